@@ -1,0 +1,1 @@
+"""What can be learned about a kernel without changing it."""

@@ -1,0 +1,72 @@
+"""Which shared-memory accesses need a barrier between them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from triton_tle._analysis.layout import Layout
+from triton_tle._ir.dialect import AccessOp, AllocOp, AtomicOp, LoadOp
+
+READ, WRITE = "read", "write"
+_COMMUTATIVE = ("add", "fadd", "and", "or", "xor", "max", "min", "umax", "umin")
+
+
+class Access(NamedTuple):
+    #: Accesses of one kind commute with each other, unless they are writes.
+    kind: str
+    #: The bytes that may be touched, as placed.
+    start: int
+    stop: int
+    #: Accesses with the same owner, if they have one, reach each address from one and the same thread.
+    owner: Hashable = None
+
+
+def whole(buffer: AllocOp, kind: str) -> Access:
+    return Access(kind, buffer["offset"], buffer["offset"] + buffer["size"])
+
+
+def accesses(op: AccessOp, buffers: Mapping[int, AllocOp], layout: Layout) -> Iterator[Access]:
+    kind = READ if isinstance(op, LoadOp) else WRITE
+    if isinstance(op, AtomicOp) and op["kind"] in _COMMUTATIVE and op.result.first_use is None:
+        kind = f"{op['kind']} {op['element']}"
+    for number in op["buffers"]:
+        buffer = buffers[number]
+        if buffer["sync"] == "auto":
+            start, stop = op["extent"] or (0, buffer["size"])
+            start, stop = max(start, 0), min(stop, buffer["size"])
+            yield Access(kind, buffer["offset"] + start, buffer["offset"] + stop, _owner(op, number, layout))
+
+
+def _owner(op: AccessOp, buffer: int, layout: Layout) -> Hashable:
+    # Every replica of an element loads it, but only the first stores or updates it.
+    if not op["distinct"] or (isinstance(op, LoadOp) and layout.replica_threads):
+        return None
+    if op["block"] is not None and layout.shape:
+        return buffer, op["block"], op.data_type.bytes, layout
+    return op.address if layout.shape else (buffer, op.data_type.bytes)
+
+
+class Accesses:
+    """A set of accesses, grouped by kind so that a long run of reads costs little."""
+
+    def __init__(self, accesses: Iterable[Access] = ()) -> None:
+        self._by_kind: dict[str, set[Access]] = defaultdict(set)
+        self.update(accesses)
+
+    def __iter__(self) -> Iterator[Access]:
+        return (access for group in self._by_kind.values() for access in group)
+
+    def update(self, accesses: Iterable[Access]) -> None:
+        for access in accesses:
+            self._by_kind[access.kind].add(access)
+
+    def conflict(self, later: Iterable[Access]) -> bool:
+        return any(
+            new.start < old.stop and old.start < new.stop and (new.owner is None or new.owner != old.owner)
+            for new in later
+            for kind, group in self._by_kind.items()
+            if kind != new.kind or kind == WRITE
+            for old in group
+        )

@@ -1,0 +1,123 @@
+"""Which thread holds which element of a tensor."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+Coordinates = tuple[int, ...]
+
+
+def _mask(bits: Iterable[bool]) -> int:
+    return sum(set_ << position for position, set_ in enumerate(bits))
+
+
+def _blocked(shape: Coordinates, fields: dict[str, Any]) -> list[Any]:
+    sizes = [*shape, 1]
+    covered = [1] * len(sizes)
+
+    def bases(counts: Sequence[int]) -> Iterator[list[int]]:
+        for dim in fields["order"]:
+            for _ in range(max(counts[dim], 1).bit_length() - 1):
+                step = covered[dim] if covered[dim] < sizes[dim] else 0
+                yield [step if other == dim else 0 for other in range(len(sizes))]
+                covered[dim] *= 2
+
+    registers, lanes, warps = (
+        list(bases(fields[key])) for key in ("sizePerThread", "threadsPerWarp", "warpsPerCTA")
+    )
+    registers += bases([size // done for size, done in zip(sizes, covered, strict=True)])
+    return [registers, lanes, warps]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Triton's linear layout: each set bit of a register's, lane's or warp's number moves the element
+    by one basis. A basis of zeros means that the bit does not matter, so the element is replicated.
+    """
+
+    shape: Coordinates
+    registers: tuple[Coordinates, ...]
+    lanes: tuple[Coordinates, ...]
+    warps: tuple[Coordinates, ...]
+
+    @staticmethod
+    def scalar(lanes: int, warps: int) -> Layout:
+        return Layout((), (), ((),) * (lanes.bit_length() - 1), ((),) * (warps.bit_length() - 1))
+
+    @staticmethod
+    def parse(shape: Coordinates, encoding: str, repeats_registers: bool) -> Layout:
+        """From a blocked or linear encoding. Dimensions beyond `shape` must have size 1."""
+        fields = {key: json.loads(value) for key, value in re.findall(r"(\w+) = (\[[\d\[\], ]*\])", encoding)}
+        bases = (
+            _blocked(shape, fields)
+            if "sizePerThread" in fields
+            else [fields[k] for k in ("register", "lane", "warp")]
+        )
+        registers, lanes, warps = (tuple(tuple(basis[: len(shape)]) for basis in part) for part in bases)
+        return Layout(shape, registers if repeats_registers else tuple(filter(any, registers)), lanes, warps)
+
+    @property
+    def threads(self) -> tuple[Coordinates, ...]:
+        """The bases of the bits of a thread's index in its program."""
+        return self.lanes + self.warps
+
+    @property
+    def lane_mask(self) -> int:
+        return (1 << len(self.lanes)) - 1
+
+    @cached_property
+    def replica_threads(self) -> int:
+        """The bits in which the indices of threads with the same elements differ."""
+        return _mask(not any(basis) for basis in self.threads)
+
+    @property
+    def replicated_over_warps(self) -> bool:
+        return self.replica_threads > self.lane_mask
+
+    @cached_property
+    def replica_registers(self) -> int:
+        return _mask(not any(basis) for basis in self.registers)
+
+    @property
+    def register_count(self) -> int:
+        return 1 << len(self.registers)
+
+    @property
+    def distinct_registers(self) -> list[int]:
+        """The first register for each element that a thread holds."""
+        return [number for number in range(self.register_count) if not number & self.replica_registers]
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether each bit of an element's coordinates is one bit of its register, lane or warp."""
+        moves = [basis for basis in self.registers + self.threads if any(basis)]
+        return len(set(moves)) == len(moves) and all(
+            sum(c.bit_count() for c in basis) == 1 for basis in moves
+        )
+
+    def coordinates(self, register: int) -> Coordinates:
+        """Of the element in this register of thread 0."""
+        chosen = [basis for bit, basis in enumerate(self.registers) if register >> bit & 1]
+        return tuple(sum(basis[dim] for basis in chosen) for dim in range(len(self.shape)))
+
+    def step(self, dim: int, distance: int) -> Coordinates:
+        return tuple(distance if other == dim else 0 for other in range(len(self.shape)))
+
+    def neighbours(self, dim: int, most: int) -> list[int]:
+        """Register 0 and those with the next elements along `dim`: a power of two, up to `most`."""
+        found = [0]
+        while len(found) < most and (basis := self.step(dim, len(found))) in self.registers:
+            found += [register | 1 << self.registers.index(basis) for register in found]
+        return found
+
+    def spans_warps(self, dim: int) -> bool:
+        return any(basis[dim] for basis in self.warps)
+
+
+#: The layout of each type that a `tle` op uses, by the type's text.
+Layouts = dict[str, Layout]

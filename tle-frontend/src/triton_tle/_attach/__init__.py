@@ -1,0 +1,12 @@
+"""Makes `triton.experimental.tle` importable, and does nothing else.
+
+Triton imports this package as a `triton.backends` entry point. It insists on a compiler and a driver
+from each, so the two modules beside this one offer a pair that is never chosen.
+"""
+
+import os
+
+import triton.experimental
+
+# Appended, so that a Triton that ships its own TLE keeps it.
+triton.experimental.__path__.append(os.path.join(os.path.dirname(__file__), "experimental"))

@@ -1,0 +1,30 @@
+"""Errors of the passes. They extend Triton's own, so that autotuners and libraries treat them alike."""
+
+from __future__ import annotations
+
+from triton import CompilationError, OutOfResources
+
+
+class KernelError(CompilationError, ValueError):
+    """The kernel breaks a rule of the language, or cannot be compiled here."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(None, None, message)
+        self.message = message
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.message,)
+
+
+class LimitError(OutOfResources):
+    """The kernel needs more than the target has. `triton.autotune` skips such a configuration."""
+
+    def __init__(self, required: int, limit: int, name: str, advice: str) -> None:
+        super().__init__(required, limit, name)
+        self.advice = advice
+
+    def __str__(self) -> str:
+        return f"out of resource: {self.name}. Required: {self.required}, limit: {self.limit}. {self.advice}"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.required, self.limit, self.name, self.advice)

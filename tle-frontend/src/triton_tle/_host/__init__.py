@@ -1,0 +1,16 @@
+"""The only package that knows which Triton release it is on, or touches Triton's private names."""
+
+import re
+
+import triton
+
+_OLDEST, _NEWEST = (3, 6), (3, 9)
+
+RELEASE = tuple(int(part) for part in re.findall(r"\d+", triton.__version__)[:2])
+
+if not _OLDEST <= RELEASE <= _NEWEST:
+    # An ImportError, because that is what libraries catch before they fall back to plain Triton.
+    raise ImportError(
+        "TLE supports Triton {}.{} to {}.{}, but found Triton {}. Install a supported release, or your "
+        "GPU vendor's build of one.".format(*_OLDEST, *_NEWEST, triton.__version__)
+    )

@@ -1,0 +1,67 @@
+"""Moves modules between Triton and text, and answers what differs between releases of its IR."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import triton
+from triton._C.libtriton import ir
+
+from triton_tle._host import RELEASE
+
+#: MLIR prints the generic form of a module that fails to verify, which an attribute without a dialect
+#: prefix makes it do. The reader drops this one.
+_INVALID = "tle_generic"
+
+
+class Bridge:
+    #: The op that synchronises a program and orders its shared memory, and its properties.
+    barrier = ("ttg.barrier", "addrSpace = 1 : i32") if RELEASE >= (3, 7) else ("gpu.barrier", "")
+    #: Whether a thread holds several copies of an element when its layout repeats it.
+    repeats_registers = RELEASE < (3, 9)
+    #: Source files whose lines are Triton's, not the user's.
+    library = os.path.dirname(triton.__file__) + os.sep
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    @property
+    def dumps(self) -> bool:
+        return os.environ.get("MLIR_ENABLE_DUMP", "0") not in ("", "0")
+
+    def print(self, module: Any) -> str:
+        """The generic form of `module`, which is unusable afterwards."""
+        module.set_attr(_INVALID, ir.builder(self._context).get_unit_attr())
+        text: str = module.str()
+        body, _, tail = text.rpartition("\n}) {")
+        return f"{body}\n}}) {{" + tail.replace(f"{_INVALID}, ", "", 1).replace(f", {_INVALID}", "", 1)
+
+    def parse(self, text: str) -> Any:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "tle.mlir")
+            path.write_text(text, encoding="utf-8")
+            module = ir.parse_mlir_module(str(path), self._context)
+        module.context = self._context
+        return module
+
+    def spell_out(
+        self, preamble: Iterable[str], attributes: str, tensors: Mapping[str, Sequence[int]]
+    ) -> list[str]:
+        """For each tensor type and its shape, the same type with one more dimension, of size 1.
+
+        Triton writes the layout of such a reshape as a blocked or a linear one, whatever it was.
+        """
+        arguments = ", ".join(f"%{index}: {type_}" for index, type_ in enumerate(tensors))
+        function = f"tt.func @probe({arguments}) {{ tt.return }}"
+        module = self.parse("\n".join([*preamble, f"module attributes {{{attributes}}} {{ {function} }}"]))
+        probe, builder = module.get_function("probe"), ir.builder(self._context)
+        builder.set_insertion_point_to_start(builder.new_block())
+        reshapes = (
+            builder.create_reshape(probe.args(i), [*shape, 1], False)
+            for i, shape in enumerate(tensors.values())
+        )
+        return [str(reshape.get_type()) for reshape in reshapes]

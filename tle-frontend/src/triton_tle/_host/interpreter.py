@@ -1,0 +1,106 @@
+"""Hooks into Triton's interpreter: tensors as NumPy arrays, and accesses through local pointers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import triton.language as tl
+from triton._C.libtriton import ir
+from triton.runtime import interpreter as stock
+
+from triton_tle._host import RELEASE
+from triton_tle._host.builtins import DType, Tensor
+from triton_tle._host.pointers import LocalPointer
+
+Array: TypeAlias = npt.NDArray[Any]
+
+
+def semantic() -> Any:
+    return stock.interpreter_semantic
+
+
+def program() -> object:
+    """An object whose identity changes when the next program starts."""
+    return stock.interpreter_builder.grid_idx
+
+
+def array(tensor: Tensor) -> Array:
+    data: Array = tensor.handle.data
+    return data
+
+
+def tensor(data: Array, dtype: DType) -> Tensor:
+    type_ = tl.block_type(dtype, list(data.shape)) if data.ndim else dtype
+    return tl.tensor(stock.TensorHandle(np.ascontiguousarray(data), dtype), type_)
+
+
+def watch_local_accesses(check: Callable[[Array, int], None]) -> None:
+    """Call `check(addresses, element_bytes)` with the active lanes before each local access."""
+    builder = stock.InterpreterBuilder
+
+    def watch(
+        method: str, pointer_at: int, mask_at: int | None, run: Callable[..., Any] | None = None
+    ) -> None:
+        original = getattr(builder, method)
+
+        @functools.wraps(original)
+        def watched(self: Any, *args: Any) -> Any:
+            pointer = args[pointer_at]
+            if not isinstance(pointer.dtype.scalar, LocalPointer):
+                return original(self, *args)
+            active = pointer.data if mask_at is None else pointer.data[args[mask_at].data.astype(bool)]
+            check(active, max(pointer.dtype.scalar.element_ty.primitive_bitwidth // 8, 1))
+            return run(original, self, *args) if run else original(self, *args)
+
+        setattr(builder, method, watched)
+
+    watch("create_masked_load", 0, 1)
+    watch("create_masked_store", 0, 2)
+    watch("create_atomic_cas", 0, None)
+    watch("create_atomic_rmw", 1, 3, _read_modify_write)
+
+
+def _read_modify_write(
+    original: Callable[..., Any], builder: Any, kind: Any, pointer: Any, value: Any, mask: Any, *order: Any
+) -> Any:
+    """Adds the float atomics that Triton compiles but does not interpret."""
+    dtype = value.dtype.scalar
+    if kind == ir.ATOMIC_OP.XCHG and dtype.is_floating():
+        width = dtype.primitive_bitwidth
+        bits = stock.TensorHandle(value.data.view(f"uint{width}"), tl.dtype(f"uint{width}"))
+        old = original(builder, kind, pointer, bits, mask, *order).data.view(value.data.dtype)
+    elif kind == ir.ATOMIC_OP.FADD and dtype.primitive_bitwidth == 16:
+        old, active = np.zeros_like(value.data), np.ones(1, bool)
+        for lane in zip(*np.nonzero(mask.data), strict=True):
+            address = np.array([pointer.data[lane]])
+            before = stock._interpreter.load(address, active, old.ravel()[:1], old.dtype)
+            add = _add_bfloat16 if dtype.is_bf16() else np.add
+            stock._interpreter.store(address, add(before, np.array([value.data[lane]])), active)
+            old[lane] = before[0]
+    else:
+        return original(builder, kind, pointer, value, mask, *order)
+    return stock.TensorHandle(old, dtype)
+
+
+def _add_bfloat16(left: Array, right: Array) -> Array:
+    left, right = ((side.astype(np.uint32) << 16).view(np.float32) for side in (left, right))
+    bits = (left + right).view(np.uint32)
+    rounded: Array = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
+    return rounded.astype(np.uint16)
+
+
+def install() -> None:
+    """Triton 3.6 cannot use a run-time value as a loop bound under NumPy 2.4."""
+    if RELEASE > (3, 6):
+        return
+    stock_patch = stock._patch_lang_tensor
+
+    def patch(tensor_class: type, scope: Any) -> None:
+        stock_patch(tensor_class, scope)
+        scope.set_attr(tensor_class, "__index__", lambda self: int(self.handle.data.item()))
+
+    stock._patch_lang_tensor = patch

@@ -1,0 +1,53 @@
+"""Local pointers: address space 3 to the user, ordinary pointers in Triton's IR."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import triton.language as tl
+from triton.language.semantic import TritonSemantic
+
+from triton_tle._host import markers
+from triton_tle._host.builtins import DType, Tensor, unwrap
+
+_SHARED = 3
+
+
+class LocalPointer(tl.pointer_type):
+    """Equal to `tl.pointer_type(element, 3)`, which no Triton backend compiles correctly."""
+
+    def __init__(self, element: DType) -> None:
+        super().__init__(element, _SHARED)
+        self.name = f"pointer<{element}, shared>"
+
+    def to_ir(self, builder: Any) -> Any:
+        return self if _interprets(builder) else tl.pointer_type(self.element_ty).to_ir(builder)
+
+    def mangle(self) -> str:
+        # A helper that one caller gives local pointers, and another global ones, is compiled twice.
+        return f"L{self.element_ty.mangle()}"
+
+
+def _interprets(builder: Any) -> bool:
+    return hasattr(builder, "set_grid_idx")
+
+
+def install() -> None:
+    """Teach casts that a local pointer stays local, and that address space 3 asks for one."""
+    stock_cast = TritonSemantic.cast
+
+    @functools.wraps(stock_cast)
+    def cast(self: Any, input: Tensor, dst_ty: DType, *args: Any, **kwargs: Any) -> Tensor:
+        target = dst_ty.scalar
+        if not target.is_ptr() or not (markers.enabled(self.builder) or _interprets(self.builder)):
+            return stock_cast(self, input, dst_ty, *args, **kwargs)
+        was_local = isinstance(input.type.scalar, LocalPointer)
+        if not was_local and unwrap(target.address_space) != _SHARED:
+            return stock_cast(self, input, dst_ty, *args, **kwargs)
+        result = stock_cast(self, input, LocalPointer(target.element_ty), *args, **kwargs)
+        if was_local or _interprets(self.builder):
+            return result
+        return markers.emit(self.builder, "tle.expect_local", [result], [result.type], {})[0]
+
+    TritonSemantic.cast = cast

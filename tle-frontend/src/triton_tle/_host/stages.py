@@ -1,0 +1,131 @@
+"""Puts TLE's passes around the stages of every Triton backend."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import triton.backends
+from triton.compiler import ASTSource, CompilationError
+
+from triton_tle import _vendors
+from triton_tle._errors import KernelError, LimitError
+from triton_tle._host import markers
+from triton_tle.plugin import Backend
+
+Stage = Callable[[Any, dict[str, Any]], Any]
+
+# Libraries catch a failed compile, fall back, and try again on every call. This makes the retry instant.
+_failures: dict[object, Exception] = {}
+
+
+def install() -> None:
+    for name, backend in triton.backends.backends.items():
+        if name != "tle":
+            _wrap_backend(name, backend.compiler)
+    _remember_failures()
+
+
+def _wrap_backend(name: str, backend: Any) -> None:
+    stock_hash, stock_add_stages = backend.hash, backend.add_stages
+
+    @functools.wraps(stock_hash)
+    def hash_(self: Any) -> str:
+        return f"{stock_hash(self)}-tle-{_vendors.fingerprint(self.target)}"
+
+    @functools.wraps(stock_add_stages)
+    def add_stages(self: Any, stages: dict[str, Stage], options: Any, *args: Any, **kwargs: Any) -> None:
+        # The stages keep this copy, so the device library can still be added once TLE shows up.
+        options = copy.copy(options)
+        stock_add_stages(self, stages, options, *args, **kwargs)
+        _Compile(name, self.target, options).wrap(stages)
+
+    backend.hash, backend.add_stages = hash_, add_stages
+
+
+class _Compile:
+    """One kernel's way through the stages. Without markers, each stage is exactly the host's."""
+
+    def __init__(self, host_backend: str, target: Any, options: Any) -> None:
+        self.host_backend, self.target, self.options = host_backend, target, options
+        self.key: object = None
+
+    def wrap(self, stages: dict[str, Stage]) -> None:
+        after_layouts = list(stages)[list(stages).index("ttgir") + 1]
+        for name, step in (("ttir", self.check), ("ttgir", self.lower), (after_layouts, self.link)):
+            if name in stages:
+                stages[name] = functools.partial(self.run, step, stages[name])
+
+    def run(self, step: Callable[..., Any], stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
+        if not markers.present(module):
+            return stock(module, metadata)
+        self.key = getattr(module, "tle_key", self.key)
+        try:
+            return step(stock, module, metadata)
+        except (KernelError, LimitError) as error:
+            _failures[self.key] = copy.copy(error)
+            raise
+
+    @functools.cached_property
+    def vendor(self) -> Backend:
+        vendor = _vendors.find(self.target)
+        if vendor is None:
+            raise KernelError(_vendors.why_missing(self.target, self.host_backend))
+        return vendor
+
+    def check(self, stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
+        limit, lanes = self.vendor.limits.threads, self.target.warp_size
+        if self.options.num_warps * lanes > limit:
+            advice = f"A warp has {lanes} lanes here, so use num_warps={limit // lanes} at most."
+            raise LimitError(self.options.num_warps * lanes, limit, "threads", advice)
+        if self.options.num_ctas != 1:
+            raise KernelError(f"TLE does not support clusters: use num_ctas=1, not {self.options.num_ctas}")
+        return stock(module, metadata)
+
+    def lower(self, stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
+        # Imported late: a kernel that is cached, or has no TLE, never pays for xDSL.
+        from triton_tle import _pipeline
+        from triton_tle._host.bridge import Bridge
+
+        bridge = Bridge(module.context)
+        program = _pipeline.Program(self.vendor, self.options.num_warps, bridge)
+        module = stock(bridge.parse(program.before_layouts(bridge.print(module))), metadata)
+        return bridge.parse(program.after_layouts(bridge.print(module), metadata))
+
+    def link(self, stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
+        libraries = (*self.options.extern_libs, ("tle", str(self.vendor.device_library)))
+        object.__setattr__(self.options, "extern_libs", libraries)
+        result = stock(module, metadata)
+        total, limit = metadata["shared"], self.vendor.limits.shared_bytes
+        if total > limit:
+            ours = max((b["offset"] + b["size"] for b in metadata.get("tle_buffers", ())), default=0)
+            advice = (
+                f"TLE's buffers take {ours} bytes and Triton's own scratch memory {total - ours}. "
+                "Shrink the buffers, the block sizes or num_stages."
+            )
+            raise LimitError(total, limit, "shared memory", advice)
+        return result
+
+
+def _remember_failures() -> None:
+    stock_make_ir = ASTSource.make_ir
+
+    @functools.wraps(stock_make_ir)
+    def make_ir(self: Any, target: Any, options: Any, codegen_fns: Any, *args: Any, **kwargs: Any) -> Any:
+        key = (self.hash(), repr(target), repr(options))
+        if key in _failures:
+            raise copy.copy(_failures[key]) from _failures[key].__cause__
+        try:
+            module = stock_make_ir(self, target, options, codegen_fns, *args, **kwargs)
+        except CompilationError as error:
+            if markers.release(codegen_fns):
+                _failures[key] = copy.copy(error)
+                _failures[key].__cause__ = error.__cause__
+            raise
+        if markers.release(codegen_fns):
+            module.tle_key = key
+        return module
+
+    ASTSource.make_ir = make_ir

@@ -1,0 +1,1 @@
+"""A kernel as xDSL objects: the `tle` dialect, among Triton's own ops."""

@@ -1,0 +1,110 @@
+"""Loads, stores and atomics, thread by thread."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+
+from xdsl.ir import SSAValue
+
+from triton_tle._ir.dialect import AccessOp, AtomicOp, LoadOp, StoreOp
+from triton_tle._lowering.threads import Thread
+from triton_tle._semantic.checks import row_major
+from triton_tle.plugin import Atomic
+
+
+class _Access:
+    def __init__(self, thread: Thread, op: AccessOp) -> None:
+        self.thread, self.op = thread, op
+        self.layout = thread.target.layouts[op.data_type.data]
+        self.address, self.data = thread.registers(op.address), thread.registers(op.data[0])
+        self._mask = thread.registers(op.mask)
+
+    def mask(self, register: int) -> SSAValue | None:
+        return None if self._mask.constant else self._mask[register]
+
+    def pieces(self) -> Iterator[tuple[list[int], SSAValue | None]]:
+        """The registers that each instruction moves, and its mask.
+
+        A vector whose elements may differ in their masks moves whole if all are set, else one by one.
+        """
+        thread, vector = self.thread, self.op["vector"] or ()
+        choices = ((self.layout.neighbours(dim, most), dim) for dim, most in enumerate(vector))
+        offsets, dim = max(choices, key=lambda choice: len(choice[0]), default=([0], 0))
+        uniform = self._mask.constant is not None or len(offsets) == 1
+        uniform = uniform or (self.op["uniform"] is not None and self.op["uniform"][dim] >= len(offsets))
+        for first in self.layout.distinct_registers:
+            if first & max(offsets):
+                continue
+            group = [first | offset for offset in offsets]
+            if uniform:
+                yield group, self.mask(first)
+                continue
+            whole = reduce(
+                lambda left, right: thread.arith("andi", left, right), (self._mask[r] for r in group)
+            )
+            yield group, whole
+            for register in group:
+                yield [register], thread.arith("xori", self._mask[register], whole)
+
+
+def lower_load(thread: Thread, op: LoadOp) -> SSAValue:
+    access = _Access(thread, op)
+    values: dict[int, SSAValue] = {}
+    for group, mask in access.pieces():
+        other = [values.get(register) or access.data[register] for register in group]
+        loaded = thread.vendor.load(thread, access.address[group[0]], mask, other, bool(op["volatile"]))
+        values.update(zip(group, loaded, strict=True))
+    return thread.pack(values, op.data_type)
+
+
+def lower_store(thread: Thread, op: StoreOp) -> None:
+    access = _Access(thread, op)
+    owner = thread.first_of(access.layout.replica_threads)
+    for group, mask in access.pieces():
+        values = [access.data[register] for register in group]
+        thread.vendor.store(
+            thread, access.address[group[0]], thread.both(mask, owner), values, bool(op["volatile"])
+        )
+
+
+def lower_atomic(thread: Thread, op: AtomicOp, scratch: SSAValue | None) -> SSAValue | None:
+    access = _Access(thread, op)
+    layout = access.layout
+    atomic = Atomic(op["kind"], op["element"], op["ordering"], returns=op.result.first_use is not None)
+    owner = thread.first_of(layout.replica_threads)
+    operands = [access.data, *map(thread.registers, op.data[1:])]
+    old = {}
+    for register in layout.distinct_registers:
+        mask, values = thread.both(access.mask(register), owner), [operand[register] for operand in operands]
+        old[register] = thread.vendor.atomic(thread, atomic, access.address[register], mask, values)
+    if not atomic.returns:
+        return None
+    if scratch is not None:
+        old = _through_memory(access, old, owner, scratch)
+    elif layout.replica_threads:
+        first = thread.lane(layout, without=layout.replica_threads)
+        old = {register: thread.vendor.shuffle(thread, value, first) for register, value in old.items()}
+    return thread.pack(old, op.data_type)  # type: ignore[arg-type]
+
+
+def _through_memory(
+    access: _Access, values: dict[int, SSAValue], owner: SSAValue | None, scratch: SSAValue
+) -> dict[int, SSAValue]:
+    """Hand each value from the thread that owns it to its replicas in other warps."""
+    thread, layout = access.thread, access.layout
+    strides = [stride * access.op.data_type.bytes for stride in row_major(layout.shape)]
+
+    def place(coordinates: tuple[int, ...]) -> int:
+        return sum(at * stride for at, stride in zip(coordinates, strides, strict=True))
+
+    base = thread.arith("addi", scratch, thread.weigh(dict(enumerate(map(place, layout.threads)))))
+    addresses = {
+        register: thread.arith("addi", base, place(layout.coordinates(register))) for register in values
+    }
+    for register, value in values.items():
+        thread.vendor.store(thread, addresses[register], owner, [value], False)
+    thread.barrier()
+    return {
+        r: thread.vendor.load(thread, addresses[r], None, [value], False)[0] for r, value in values.items()
+    }

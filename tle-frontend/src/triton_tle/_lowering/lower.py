@@ -1,0 +1,51 @@
+"""Replaces every `tle` op with Triton's ops and the vendor's instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from triton_tle._ir.builder import replace
+from triton_tle._ir.dialect import AllocOp, AtomicOp, BarrierOp, CumsumOp, LoadOp, StoreOp, TleOp
+from triton_tle._ir.host import HostOp, Module, type_of, walk
+from triton_tle._lowering.accesses import lower_atomic, lower_load, lower_store
+from triton_tle._lowering.arena import Arena
+from triton_tle._lowering.scan import lower_cumsum
+from triton_tle._lowering.threads import Target, Thread
+from triton_tle._passes.place_buffers import arena_bytes
+
+
+def lower(module: Module, target: Target, placed: list[AllocOp]) -> None:
+    alignment = max((buffer["alignment"] for buffer in placed), default=1)
+    arena = Arena(module, target, arena_bytes(placed), alignment)
+    offsets = {buffer["id"]: buffer["offset"] for buffer in placed}
+    for op in [op for op in walk(module.root) if isinstance(op, TleOp)]:
+        if op.parent is None:
+            continue
+        thread = Thread(op, target)
+        buffer = op["id"] if isinstance(op, AllocOp) else op["scratch"]
+        address = None if buffer is None else thread.arith("addi", arena.address(op), offsets.get(buffer, 0))
+        results = [value for value in _lower(thread, op, address) if value is not None]
+        if op["hints"] and results and isinstance(results[0].owner, HostOp):
+            results[0].owner.attribute_text = op["hints"]
+        replace(op, results)
+
+
+def _lower(thread: Thread, op: TleOp, address: SSAValue | None) -> Sequence[SSAValue | None]:
+    match op:
+        case AllocOp() if address:
+            return [thread.convert(address, type_of(op.pointer).element)]
+        case LoadOp():
+            return [lower_load(thread, op)]
+        case AtomicOp():
+            return [lower_atomic(thread, op, address)]
+        case CumsumOp():
+            return lower_cumsum(thread, op, address)
+        case StoreOp():
+            lower_store(thread, op)
+        case BarrierOp():
+            thread.barrier()
+        case _:
+            raise NotImplementedError(f"{op.name} should have been expanded before layouts were chosen")
+    return []

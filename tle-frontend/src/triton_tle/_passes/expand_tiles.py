@@ -1,0 +1,84 @@
+"""Rewrites tile ops as selects and reductions, which cost nothing across a thread's own registers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from xdsl.ir import SSAValue
+
+from triton_tle._ir.builder import Builder, replace
+from triton_tle._ir.dialect import ExtractTileOp, InsertTileOp, tile_grid
+from triton_tle._ir.host import Module, tensor, type_of, walk
+
+Shape = tuple[int, ...]
+
+
+def expand_tiles(module: Module) -> None:
+    for op in list(walk(module.root)):
+        if isinstance(op, ExtractTileOp):
+            replace(op, [_extract(op)])
+        elif isinstance(op, InsertTileOp):
+            replace(op, [_insert(op)])
+
+
+def _coordinates(build: Builder, index: SSAValue, grid: Shape) -> Iterator[tuple[int, SSAValue]]:
+    """Each dimension with several tiles, and the tile's place in it. -1 is outside the first."""
+    dims = [dim for dim, count in enumerate(grid) if count > 1]
+    for dim in dims:
+        at = build.arith("shrui", index, math.prod(grid[dim + 1 :]).bit_length() - 1)
+        yield dim, at if dim == dims[0] else build.arith("andi", at, grid[dim] - 1)
+
+
+def _is_at(build: Builder, shape: Shape, dim: int, tile_size: int, at: SSAValue) -> SSAValue:
+    """A mask of `shape`: whether an element's tile has the place `at` along `dim`."""
+    size = shape[dim]
+    position = build.value(
+        "tt.make_range", [], tensor((size,), "i32"), f"end = {size} : i32, start = 0 : i32"
+    )
+    tile = build.arith("shrui", position, tile_size.bit_length() - 1)
+    mask = build.compare("eq", tile, build.reshaped("tt.splat", at, (size,)))
+    for other in range(len(shape)):
+        if other != dim:
+            so_far = type_of(mask).shape
+            mask = build.reshaped(
+                "tt.expand_dims", mask, (*so_far[:other], 1, *so_far[other:]), f"axis = {other} : i32"
+            )
+    return build.reshaped("tt.broadcast", mask, shape)
+
+
+def _extract(op: ExtractTileOp) -> SSAValue:
+    build, tile = Builder(op), type_of(op.tile)
+    grid = tile_grid(type_of(op.input), tile)
+    # As integers, an `or` with zeros keeps every bit: signed zeros and the payloads of NaNs too.
+    bits = build.as_integer(op.input)
+    if math.prod(grid) == 1:
+        bits = build.select(build.compare("eq", op.index, 0), bits, build.full(0, type_of(bits)))
+    for dim, at in _coordinates(build, op.index, grid):
+        shape = type_of(bits).shape
+        bits = build.select(
+            _is_at(build, shape, dim, tile.shape[dim], at), bits, build.full(0, type_of(bits))
+        )
+        tiles = build.reshaped(
+            "tt.reshape", bits, (*shape[:dim], grid[dim], tile.shape[dim], *shape[dim + 1 :])
+        )
+        bits = build.reduce(tiles, dim, "arith.ori")
+    return build.convert(bits, tile.element)
+
+
+def _insert(op: InsertTileOp) -> SSAValue:
+    build, shape, tile = Builder(op), type_of(op.input).shape, type_of(op.tile).shape
+    grid = tile_grid(type_of(op.input), type_of(op.tile))
+    if math.prod(grid) == 1:
+        return build.select(build.compare("eq", op.index, 0), op.tile, op.input)
+    pairs = [(count, size) if count > 1 else (size,) for count, size in zip(grid, tile, strict=True)]
+    single = build.reshaped(
+        "tt.reshape", op.tile, [size for pair in pairs for size in (1, pair[-1])[-len(pair) :]]
+    )
+    repeated = build.reshaped("tt.broadcast", single, [size for pair in pairs for size in pair])
+    chosen, *others = (
+        _is_at(build, shape, dim, tile[dim], at) for dim, at in _coordinates(build, op.index, grid)
+    )
+    for other in others:
+        chosen = build.arith("andi", chosen, other)
+    return build.select(chosen, build.reshaped("tt.reshape", repeated, shape), op.input)

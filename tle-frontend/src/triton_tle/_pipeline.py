@@ -1,0 +1,124 @@
+"""The order of TLE's passes. Triton's layout passes run between the two halves."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from typing import Any
+
+from triton_tle._analysis.flow import Flow
+from triton_tle._analysis.layout import Layout, Layouts
+from triton_tle._analysis.preferences import preferences
+from triton_tle._analysis.provenance import Provenance
+from triton_tle._analysis.lifetimes import buffers_of
+from triton_tle._host.bridge import Bridge
+from triton_tle._ir import source
+from triton_tle._ir.dialect import AllocOp, TleOp
+from triton_tle._ir.host import Module, type_of, walk
+from triton_tle._ir.reader import read
+from triton_tle._ir.writer import write
+from triton_tle._lowering.lower import lower
+from triton_tle._lowering.threads import Target
+from triton_tle._passes.carriers import park, unpark
+from triton_tle._passes.check_rules import check_rules
+from triton_tle._passes.expand_tiles import expand_tiles
+from triton_tle._passes.insert_barriers import EXCHANGES, insert_barriers
+from triton_tle._passes.pin_loops import pin_loops
+from triton_tle._passes.place_buffers import place_buffers
+from triton_tle._passes.raise_accesses import raise_accesses
+from triton_tle._passes.raise_markers import raise_markers
+from triton_tle._passes.reserve_scratch import reserve_scratch
+from triton_tle.plugin import Backend
+
+
+class Program:
+    def __init__(self, vendor: Backend, warps: int, bridge: Bridge) -> None:
+        self._vendor, self._limits, self._warps, self._bridge = vendor, vendor.limits, warps, bridge
+
+    def before_layouts(self, text: str) -> str:
+        module = self._read(text)
+        raise_markers(module)
+        flow = Flow(module)
+        origins = Provenance(module, flow)
+        check_rules(module, flow, origins)
+        raise_accesses(module, flow, origins, self._limits.vector_bytes)
+        self._verify(module, "tle-raise")
+        place_buffers(module, self._limits.shared_bytes)  # To refuse now what cannot fit; it is redone below.
+        expand_tiles(module)
+        pin_loops(module)
+        park(
+            module,
+            preferences(module, self._warps * self._vendor.target.warp_size, self._limits.vector_bytes),
+        )
+        return write(module)
+
+    def after_layouts(self, text: str, metadata: dict[str, Any]) -> str:
+        module = self._read(text)
+        unpark(module)
+        layouts = self._layouts(module)
+        reserve_scratch(module, layouts)
+        placed = place_buffers(module, self._limits.shared_bytes)
+        insert_barriers(module, layouts)
+        self._verify(module, "tle-insert-barriers")
+        metadata.update(_report(module, placed))
+        lower(
+            module,
+            Target(self._vendor.lowering, layouts, self._limits.vector_bytes, self._bridge.barrier),
+            placed,
+        )
+        return write(module)
+
+    def _read(self, text: str) -> Module:
+        module = read(text)
+        module.library = self._bridge.library
+        return module
+
+    def _verify(self, module: Module, after: str) -> None:
+        if self._bridge.dumps:
+            print(f"// -----// IR Dump After {after} //----- //\n{write(module)}", file=sys.stderr)
+        for op in walk(module.root):
+            if isinstance(op, TleOp):
+                op.verify_()
+
+    def _layouts(self, module: Module) -> Layouts:
+        ops = [op for op in walk(module.root) if isinstance(op, TleOp) or op.name in EXCHANGES]
+        types = {type_of(value): op for op in ops for value in (*op.operands, *op.results)}
+        # Types that differ only in their elements share a layout.
+        tensors = {type_.of("i32").data: type_.shape for type_ in types if type_.shape}
+        aliases = (
+            f"{name} = {value}" for name, value in module.aliases.items() if not name.startswith("#loc")
+        )
+        spelled = self._bridge.spell_out(aliases, module.root.attribute_text, tensors)
+        found = {
+            text: Layout.parse(shape, encoding, self._bridge.repeats_registers)
+            for (text, shape), encoding in zip(tensors.items(), spelled, strict=True)
+        }
+        found["i32"] = Layout.scalar(self._vendor.target.warp_size, self._warps)
+        layouts = {type_.data: found[type_.of("i32").data] for type_ in types}
+        for type_, op in types.items():
+            if not layouts[type_.data].is_simple:
+                raise source.error(
+                    module, op, f"TLE cannot work in the layout of {type_.data}; please report it"
+                )
+        return layouts
+
+
+def _report(module: Module, placed: list[AllocOp]) -> dict[str, Any]:
+    """What tools learn from the kernel's metadata: the buffers, and which of them each line may touch."""
+    numbers = {buffer["id"]: number for number, buffer in enumerate(placed)}
+    touched: dict[str, set[int]] = defaultdict(set)
+    for op in walk(module.root):
+        if isinstance(op, TleOp) and (buffers := buffers_of(op)):
+            touched[str(next(source.positions(module, op), ""))].update(numbers[buffer] for buffer in buffers)
+    return {
+        "tle_buffers": [
+            {
+                "name": b["label"],
+                "offset": b["offset"],
+                "size": b["size"],
+                "location": str(source.position(module, b)),
+            }
+            for b in placed
+        ],
+        "tle_accesses": {position: sorted(buffers) for position, buffers in touched.items()},
+    }

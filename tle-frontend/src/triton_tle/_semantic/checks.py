@@ -1,0 +1,71 @@
+"""Checks that several builtins share. Triton adds the user's line to what they raise."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, TypeGuard
+
+import triton.language as tl
+
+from triton_tle._host.builtins import DType, Tensor
+
+Shape = tuple[int, ...]
+
+
+def check(condition: object, message: str, error: type[Exception] = ValueError) -> None:
+    if not condition:
+        raise error(message)
+
+
+def describe(value: object) -> str:
+    if isinstance(value, tl.tensor):
+        kind = f"tensor of shape {list(shape_of(value))}" if shape_of(value) else "run-time scalar"
+        return f"a {kind} and dtype {value.dtype}"
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(describe, value))}]"
+    return repr(value)
+
+
+def is_int(value: object) -> TypeGuard[int]:
+    return isinstance(value, int) and not isinstance(value, bool)
+
+
+def is_index(value: Any) -> bool:
+    """A Python int, or a tensor of integers."""
+    return is_int(value) or (
+        isinstance(value, tl.tensor) and value.dtype.is_int() and not value.dtype.is_bool()
+    )
+
+
+def is_power_of_two(number: int) -> bool:
+    return number > 0 and number & (number - 1) == 0
+
+
+def shape_of(value: Tensor) -> Shape:
+    return tuple(map(int, value.type.shape)) if isinstance(value, tl.tensor) and value.type.is_block() else ()
+
+
+def bytes_of(dtype: DType) -> int:
+    return 8 if dtype.is_ptr() else max(int(dtype.primitive_bitwidth) // 8, 1)
+
+
+def row_major(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+
+
+def static_shape(what: str, shape: Any, error: type[Exception] = ValueError) -> Shape:
+    """`error` is for sizes of the right type and the wrong value."""
+    check(
+        isinstance(shape, tuple) and all(map(is_int, shape)),
+        f"{what} must be a list of compile-time integers, got {describe(shape)}; annotate sizes as tl.constexpr",
+    )
+    check(shape and min(shape) > 0, f"{what} must have one or more positive sizes, got {list(shape)}", error)
+    return tuple(shape)
+
+
+def dimension(what: str, dim: Any, rank: int) -> int:
+    check(
+        is_int(dim) and -rank <= dim < rank,
+        f"{what} must be a compile-time integer from {-rank} to {rank - 1}, got {describe(dim)}",
+    )
+    return int(dim % rank)

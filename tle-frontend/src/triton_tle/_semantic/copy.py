@@ -1,0 +1,78 @@
+"""`copy`: a whole buffer to or from global memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import triton.language as tl
+
+from triton_tle._host.builtins import Kernel, is_descriptor, unwrap
+from triton_tle._semantic import views
+from triton_tle._semantic.checks import check, describe, is_index, shape_of, static_shape
+from triton_tle._semantic.views import View
+
+
+def copy(
+    kernel: Kernel, view: View, far: Any, inbound: bool, shape: Any, offsets: Any, mask: Any, other: Any
+) -> None:
+    static_shape("shape", shape)
+    check(other is None or (inbound and mask is not None), "other needs a mask and a copy into the buffer")
+    if is_descriptor(far):
+        check(mask is None, "a copy through a descriptor takes no mask: the descriptor's shape bounds it")
+        _through_descriptor(kernel, view, far, inbound, offsets)
+    else:
+        _through_pointers(kernel, view, far, inbound, mask, other)
+
+
+def _check_dtype(view: View, dtype: Any) -> None:
+    check(
+        dtype == view.geometry.dtype,
+        f"copy does not convert {dtype} to or from a buffer of {view.geometry.dtype}; "
+        "load the values, cast them and store them",
+    )
+
+
+def _through_pointers(
+    kernel: Kernel, view: View, pointers: Any, inbound: bool, mask: Any, other: Any
+) -> None:
+    check(
+        isinstance(pointers, tl.tensor) and pointers.dtype.is_ptr(),
+        f"the other side of a copy must be a tensor of pointers or a descriptor, got {describe(pointers)}",
+    )
+    check(
+        shape_of(pointers) == view.geometry.shape,
+        f"copy moves the whole buffer, so it needs pointers of shape {list(view.geometry.shape)}, "
+        f"got {describe(pointers)}; take a slot or a subslice to move a part",
+    )
+    _check_dtype(view, pointers.dtype.element_ty)
+    if inbound:
+        fill = 0.0 if view.geometry.dtype.is_floating() else 0
+        other = fill if other is None and mask is not None else other
+        views.store(kernel, view, kernel.tl.load(pointers, mask, other))
+    else:
+        kernel.tl.store(pointers, views.load(kernel, view), mask)
+
+
+def _through_descriptor(kernel: Kernel, view: View, descriptor: Any, inbound: bool, offsets: Any) -> None:
+    block, shape = list(unwrap(descriptor.block_shape)), list(view.geometry.shape)
+    check(
+        isinstance(offsets, tuple)
+        and len(offsets) == len(block)
+        and all(is_index(offset) and not shape_of(offset) for offset in offsets),
+        f"offsets must be {len(block)} integer scalars, one for each dimension of the descriptor, "
+        f"got {describe(offsets)}",
+    )
+    check(
+        [size for size in block if size != 1] == [size for size in shape if size != 1],
+        f"the descriptor moves blocks of shape {block}, but the buffer's shape is {shape}",
+    )
+    _check_dtype(view, descriptor.dtype)
+    corner = [kernel.tl.cast(kernel.tensor(offset), tl.int32) for offset in offsets]
+    if inbound:
+        views.store(
+            kernel, view, kernel.tl.reshape(kernel.tl.load_tensor_descriptor(descriptor, corner), shape)
+        )
+    else:
+        kernel.tl.store_tensor_descriptor(
+            descriptor, corner, kernel.tl.reshape(views.load(kernel, view), block)
+        )

@@ -1,0 +1,51 @@
+"""The operations that Triton cannot express: markers when compiling, NumPy when interpreting."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import triton.language as tl
+
+from triton_tle._host.builtins import DType, Kernel, Tensor
+from triton_tle._host.pointers import LocalPointer
+from triton_tle._semantic.checks import Shape, shape_of
+
+
+class Primitives(Protocol):
+    def alloc(self, dtype: DType, size: int, alignment: int, sync: str) -> Tensor: ...
+
+    def cumsum(self, input: Tensor, axis: int, reverse: bool) -> tuple[Tensor, Tensor]: ...
+
+    def extract_tile(self, source: Tensor, index: Tensor, shape: Shape) -> Tensor: ...
+
+    def insert_tile(self, source: Tensor, tile: Tensor, index: Tensor) -> Tensor: ...
+
+
+class _Markers:
+    def __init__(self, kernel: Kernel) -> None:
+        self._emit = kernel.marker
+
+    def alloc(self, dtype: DType, size: int, alignment: int, sync: str) -> Tensor:
+        return self._emit("tle.alloc", [], [LocalPointer(dtype)], size=size, alignment=alignment, sync=sync)[
+            0
+        ]
+
+    def cumsum(self, input: Tensor, axis: int, reverse: bool) -> tuple[Tensor, Tensor]:
+        rest = [size for dim, size in enumerate(shape_of(input)) if dim != axis]
+        types = [input.type, tl.block_type(input.dtype, rest) if rest else input.dtype]
+        exclusive, total = self._emit("tle.cumsum", [input], types, axis=axis, reverse=int(reverse))
+        return exclusive, total
+
+    def extract_tile(self, source: Tensor, index: Tensor, shape: Shape) -> Tensor:
+        return self._emit("tle.extract_tile", [source, index], [tl.block_type(source.dtype, list(shape))])[0]
+
+    def insert_tile(self, source: Tensor, tile: Tensor, index: Tensor) -> Tensor:
+        return self._emit("tle.insert_tile", [source, tile, index], [source.type])[0]
+
+
+def primitives(kernel: Kernel) -> Primitives:
+    if kernel.interpreted:
+        from triton_tle._reference import REFERENCE
+
+        return REFERENCE
+    return _Markers(kernel)

@@ -1,0 +1,35 @@
+"""`cumsum`: the choice of result type, and of the type that the sum is taken in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import triton.language as tl
+
+from triton_tle._host.builtins import DType, Kernel, Tensor
+from triton_tle._semantic.checks import check, describe, dimension, shape_of
+from triton_tle._semantic.primitives import primitives
+
+
+def _widened(dtype: DType) -> DType:
+    if dtype.is_int() and dtype.int_bitwidth < 32:
+        return tl.int32 if dtype.is_int_signed() else tl.uint32
+    return tl.float32 if dtype.is_bf16() or dtype.is_fp8() else dtype
+
+
+def cumsum(kernel: Kernel, input: Any, axis: Any, reverse: Any, dtype: Any) -> tuple[Tensor, Tensor]:
+    check(isinstance(input, (tl.tensor, int, float)), f"cumsum needs a tensor, got {describe(input)}")
+    input = kernel.tensor(input)
+    check(not input.dtype.is_ptr(), f"cumsum needs integers or floats, got {describe(input)}")
+    check(isinstance(reverse, int), f"reverse must be a compile-time bool, got {describe(reverse)}")
+    axis = dimension("axis", axis, max(len(shape_of(input)), 1))
+    dtype = _widened(input.dtype) if dtype is None else dtype
+    check(
+        isinstance(dtype, tl.dtype) and (dtype.is_int() or dtype.is_floating()) and not dtype.is_bool(),
+        f"dtype must be an integer or float type of 8 bits or more, got {describe(dtype)}",
+    )
+    input = kernel.tl.cast(input, dtype)
+    if not shape_of(input):
+        return kernel.tl.cast(kernel.tl.full([], 0, _widened(dtype)), dtype), input
+    exclusive, total = primitives(kernel).cumsum(kernel.tl.cast(input, _widened(dtype)), axis, bool(reverse))
+    return kernel.tl.cast(exclusive, dtype), kernel.tl.cast(total, dtype)

@@ -1,0 +1,81 @@
+"""Builtins on register tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import triton.language as tl
+
+from triton_tle._host.builtins import DType, Kernel, Tensor, builtin
+from triton_tle._host.values import Range
+from triton_tle._semantic import scan, tiles
+from triton_tle._semantic.checks import check, describe
+
+
+@builtin
+def cumsum(
+    kernel: Kernel, input: Tensor, axis: int = 0, reverse: bool = False, dtype: DType | None = None
+) -> tuple[Tensor, Tensor]:
+    """Return `(exclusive, total)`: the sum of the elements before each one, and of all, along `axis`.
+
+    With `reverse`, of the elements after it. Without `dtype`, integers under 32 bits widen to 32,
+    and bfloat16 and float8 to float32.
+    """
+    return scan.cumsum(kernel, input, axis, reverse, dtype)
+
+
+exclusive_cumsum = cumsum
+
+
+@builtin
+def extract_tile(kernel: Kernel, x: Tensor, index: Any, tile_shape: Sequence[int]) -> Tensor:
+    """Return one tile of `x`. `index` counts tiles: a row-major number, or a coordinate a dimension.
+
+    A run-time index outside the grid gives zeros, and fails an assertion in debug mode.
+    """
+    return tiles.extract_tile(kernel, x, index, tile_shape)
+
+
+@builtin
+def insert_tile(kernel: Kernel, x: Tensor, tile: Tensor, index: Any) -> Tensor:
+    """Return `x` with one tile replaced. `index` is as for `extract_tile`; outside the grid, `x` is unchanged."""
+    return tiles.insert_tile(kernel, x, tile, index)
+
+
+tl.tensor.extract_tile = extract_tile
+tl.tensor.insert_tile = insert_tile
+
+
+@builtin
+def load(
+    kernel: Kernel,
+    pointer: Tensor,
+    mask: Tensor | None = None,
+    other: Tensor | None = None,
+    boundary_check: Sequence[int] = (),
+    padding_option: str = "",
+    cache_modifier: str = "",
+    eviction_policy: str = "",
+    volatile: bool = False,
+    is_async: bool = False,
+) -> Tensor:
+    """`tl.load`. `is_async` is a hint that never changes the result."""
+    check(isinstance(is_async, int), f"is_async must be a compile-time bool, got {describe(is_async)}")
+    return kernel.load(
+        pointer,
+        mask,
+        other,
+        boundary_check=boundary_check,
+        padding_option=padding_option,
+        cache_modifier=cache_modifier,
+        eviction_policy=eviction_policy,
+        volatile=volatile,
+    )
+
+
+class range(Range):
+    """`tl.range`. `reorder` is a hint that never changes the result."""
+
+    def __init__(self, *args: Any, reorder: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)

@@ -1,0 +1,137 @@
+"""Builtins on shared memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from triton_tle._host.builtins import DType, Kernel, Tensor, builtin
+from triton_tle._host.values import Range
+from triton_tle._semantic import alloc as allocation
+from triton_tle._semantic import copy as copying
+from triton_tle._semantic import views
+from triton_tle._semantic.checks import check, describe
+from triton_tle.language.gpu import _layouts as layouts
+from triton_tle.language.gpu._buffer import buffered_tensor, buffered_tensor_type
+from triton_tle.language.gpu._layouts import smem, tmem
+
+
+@builtin
+def alloc(
+    kernel: Kernel,
+    shape: Sequence[int],
+    dtype: DType,
+    layout: layouts.shared_layout | None = None,
+    scope: layouts.scope = smem,
+    init_value: Tensor | None = None,
+    alias: buffered_tensor | None = None,
+    alias_offset_bytes: int = 0,
+    nv_mma_shared_layout: bool = True,
+    alignment_bytes: int | None = None,
+    sync: str = "auto",
+) -> buffered_tensor:
+    """Return a buffer in the program's shared memory, undefined unless `init_value` fills it.
+
+    With `alias`, return a view of that buffer's bytes from `alias_offset_bytes` on. With
+    `sync="manual"`, the kernel orders the buffer's accesses itself, with `tl.debug_barrier()`.
+    """
+    check(isinstance(scope, layouts.scope), f"scope must be tle.gpu.smem, got {describe(scope)}")
+    check(scope == smem, f"cannot allocate in {scope}; use scope=tle.gpu.smem", RuntimeError)
+    check(
+        layout is None or isinstance(layout, layouts.shared_layout),
+        f"layout must be None or a shared_layout, got {describe(layout)}",
+    )
+    check(
+        isinstance(nv_mma_shared_layout, int),
+        f"nv_mma_shared_layout must be a compile-time bool, got {describe(nv_mma_shared_layout)}",
+    )
+    for_mma = (
+        bool(nv_mma_shared_layout) if layout is None else isinstance(layout, layouts.nv_mma_shared_layout)
+    )
+    shape, dtype = allocation.shape_and_dtype(shape, dtype, for_mma)
+    if alias is None:
+        check(alias_offset_bytes == 0, "alias_offset_bytes needs an alias")
+        view = allocation.allocate(kernel, shape, dtype, alignment_bytes, sync)
+    else:
+        check(isinstance(alias, buffered_tensor), f"alias must be a buffer, got {describe(alias)}")
+        check(
+            init_value is None and alignment_bytes is None and sync == "auto",
+            "an alias takes no init_value, alignment_bytes or sync; give them to the buffer that it views",
+        )
+        view = allocation.alias(kernel, shape, dtype, alias._view, alias_offset_bytes)
+    if init_value is not None:
+        views.store(kernel, view, init_value, "init_value")
+    if layout is None and for_mma:
+        layout = layouts.nv_mma_shared_layout.make_default(shape, dtype)
+    layout = layout or layouts.swizzled_shared_layout.make_default(len(shape))
+    return buffered_tensor(view.base, buffered_tensor_type(view.geometry, layout, shape))
+
+
+@builtin
+def local_ptr(
+    kernel: Kernel,
+    buffer: buffered_tensor,
+    indices: Sequence[Any] | None = None,
+    shape: Sequence[int] | None = None,
+) -> Tensor:
+    """Return pointers for `tl.load`, `tl.store` and the atomics: to the whole buffer, or at `indices`.
+
+    There is one index a dimension. They broadcast against each other and to `shape`, and are unchecked.
+    """
+    check(isinstance(buffer, buffered_tensor), f"local_ptr needs a buffer from alloc, got {describe(buffer)}")
+    return views.pointers(kernel, buffer._view, indices, shape)
+
+
+@builtin
+def copy(
+    kernel: Kernel,
+    src: Any,
+    dst: Any,
+    shape: Sequence[int],
+    offsets: Sequence[Any] | None = None,
+    barrier: Any = None,
+    mask: Tensor | None = None,
+    other: Tensor | None = None,
+) -> None:
+    """Copy a whole buffer from or to a tensor of pointers, or the block of a descriptor at `offsets`.
+
+    Masked-off elements become `other` (default 0) on the way in, and are skipped on the way out.
+    """
+    inbound = isinstance(dst, buffered_tensor)
+    check(
+        inbound != isinstance(src, buffered_tensor),
+        f"exactly one side of a copy must be a buffer, got {describe(src)} and {describe(dst)}",
+    )
+    check(barrier is None, "copy takes no barrier: it is complete when it returns")
+    buffer, far = (dst, src) if inbound else (src, dst)
+    copying.copy(kernel, buffer._view, far, inbound, shape, offsets, mask, other)
+
+
+@builtin
+def memory_space(kernel: Kernel, input: Tensor, space: str | layouts.scope) -> Tensor:
+    """Return `input`. `space` is a hint about where to keep it, which never changes the result."""
+    spaces = ("shared_memory", "register", "tensor_memory")
+    check(
+        isinstance(space, layouts.scope) or (isinstance(space, str) and space in spaces),
+        f"space must be one of {spaces}, got {describe(space)}",
+    )
+    return input
+
+
+# FlagTree's manual uses this name both for the function and for a namespace of the scopes.
+storage_kind = memory_space
+vars(storage_kind).update(smem=smem, tmem=tmem)
+
+
+class pipeline(Range):
+    """`tl.range`, for a loop that stages its data."""
+
+    def __init__(
+        self,
+        arg1: Any,
+        arg2: Any = None,
+        step: Any = None,
+        num_stages: int | None = None,
+        loop_unroll_factor: int | None = None,
+    ) -> None:
+        super().__init__(arg1, arg2, step, num_stages, loop_unroll_factor)

@@ -1,0 +1,83 @@
+"""Where a buffer lives, and how it asks to be arranged there. No layout changes a kernel's results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from triton_tle._host.builtins import DType, unwrap
+from triton_tle._host.values import Constant
+
+
+@dataclass(frozen=True, repr=False)
+class scope(Constant):
+    """A kind of memory: `smem` or `tmem`."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+smem = scope("smem")
+tmem = scope("tmem")
+
+
+class layout(Constant):
+    """The base of all layouts."""
+
+
+class shared_layout(layout):
+    """The base of the layouts of shared memory."""
+
+
+def _last_first(rank: int) -> tuple[int, ...]:
+    return tuple(reversed(range(rank)))
+
+
+@dataclass(frozen=True)
+class swizzled_shared_layout(shared_layout):
+    vectorSize: int
+    perPhase: int
+    maxPhase: int
+    order: Sequence[int]
+    numCTAs: Sequence[int]
+    numCTAsPerCGA: Sequence[int]
+    numCTASplit: Sequence[int]
+    numCTAOrder: Sequence[int]
+
+    @classmethod
+    def make_default(cls, rank: int) -> swizzled_shared_layout:
+        """Row-major, with no swizzle."""
+        order = _last_first(unwrap(rank))
+        ones = (1,) * len(order)
+        return cls(1, 1, 1, order, ones, ones, ones, order)
+
+
+@dataclass(frozen=True)
+class nv_mma_shared_layout(shared_layout):
+    shape: Sequence[int]
+    order: Sequence[int]
+    elemType: DType
+    numCTAsPerCGA: Sequence[int]
+    numCTASplit: Sequence[int]
+    numCTAOrder: Sequence[int]
+    fp4Padded: bool
+    swizzled: bool
+
+    @classmethod
+    def make_default(cls, shape: Sequence[int], elemType: DType) -> nv_mma_shared_layout:
+        """Swizzled for tensor cores."""
+        order = _last_first(len(unwrap(shape)))
+        ones = (1,) * len(order)
+        return cls(shape, order, elemType, ones, ones, order, False, True)
+
+
+@dataclass(frozen=True)
+class tensor_memory_layout(layout):
+    blockM: int
+    blockN: int
+    colStride: int
+    CTASplitM: int
+    CTASplitN: int
+    twoCTAs: bool = False

@@ -1,0 +1,26 @@
+"""The types of `tle.gpu`."""
+
+from triton_tle.language.gpu._buffer import buffered_tensor, buffered_tensor_type
+from triton_tle.language.gpu._layouts import (
+    layout,
+    nv_mma_shared_layout,
+    scope,
+    shared_layout,
+    smem,
+    swizzled_shared_layout,
+    tensor_memory_layout,
+    tmem,
+)
+
+__all__ = [
+    "buffered_tensor",
+    "buffered_tensor_type",
+    "layout",
+    "nv_mma_shared_layout",
+    "scope",
+    "shared_layout",
+    "smem",
+    "swizzled_shared_layout",
+    "tensor_memory_layout",
+    "tmem",
+]

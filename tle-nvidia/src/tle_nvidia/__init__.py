@@ -1,0 +1,27 @@
+"""TLE for NVIDIA GPUs. The frontend finds `Nvidia` through the `tle.backends` entry point."""
+
+from pathlib import Path
+
+from tle_nvidia._limits import limits
+from tle_nvidia._lowering import Ptx
+from triton_tle.plugin import Backend, Limits, Lowering, Target
+
+__all__ = ["Nvidia"]
+
+
+class Nvidia(Backend):
+    @classmethod
+    def supports(cls, target: Target) -> bool:
+        return target.backend == "cuda" and int(target.arch) >= 80
+
+    @property
+    def limits(self) -> Limits:
+        return limits(int(self.target.arch))
+
+    @property
+    def device_library(self) -> Path:
+        return Path(__file__).with_name("device.ll")
+
+    @property
+    def lowering(self) -> Lowering:
+        return Ptx(int(self.target.arch))

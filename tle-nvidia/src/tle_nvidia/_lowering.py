@@ -1,0 +1,117 @@
+"""Shared-memory accesses as predicated PTX, and warp operations as calls into the device library."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from triton_tle.plugin import Atomic, Emitter, Lowering, Value
+
+_WARP = 32
+_REGISTERS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l"}
+#: For each kind of atomic, PTX's name and the letter of its type.
+_ATOMICS = {
+    "add": ("add", "u"),
+    "and": ("and", "b"),
+    "cas": ("cas", "b"),
+    "fadd": ("add", "f"),
+    "max": ("max", "s"),
+    "min": ("min", "s"),
+    "or": ("or", "b"),
+    "umax": ("max", "u"),
+    "umin": ("min", "u"),
+    "xchg": ("exch", "b"),
+    "xor": ("xor", "b"),
+}
+
+
+def _bits(emit: Emitter, value: Value) -> int:
+    return int(emit.type_of(value)[1:])
+
+
+def _operands(first: int, count: int) -> str:
+    names = ", ".join(f"${first + index}" for index in range(count))
+    return names if count == 1 else f"{{{names}}}"
+
+
+def _instruction(
+    emit: Emitter, text: str, mask: Value | None, inputs: list[Value], other: Sequence[Value]
+) -> list[Value]:
+    """One instruction, with an output for each of `other`. Its operands are the outputs, then `inputs`."""
+    results = [emit.type_of(value) for value in other]
+    guard = ""
+    if mask is not None:
+        guard = f"@${len(results) + len(inputs)} "
+        inputs = [*inputs, mask]
+    constraints = [f"={_REGISTERS[type_]}" for type_ in results] + [
+        _REGISTERS[emit.type_of(v)] for v in inputs
+    ]
+    if mask is not None:  # Tied to the outputs, these survive where the instruction is skipped.
+        constraints += map(str, range(len(other)))
+        inputs += other
+    return emit.asm(f"{guard}{text}; // tle", ",".join(constraints), inputs, results)
+
+
+def _words(emit: Emitter, values: Sequence[Value]) -> tuple[list[Value], str]:
+    """The registers that move `values`, and the suffix of the instruction. No register has 8 bits."""
+    total = _bits(emit, values[0]) * len(values)
+    bits = max(_bits(emit, values[0]), min(total, 32))
+    words = [emit.cast(word, f"i{max(bits, 16)}") for word in emit.regroup(values, f"i{bits}")]
+    return words, (f".v{len(words)}" if len(words) > 1 else "") + f".b{bits}"
+
+
+class Ptx(Lowering):
+    def __init__(self, capability: int) -> None:
+        self._capability = capability
+
+    def thread_id(self, emit: Emitter) -> Value:
+        return emit.call("__tle_thread_id", [], "i32")
+
+    def announce_arena(self, emit: Emitter, address: Value) -> None:
+        emit.asm("// tle.arena $0", "r", [address])
+
+    def load(
+        self, emit: Emitter, address: Value, mask: Value | None, other: Sequence[Value], volatile: bool
+    ) -> list[Value]:
+        words, suffix = _words(emit, other)
+        text = f"ld{'.volatile' * volatile}.shared{suffix} {_operands(0, len(words))}, [${len(words)}]"
+        loaded = _instruction(emit, text, mask, [address], words)
+        if suffix == ".b8":
+            return [emit.cast(loaded[0], "i8")]
+        return emit.regroup(loaded, emit.type_of(other[0]))
+
+    def store(
+        self, emit: Emitter, address: Value, mask: Value | None, values: Sequence[Value], volatile: bool
+    ) -> None:
+        words, suffix = _words(emit, values)
+        text = f"st{'.volatile' * volatile}.shared{suffix} [$0], {_operands(1, len(words))}"
+        _instruction(emit, text, mask, [address, *words], [])
+
+    def atomic(
+        self, emit: Emitter, atomic: Atomic, address: Value, mask: Value | None, operands: Sequence[Value]
+    ) -> Value | None:
+        type_, bits = emit.type_of(operands[0]), _bits(emit, operands[0])
+        if atomic.element == "bf16" and atomic.kind == "fadd" and self._capability < 90:
+            active = emit.constant(1, "i1") if mask is None else mask
+            fenced = emit.constant(atomic.ordering != "relaxed", "i1")
+            return emit.call("__tle_atomic_add_bf16", [address, operands[0], active, fenced], type_)
+        name, letter = _ATOMICS[atomic.kind]
+        suffix = f"noftz.{atomic.element}" if letter == "f" and bits == 16 else f"{letter}{bits}"
+        form = f"{atomic.ordering}.cta.shared.{name}.{suffix}"
+        if not atomic.returns and name not in ("cas", "exch") and atomic.ordering in ("relaxed", "release"):
+            _instruction(emit, f"red.{form} [$0], $1", mask, [address, *operands], [])
+            return None
+        text = f"atom.{form} $0, [$1], " + ", ".join(f"${2 + index}" for index in range(len(operands)))
+        return _instruction(emit, text, mask, [address, *operands], [emit.constant(0, type_)])[0]
+
+    def shuffle(self, emit: Emitter, value: Value, lane: Value) -> Value:
+        type_ = emit.type_of(value)
+        word = "i64" if _bits(emit, value) == 64 else "i32"
+        return emit.cast(emit.call(f"__tle_shuffle_{word}", [emit.cast(value, word), lane], word), type_)
+
+    def scan_step(self, emit: Emitter, value: Value, distance: int, width: int, reverse: bool) -> Value:
+        # `shfl` takes the mask of a lane's segment in bits 8 to 12, and its last valid lane below them.
+        segment = (_WARP - width) << 8 | (_WARP - 1 if reverse else 0)
+        type_, arguments = emit.type_of(value), [value, emit.constant(distance), emit.constant(segment)]
+        if type_ == "i32":
+            return emit.call(f"__tle_scan_{'down' if reverse else 'up'}_i32", arguments, type_)
+        return emit.call(f"__tle_scan_{type_}", [*arguments, emit.constant(reverse, "i1")], type_)
