@@ -40,28 +40,34 @@ def tensor(data: Array, dtype: DType) -> Tensor:
 
 def watch_local_accesses(check: Callable[[Array, int], None]) -> None:
     """Call `check(addresses, element_bytes)` with the active lanes before each local access."""
-    builder = stock.InterpreterBuilder
 
-    def watch(
-        method: str, pointer_at: int, mask_at: int | None, run: Callable[..., Any] | None = None
-    ) -> None:
-        original = getattr(builder, method)
+    def watch(method: str, pointer_at: int, mask_at: int | None, run: Callable[..., Any] | None = None) -> None:
+        original = getattr(stock.InterpreterBuilder, method)
 
         @functools.wraps(original)
-        def watched(self: Any, *args: Any) -> Any:
+        def watched(builder: Any, *args: Any, **kwargs: Any) -> Any:
             pointer = args[pointer_at]
             if not isinstance(pointer.dtype.scalar, LocalPointer):
-                return original(self, *args)
+                return original(builder, *args, **kwargs)
             active = pointer.data if mask_at is None else pointer.data[args[mask_at].data.astype(bool)]
-            check(active, max(pointer.dtype.scalar.element_ty.primitive_bitwidth // 8, 1))
-            return run(original, self, *args) if run else original(self, *args)
+            check(active, max(pointer.get_element_ty().primitive_bitwidth // 8, 1))
+            result = run(original, builder, *args) if run else original(builder, *args, **kwargs)
+            return result if result is None else stock.TensorHandle(result.data, pointer.dtype.scalar.element_ty)
 
-        setattr(builder, method, watched)
+        setattr(stock.InterpreterBuilder, method, watched)
 
     watch("create_masked_load", 0, 1)
     watch("create_masked_store", 0, 2)
     watch("create_atomic_cas", 0, None)
     watch("create_atomic_rmw", 1, 3, _read_modify_write)
+    stock_element = stock.TensorHandle.get_element_ty
+
+    def element(handle: Any) -> DType:
+        """Triton looks through every level of pointers, and would size a buffer of them by their target."""
+        holds_pointers = isinstance(handle.dtype.scalar, LocalPointer) and handle.dtype.scalar.element_ty.is_ptr()
+        return tl.uint64 if holds_pointers else stock_element(handle)
+
+    stock.TensorHandle.get_element_ty = element
 
 
 def _read_modify_write(

@@ -1,0 +1,192 @@
+"""Bad kernels are refused with the cause and the user's line, by compiler and interpreter alike."""
+
+import pytest
+import triton
+import triton.experimental.tle.language as tle
+import triton.language as tl
+
+from tle_testing.errors import refused
+from tle_testing.source import kernel_from
+
+PRELUDE = """
+i = tl.arange(0, 64)
+vector = tle.gpu.alloc([64], tl.int32, init_value=0)
+matrix = tle.gpu.alloc([4, 64], tl.int32, init_value=0)
+"""
+
+VALUE_ERRORS = {
+    "tle.gpu.alloc(64, tl.int32)": "list of compile-time integers",
+    "tle.gpu.alloc([n], tl.int32)": "list of compile-time integers",
+    "tle.gpu.alloc([64], 'int32')": "dtype must be a scalar type",
+    "tle.gpu.alloc([64], tl.int32, scope='smem')": "scope must be tle.gpu.smem",
+    "tle.gpu.alloc([64], tl.int32, layout=3)": "layout must be None or a shared_layout",
+    "tle.gpu.alloc([64], tl.int32, sync='none')": 'sync must be "auto" or "manual"',
+    "tle.gpu.alloc([64], tl.int32, alignment_bytes=24)": "power of two up to 1024",
+    "tle.gpu.alloc([32], tl.int32, init_value=i)": "must have the buffer's shape [32]",
+    "tle.gpu.alloc([64], tl.float32, init_value=i)": "init_value is int32 but the buffer is fp32",
+    "tle.gpu.alloc([64], tl.int32, alias=i)": "alias must be a buffer",
+    "tle.gpu.alloc([64], tl.int32, alias=vector, init_value=i)": "an alias takes no init_value",
+    "tle.gpu.alloc([64], tl.int32, alias=vector, alias_offset_bytes=4)": "overruns its buffer of 256 bytes",
+    "tle.gpu.alloc([8], tl.int32, alias=vector, alias_offset_bytes=2)": "multiple of 4 bytes",
+    "tle.gpu.alloc([8], tl.int32, alias=vector, alias_offset_bytes=-4)": "0 or more",
+    "tle.gpu.alloc([8], tl.int32, alias_offset_bytes=4)": "needs an alias",
+    "tle.gpu.alloc([100], tl.int32).load()": "powers of two",
+    "tle.gpu.local_ptr(y)": "needs a buffer",
+    "tle.gpu.local_ptr(vector, i)": "must be a tuple",
+    "tle.gpu.local_ptr(matrix, (i,))": "each of the buffer's 2 dimensions",
+    "tle.gpu.local_ptr(vector, (i * 0.5,))": "must be integers",
+    "tle.gpu.local_ptr(vector, (i < 3,))": "must be integers",
+    "tle.gpu.local_ptr(matrix, (tl.arange(0, 4), i))": "incompatible dimensions",
+    "tl.store(tle.gpu.local_ptr(vector, (64,)), 1)": "out of bounds",
+    "tl.store(tle.gpu.local_ptr(vector, (i - 1,)), 1)": "out of bounds",
+    "tl.store(tle.gpu.local_ptr(vector, (tl.arange(0, 128),)), 1)": "out of bounds",
+    "vector.slot(0)": "rank 2 or more",
+    "matrix.slot(4)": "from 0 to 3",
+    "matrix.slot(n.to(tl.int64))": "must be an int32 scalar",
+    "matrix.slot(i)": "must be an int32 scalar",
+    "matrix.reshape([128])": "cannot reshape [4, 64] to [128]",
+    "matrix.subslice(0, 32).reshape([128])": "gaps between its rows",
+    "matrix.subslice(40, 32)": "from 0 to 32",
+    "matrix.subslice(0, 2, dim=2)": "dim must be a compile-time integer from -2 to 1",
+    "vector.store(i.to(tl.int64))": "value is int64 but the buffer is int32",
+    "tle.gpu.copy(vector, vector, [64])": "exactly one side",
+    "tle.gpu.copy(i, vector, [64])": "tensor of pointers or a descriptor",
+    "tle.gpu.copy(y + i, matrix, [64])": "needs pointers of shape [4, 64]",
+    "tle.gpu.copy(y + i, tle.gpu.alloc([64], tl.float32), [64])": "does not convert",
+    "tle.gpu.copy(y + i, vector, [64], other=1)": "other needs a mask",
+    "tle.gpu.copy(vector, y + i, [64], mask=i < 3, other=1)": "other needs a mask",
+    "tle.gpu.copy(y + i, vector, [64], barrier=vector)": "no barrier",
+    "tle.gpu.copy(tl.make_tensor_descriptor(y, [64], [1], [64]), vector, [64])": "offsets must be 1 integer",
+    "tle.gpu.copy(tl.make_tensor_descriptor(y, [64], [1], [32]), vector, [64], [0])": "blocks of shape [32]",
+    "tle.gpu.memory_space(i, 'cache')": "space must be one of",
+    "tle.cumsum(i, axis=1)": "axis must be a compile-time integer from -1 to 0",
+    "tle.cumsum(y + i)": "needs integers or floats",
+    "tle.cumsum(i, dtype=tl.int1)": "8 bits or more",
+    "tle.cumsum(i, reverse=n)": "compile-time bool",
+    "tle.extract_tile(vector, 0, [16])": "register tensor",
+    "tle.extract_tile(i, 0, [24])": "must divide",
+    "tle.extract_tile(i, 0, [4, 4])": "lacks the rank",
+    "tle.extract_tile(i, 4, [16])": "outside the grid of [4] tiles",
+    "tle.extract_tile(i, [-1], [16])": "outside the grid of [4] tiles",
+    "tle.extract_tile(i, i, [16])": "one integer scalar",
+    "tle.insert_tile(i, tl.zeros([16], tl.float32), 0)": "the tile is fp32 but the tensor is int32",
+}
+OTHER_ERRORS = {
+    "tle.gpu.alloc([0], tl.int32)": (RuntimeError, "positive sizes"),
+    "tle.gpu.alloc([1 << 40], tl.int32)": (RuntimeError, "more shared memory than any GPU has"),
+    "tle.gpu.alloc([64], tl.int32, scope=tle.gpu.tmem)": (RuntimeError, "use scope=tle.gpu.smem"),
+    "tle.distributed_barrier()": (NotImplementedError, "unsupported"),
+    "tle.shard_id(None, 'x')": (NotImplementedError, "unsupported"),
+    "tle.remote(vector, 0)": (NotImplementedError, "unsupported"),
+    "tl.where(i < n, tle.gpu.local_ptr(vector), y + i)": (Exception, "pointer<int32, shared> and pointer<int32>"),
+}
+ERRORS = {line: (ValueError, message) for line, message in VALUE_ERRORS.items()} | OTHER_ERRORS
+
+
+@pytest.mark.parametrize("line", ERRORS)
+def test_bad_arguments(target, tmp_path, line):
+    kind, message = ERRORS[line]
+    with refused(message, line, kind):
+        kernel_from(PRELUDE + line, "y, n", tmp_path)[(1,)](target.zeros(64), 3)
+
+
+ADDRESS = "address = tle.gpu.local_ptr(vector).to(tl.int64)\n"
+LOAD = "tl.store(y + i, tl.load(pointers))"
+
+# The interpreter has one memory, and runs most of these. The compiler must not guess.
+UNPROVABLE = {
+    "shared or global": (
+        ADDRESS + f"pointers = tl.where(i < n, address, (y + i).to(tl.int64)).to(y.dtype)\n{LOAD}",
+        "may point to shared or to global memory",
+        LOAD,
+    ),
+    "scrambled": (ADDRESS + f"pointers = (address * n // n).to(y.dtype)\n{LOAD}", "cannot be traced", LOAD),
+    "through memory": (
+        ADDRESS + "table = tle.gpu.alloc([64], tl.int64, init_value=address)\n"
+        f"pointers = table.load().to(y.dtype)\n{LOAD}",
+        "cannot be traced",
+        LOAD,
+    ),
+    "made up": (
+        f"pointers = (i.to(tl.int64) * 4).to(tl.pointer_type(tl.int32, 3))\n{LOAD}",
+        "does not come from tle.gpu.local_ptr",
+        "pointer_type(tl.int32, 3)",
+    ),
+    "given to assembly": (
+        "tl.inline_asm_elementwise('', '=r,l', [tle.gpu.local_ptr(vector)], tl.int32, False, 1)",
+        "cannot take a local pointer",
+        "inline_asm_elementwise",
+    ),
+    "allocated while still alive": (
+        "for _ in range(n):\n"
+        "    fresh = tle.gpu.alloc([64], tl.int32, init_value=1)\n"
+        "    tl.store(y + i, vector.load())\n"
+        "    vector = fresh",
+        "allocate before the loop",
+        "fresh = tle.gpu.alloc",
+    ),
+    "another shape in a loop": (
+        "for _ in range(n):\n    vector = matrix.reshape([256])",
+        "must keep its shape and dtype",
+        "for _ in range(n)",
+    ),
+}
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize("case", UNPROVABLE)
+def test_what_cannot_be_proven_is_refused(target, tmp_path, case):
+    body, message, line = UNPROVABLE[case]
+    with refused(message, line):
+        kernel_from(PRELUDE + body, "y, n", tmp_path)[(1,)](target.zeros(64), 3)
+
+
+@triton.jit(noinline=True)
+def new_buffer():
+    return tle.gpu.alloc([64], tl.int32)
+
+
+@triton.jit
+def add_through_memory(left, right):
+    cell = tle.gpu.local_ptr(tle.gpu.alloc([1], tl.int32), (0,))
+    tl.store(cell, left)
+    return tl.load(cell) + right
+
+
+@pytest.mark.compiler
+def test_a_noinline_helper_cannot_hand_out_two_buffers(target):
+    @triton.jit
+    def kernel(y):
+        first, second = new_buffer(), new_buffer()
+        first.store(1)
+        second.store(2)
+        tl.store(y + tl.arange(0, 64), first.load())
+
+    with refused("allocate in the callers", "return tle.gpu.alloc"):
+        kernel[(1,)](target.zeros(64))
+
+
+@pytest.mark.compiler
+def test_a_combiner_cannot_use_shared_memory(target):
+    @triton.jit
+    def kernel(y):
+        tl.store(y, tl.reduce(tl.arange(0, 64), 0, add_through_memory))
+
+    with refused("function given to tt.reduce", "cell = tle.gpu.local_ptr"):
+        kernel[(1,)](target.zeros(1))
+
+
+@pytest.mark.compiler
+def test_too_much_shared_memory_names_the_buffers(target):
+    @triton.jit
+    def kernel(y):
+        hoard = tle.gpu.alloc([1 << 17], tl.int32)
+        tl.store(y, tl.atomic_add(tle.gpu.local_ptr(hoard, (0,)), 1))
+
+    with pytest.raises(triton.OutOfResources, match=r"Required: 524288.*Shrink.*hoard \(.*test_errors.py:\d+"):
+        kernel[(1,)](target.zeros(1))
+
+
+def test_a_builtin_outside_a_kernel():
+    with pytest.raises(ValueError, match=r"inside a @triton\.jit function"):
+        tle.gpu.alloc([4], tl.int32)

@@ -1,0 +1,108 @@
+"""Register tiles."""
+
+import pytest
+import torch
+import triton
+import triton.experimental.tle.language as tle
+import triton.language as tl
+
+
+@triton.jit
+def places(ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    return tl.arange(0, ROWS)[:, None] * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+
+
+@triton.jit
+def exchange(x, new, tile, y, row, column, FORM: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """Take the tile at (1, 1), or at (row, column), out of a 32 x 64 matrix, and put `new` there."""
+    source, fresh = tl.load(x + places(32, 64)), tl.load(new + places(ROWS, COLUMNS))
+    if FORM == "static number":
+        old = tle.extract_tile(source, 64 // COLUMNS + 1, [ROWS, COLUMNS])
+        source = tle.insert_tile(source, fresh, 64 // COLUMNS + 1)
+    elif FORM == "static coordinates":
+        old = tle.extract_tile(source, index=[1, 1], tile_shape=(ROWS, COLUMNS))
+        source = tle.insert_tile(source, tile=fresh, index=[1, 1])
+    elif FORM == "run-time number":
+        old = source.extract_tile(row * (64 // COLUMNS) + column, [ROWS, COLUMNS])
+        source = source.insert_tile(fresh, row * (64 // COLUMNS) + column)
+    elif FORM == "run-time coordinates":
+        old = tle.extract_tile(source, [row, column], [ROWS, COLUMNS])
+        source = tle.insert_tile(source, fresh, [row, column])
+    else:
+        old = tle.extract_tile(source, [1, column], [ROWS, COLUMNS])
+        source = tle.insert_tile(source, fresh, [row, 1])
+    tl.store(tile + places(ROWS, COLUMNS), old)
+    tl.store(y + places(32, 64), source)
+
+
+def run(target, form, shape, at, dtype=torch.float32):
+    x, new = target.bits(32, 64, dtype=dtype), target.bits(*shape, dtype=dtype)
+    tile, y = torch.empty_like(new), torch.empty_like(x)
+    exchange[(1,)](x, new, tile, y, *at, form, *shape)
+    return x, new, tile, y
+
+
+def check(target, form, shape, at, dtype=torch.float32):
+    x, new, tile, y = run(target, form, shape, at, dtype)
+    window = tuple(slice(index * size, (index + 1) * size) for index, size in zip(at, shape, strict=True))
+    target.expect(tile, x[window])
+    x[window] = new
+    target.expect(y, x)
+
+
+@pytest.mark.parametrize("form", ["static number", "static coordinates", "mixed"])
+@pytest.mark.parametrize("shape", [(16, 32), (4, 2)])
+def test_static_indices(target, form, shape):
+    check(target, form, shape, (1, 1))
+
+
+@pytest.mark.parametrize("form", ["run-time number", "run-time coordinates"])
+@pytest.mark.parametrize(("shape", "at"), [((8, 16), (3, 2)), ((1, 64), (19, 0)), ((32, 1), (0, 37)), ((32, 64), (0, 0))])
+def test_run_time_indices(target, form, shape, at):
+    check(target, form, shape, at)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.float16, torch.bfloat16, torch.float64])
+def test_every_bit_survives(target, dtype):
+    check(target, "run-time coordinates", (8, 16), (2, 3), dtype)
+
+
+@pytest.mark.parametrize(
+    ("form", "at"),
+    [
+        ("run-time number", (4, 0)),
+        ("run-time number", (0, -2)),
+        ("run-time coordinates", (0, 4)),
+        ("run-time coordinates", (2, -2)),
+        ("run-time coordinates", (1 << 32, 0)),
+    ],
+)
+def test_a_run_time_index_outside_the_grid_touches_nothing(target, form, at):
+    x, new, tile, y = run(target, form, (8, 16), at)
+    target.expect(tile, torch.zeros_like(new))
+    target.expect(y, x)
+
+
+def test_tiles_of_rank_three_in_a_loop(target):
+    @triton.jit
+    def kernel(x, y, count):
+        source = tl.reshape(tl.load(x + tl.arange(0, 1024)), [4, 8, 32])
+        result = tl.zeros([4, 8, 32], tl.int32)
+        for number in range(count):
+            result = tle.insert_tile(result, tle.extract_tile(source, number, [2, 4, 16]), 7 - number)
+        tl.store(y + tl.arange(0, 1024), tl.reshape(result, [1024]))
+
+    x, y = target.randperm(1024), target.zeros(1024)
+    kernel[(1,)](x, y, 8)
+    target.expect(y, x.view(2, 2, 2, 4, 2, 16).flip(0, 2, 4).flatten())
+
+
+def test_a_tile_of_local_pointers(target):
+    @triton.jit
+    def kernel(y, half):
+        buffer = tle.gpu.alloc([512], tl.int32, init_value=tl.arange(0, 512))
+        tl.store(y + tl.arange(0, 256), tl.load(tle.extract_tile(tle.gpu.local_ptr(buffer), half - 2, [256])))
+
+    y = target.zeros(256)
+    kernel[(1,)](y, 3)
+    target.expect(y, torch.arange(256, 512))

@@ -1,0 +1,73 @@
+"""The places where a test's kernels can go."""
+
+import contextlib
+from dataclasses import dataclass, field
+
+import pytest
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from tle_testing.offline import OfflineDriver
+
+#: For each vendor: torch's device type, and Triton's target for the name of an architecture.
+VENDORS = {"nvidia": ("cuda", lambda arch: GPUTarget("cuda", int(arch.removeprefix("sm_")), 32))}
+
+
+@dataclass
+class Target:
+    device: str = "cpu"
+    lanes: int = 32
+    compiles: bool = True
+    runs: bool = True
+    #: Where nothing runs, the metadata of the kernels that would have.
+    launched: list = field(default_factory=list)
+
+    def randn(self, *shape, dtype=torch.float32):
+        return torch.randn(shape, generator=self._generator).to(dtype).to(self.device)
+
+    def randint(self, low, high, *shape, dtype=torch.int32):
+        return torch.randint(low, high, shape, generator=self._generator).to(dtype).to(self.device)
+
+    def randperm(self, count):
+        return torch.randperm(count, generator=self._generator).int().to(self.device)
+
+    def bits(self, *shape, dtype):
+        """Any bit patterns, NaNs with payloads included."""
+        if dtype is torch.bool:
+            return self.randint(0, 2, *shape, dtype=dtype)
+        return self.randint(0, 256, *shape[:-1], shape[-1] * dtype.itemsize, dtype=torch.uint8).view(dtype)
+
+    def zeros(self, *shape, dtype=torch.int32):
+        return torch.zeros(shape, dtype=dtype, device=self.device)
+
+    def __post_init__(self):
+        self._generator = torch.Generator().manual_seed(0)
+
+    def expect(self, actual, expected, tolerance=None):
+        """Equal bit for bit, or within `tolerance`. Where nothing runs, a kernel must have compiled."""
+        if not self.runs:
+            assert self.launched
+            return
+        actual = actual.cpu()
+        expected = torch.as_tensor(expected).cpu().to(actual.dtype)
+        if tolerance is None:
+            integers = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[actual.dtype.itemsize]
+            actual, expected, tolerance = actual.view(integers), expected.view(integers), 0
+        torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
+@contextlib.contextmanager
+def activate(name):
+    mode, _, rest = name.partition(":")
+    if mode == "interpreter":
+        yield Target(compiles=False)
+    elif mode == "compile":
+        vendor, _, arch = rest.partition(":")
+        with OfflineDriver(VENDORS[vendor][1](arch)).active() as driver:
+            yield Target(lanes=driver.target.warp_size, runs=False, launched=driver.launched)
+    else:
+        device = VENDORS[mode][0]
+        if not getattr(torch, device).is_available():
+            pytest.skip(f"no {mode} GPU")
+        yield Target(device, triton.runtime.driver.active.get_current_target().warp_size)
