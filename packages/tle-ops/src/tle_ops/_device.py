@@ -1,0 +1,56 @@
+"""What operators need to know about the device that runs them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from typing import Any, NamedTuple
+
+import torch
+import triton
+
+
+class Device(NamedTuple):
+    lanes: int = 32
+    processors: int = 64
+    shared_bytes: int = 64 * 1024
+    #: The most threads in a program.
+    threads: int = 1024
+
+
+def selected(place: torch.device) -> contextlib.AbstractContextManager[object]:
+    """A context in which Triton launches on `place`."""
+    if place.index is None:
+        return contextlib.nullcontext()
+    context: contextlib.AbstractContextManager[object] = torch.get_device_module(place).device(place.index)
+    return context
+
+
+def describe(place: torch.device) -> Device:
+    """The limits of `place`, which must be selected. Raises if Triton cannot run kernels there."""
+    if triton.knobs.runtime.interpret:
+        return Device()
+    try:
+        driver = triton.runtime.driver.active
+    except RuntimeError as error:
+        raise _unreachable(place) from error
+    return _ask(driver, place)
+
+
+@functools.cache
+def _ask(driver: Any, place: torch.device) -> Device:
+    if driver.get_active_torch_device().type != place.type:
+        raise _unreachable(place)
+    properties = driver.utils.get_device_properties(driver.get_current_device())
+    return Device(
+        lanes=driver.get_current_target().warp_size,
+        processors=properties.get("multiprocessor_count", Device().processors),
+        shared_bytes=properties["max_shared_mem"],
+    )
+
+
+def _unreachable(place: torch.device) -> RuntimeError:
+    return RuntimeError(
+        f"Triton cannot run kernels on a tensor on '{place}'; move it to a GPU, "
+        "or set TRITON_INTERPRET=1 before importing Triton to run on the CPU"
+    )

@@ -1,0 +1,1 @@
+"""Top-k. `docs/operators.md` explains the method."""

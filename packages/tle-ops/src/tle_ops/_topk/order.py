@@ -1,0 +1,153 @@
+"""The order of a dtype's values, as integer keys: the better value has the greater key.
+
+Kernels move values as *bits*, signed integers of the same width, so no payload is ever altered.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import torch
+import triton
+import triton.language as tl
+
+_INFINITIES = {
+    torch.float16: 0x7C00,
+    torch.bfloat16: 0x7F80,
+    torch.float32: 0x7F80_0000,
+    torch.float64: 0x7FF0_0000_0000_0000,
+}
+_SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
+_UNSIGNED = (torch.uint8, torch.uint16, torch.uint32, torch.uint64)
+DTYPES = (*_INFINITIES, *_SIGNED, *_UNSIGNED)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Order:
+    """Passed to kernels as a compile-time constant."""
+
+    name: str
+    largest: bool
+    bits: tl.dtype
+    key: tl.dtype
+    #: Holds the difference of any two keys.
+    distance: tl.dtype
+    sign: int
+    unsigned: bool
+    #: The bits of infinity, or 0 for integers.
+    infinity: int
+    #: The float type in which the hardware's comparisons follow this order, if there is one.
+    native: tl.dtype | None
+    worst_key: int
+    best_key: int
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@functools.cache
+def order_of(dtype: torch.dtype, largest: bool) -> Order:
+    width, infinity = 8 * dtype.itemsize, _INFINITIES.get(dtype, 0)
+    sign = -(1 << width - 1)
+    least, greatest = (-infinity, infinity + 1) if infinity else (sign, ~sign)
+    native = tl.float32 if dtype == torch.bfloat16 else tl.dtype(f"fp{max(width, 16)}")
+    return Order(
+        name=f"{'largest' if largest else 'smallest'}_{str(dtype).removeprefix('torch.')}",
+        largest=largest,
+        bits=tl.dtype(f"int{width}"),
+        key=tl.dtype(f"int{max(width, 32)}"),
+        distance=tl.dtype(f"uint{max(width, 32)}"),
+        sign=sign,
+        unsigned=dtype in _UNSIGNED,
+        infinity=infinity,
+        native=native if infinity and largest else None,
+        worst_key=least if largest else ~greatest,
+        best_key=greatest if largest else ~least,
+    )
+
+
+@triton.jit
+def as_bits(pointer: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    return pointer.to(tl.pointer_type(ORDER.bits))
+
+
+@triton.jit
+def to_keys(bits: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    """Both zeros get one key, and so do all NaNs: the one after infinity's."""
+    keys = bits.to(ORDER.key)
+    if ORDER.infinity != 0:
+        magnitude = keys & (-1 - ORDER.sign)
+        keys = tl.where(keys < 0, -magnitude, magnitude)
+        keys = tl.where(magnitude > ORDER.infinity, ORDER.infinity + 1, keys)
+    elif ORDER.unsigned:
+        keys ^= ORDER.sign
+    if not ORDER.largest:
+        keys ^= -1
+    return keys
+
+
+@triton.jit
+def from_keys(keys: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    """The bits of some value that has this key."""
+    if not ORDER.largest:
+        keys ^= -1
+    if ORDER.infinity != 0:
+        keys = tl.where(keys < 0, -keys | ORDER.sign, keys)
+    elif ORDER.unsigned:
+        keys ^= ORDER.sign
+    return keys.to(ORDER.bits)
+
+
+@triton.jit
+def worst_bits(ORDER: tl.constexpr) -> tl.tensor:
+    return from_keys(tl.full([], ORDER.worst_key, ORDER.key), ORDER)
+
+
+@triton.jit
+def distance(high: tl.tensor, low: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    """`high - low`, unsigned. If `low` is the greater, it exceeds the distance to any key below `high`."""
+    return tl.sub(high, low, sanitize_overflow=False).to(ORDER.distance, bitcast=True)
+
+
+@triton.jit
+def to_scores(bits: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    """The cheapest stand-in for keys in `better` and `reaches`: floats, where they will do."""
+    if ORDER.native is None:
+        scores = to_keys(bits, ORDER)
+    elif ORDER.native.primitive_bitwidth > ORDER.bits.primitive_bitwidth:
+        scores = (bits.to(tl.int32) << 16).to(ORDER.native, bitcast=True)
+    else:
+        scores = bits.to(ORDER.native, bitcast=True)
+    return scores
+
+
+@triton.jit
+def scores_to_keys(scores: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    if ORDER.native is None:
+        keys = scores
+    elif ORDER.native.primitive_bitwidth > ORDER.bits.primitive_bitwidth:
+        keys = to_keys(scores.to(tl.int32, bitcast=True) >> 16, ORDER)
+    else:
+        keys = to_keys(scores.to(ORDER.bits, bitcast=True), ORDER)
+    return keys
+
+
+@triton.jit
+def better(left: tl.tensor, right: tl.tensor) -> tl.tensor:
+    return tl.maximum(left, right, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
+def is_ordinary(key: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    """Whether `reaches` can take this key's score as its bound, and will then refuse the worst value."""
+    ordinary = key > ORDER.worst_key
+    if ORDER.native is not None:
+        ordinary &= key <= ORDER.infinity
+    return ordinary
+
+
+@triton.jit
+def reaches(scores: tl.tensor, bound: tl.tensor) -> tl.tensor:
+    """Whether each score is at least as good as `bound`. Negated, so that NaN passes."""
+    return (scores < bound) == 0
