@@ -1,0 +1,291 @@
+// Hopper's mbarrier, tensor copies and wgmma.
+#include <cmath>
+#include <cstring>
+#include <unordered_map>
+
+#include "memory.h"
+#include "warp_matrix.h"
+
+namespace emu::nvidia {
+namespace {
+
+constexpr uint32_t kChunk = 16;
+
+// Moves each 16-byte chunk within a row of `16 << level` bytes, by the number of its 128-byte line.
+uint32_t swizzle(uint32_t address, uint32_t level) { return address ^ (address >> 7 & ((1 << level) - 1)) << 4; }
+
+struct Mbarrier {
+  int64_t expected = 0, pending = 0, bytes = 0;
+  uint32_t phase = 0;
+  Clock arrivals = {}, released = {};
+  // Copies count towards a phase at once, but stay in flight until a thread has seen it end.
+  std::vector<Span> copies, unseen;
+
+  void settle() {
+    ++current->program->launch.changes;
+    if (pending || bytes)
+      return;
+    ++phase;
+    pending = expected;
+    released = arrivals;
+    unseen.insert(unseen.end(), copies.begin(), copies.end());
+    copies.clear();
+  }
+};
+
+using Mbarriers = std::unordered_map<uint32_t, Mbarrier>;
+
+Mbarriers &mbarriers() { return state_of<Mbarriers>(current->program->state); }
+
+Mbarrier &mbarrier(uint32_t site, uint32_t address) {
+  uint32_t offset = shared_offset(site, address, 8, 8, Use::atomic_read);
+  auto found = mbarriers().find(offset);
+  if (found == mbarriers().end())
+    fail({.kind = "uninitialised", .site = site, .use = Use::atomic_read, .address = offset});
+  read_shared({offset, 8, site}, Use::atomic_read);
+  return found->second;
+}
+
+// The 128 bytes of a descriptor are opaque to kernels. `_isa/tensor_map.py` writes this layout.
+struct TensorMap {
+  uint64_t address, strides[4];
+  uint32_t shape[5], box[5], steps[5];
+  uint32_t last_axis, type, swizzle, fill, interleave;
+};
+
+enum Type : uint32_t { u8, u16, u32, s32, u64, s64, f16, f32, f32_ftz, f64, bf16, tf32, tf32_ftz, types };
+constexpr uint32_t kTypeBytes[types] = {1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4};
+constexpr uint32_t kMaxBox = 256;
+
+TensorMap read_map(uint32_t site, uint64_t address, uint32_t rank) {
+  TensorMap map;
+  std::memcpy(&map, global_pointer(site, address, 128, 64, Use::read), sizeof map);
+  bool valid = map.last_axis + 1 == rank && map.type < types && map.swizzle < 4 && !map.interleave;
+  for (uint32_t axis = 0; valid && axis < rank; ++axis)
+    valid = map.box[axis] - 1 < kMaxBox && map.steps[axis] == 1;
+  if (!valid || map.box[0] * kTypeBytes[map.type] % kChunk)
+    fail({.kind = "unsupported", .site = site, .text = "a tensor copy whose descriptor is not a plain tiled one"});
+  uint64_t bits = map.address;
+  for (uint32_t axis = 1; axis < rank; ++axis)
+    bits |= map.strides[axis - 1];
+  if (bits % kChunk)
+    fail({.kind = "descriptor_alignment", .site = site, .address = map.address});
+  return map;
+}
+
+// Calls `visit(span, global, bytes)` for each chunk of the box; only its first `bytes` lie in the tensor.
+template <class Visit>
+void each_chunk(uint32_t site, const TensorMap &map, const int32_t *origin, uint32_t shared, Use use, Visit visit) {
+  int64_t element = kTypeBytes[map.type], row_bytes = map.box[0] * element;
+  if (origin[0] * element % kChunk)
+    fail({.kind = "descriptor_alignment", .site = site, .address = map.address});
+  shared_offset(site, shared, kChunk, 128, use);
+  uint64_t rows = 1;
+  for (uint32_t axis = 1; axis <= map.last_axis; ++axis)
+    rows *= map.box[axis];
+  for (uint64_t row = 0; row < rows; ++row) {
+    uint64_t start = map.address, rest = row;
+    bool inside = true;
+    for (uint32_t axis = 1; axis <= map.last_axis; rest /= map.box[axis++]) {
+      int64_t index = origin[axis] + int64_t(rest % map.box[axis]);
+      inside &= index >= 0 && index < map.shape[axis];
+      start += index * map.strides[axis - 1];
+    }
+    for (int64_t at = origin[0] * element, end = at + row_bytes; at < end; at += kChunk, shared += kChunk) {
+      uint32_t bytes = inside && at >= 0 ? std::clamp<int64_t>(map.shape[0] * element - at, 0, kChunk) : 0;
+      Use global_use = use == Use::read ? Use::write : Use::read;
+      visit(Span{shared_offset(site, swizzle(shared, map.swizzle), kChunk, kChunk, use), kChunk, site},
+            bytes ? global_pointer(site, start + at, bytes, 1, global_use) : nullptr, bytes);
+    }
+  }
+}
+
+enum class Store : uint32_t { plain, add, min, max, bit_and, bit_or, bit_xor };
+
+template <class T> T reduce(Store store, T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return store == Store::add ? a + b : store == Store::min ? std::fmin(a, b) : std::fmax(a, b);
+  } else {
+    const T results[] = {b, T(uint64_t(a) + b), std::min(a, b), std::max(a, b), T(a & b), T(a | b), T(a ^ b)};
+    return results[size_t(store)];
+  }
+}
+
+template <class T> void reduce_integer(Store store, char *target, const char *source) {
+  T a, b;
+  std::memcpy(&a, target, sizeof a);
+  std::memcpy(&b, source, sizeof b);
+  a = reduce(store, a, b);
+  std::memcpy(target, &a, sizeof a);
+}
+
+void reduce_element(Store store, uint32_t type, char *target, const char *source) {
+  constexpr decltype(&reduce_integer<int>) integers[] = {reduce_integer<uint8_t>,  reduce_integer<uint16_t>,
+                                                         reduce_integer<uint32_t>, reduce_integer<int32_t>,
+                                                         reduce_integer<uint64_t>, reduce_integer<int64_t>};
+  if (type < f16)
+    return integers[type](store, target, source);
+  Format format = type == f16 ? Format::f16 : type == bf16 ? Format::bf16 : type == f64 ? Format::f64 : Format::f32;
+  double a, b;
+  decode(format, target, 1, &a);
+  decode(format, source, 1, &b);
+  a = reduce(store, a, b);
+  encode(format, &a, 1, target);
+}
+
+// Reads `count` rows of A or columns of B, from `first` on. `place(index, k)` is where an element goes.
+template <class Place>
+void read_operand(uint32_t site, uint64_t descriptor, Format format, bool transposed, uint32_t first, uint32_t count,
+                  uint32_t depth, Place place) {
+  auto field = [descriptor](int shift) { return uint32_t(descriptor >> shift & 0x3FFF) << 4; };
+  uint32_t start = kSharedBase + field(0), leading = field(16), stride = field(32);
+  uint32_t level = (4 - (descriptor >> 62)) % 4, row_bytes = kChunk << level;
+  uint32_t element = width(format), packed = kChunk / element;
+  for (uint32_t index = first; index < first + count; index += transposed ? packed : 1)
+    for (uint32_t k = 0; k < depth; k += transposed ? 1 : packed) {
+      // Memory holds groups of eight rows; a row runs along K, or along the other axis if transposed.
+      uint32_t row = transposed ? k : index, byte = (transposed ? index : k) * element;
+      bool swapped = transposed && !level;
+      uint32_t address = start + row / 8 * (swapped ? leading : stride) + row % 8 * row_bytes +
+                         byte / row_bytes * (swapped ? stride : leading) + byte % row_bytes;
+      Span span{shared_offset(site, swizzle(address, level), kChunk, kChunk, Use::read), kChunk, site};
+      enqueue(Channel::matrix, span);
+      unpack(format, read_shared(span), packed, [&](uint32_t i) -> double & {
+        return transposed ? place(index - first + i, k) : place(index - first, k + i);
+      });
+    }
+}
+
+} // namespace
+
+EMU_CALL(void, mbarrier_init)(uint32_t site, uint32_t address, uint32_t count) {
+  uint64_t contents = count;
+  store_shared(site, address, 8, 8, &contents);
+  Mbarrier &barrier = mbarriers()[address - kSharedBase] = {};
+  barrier.expected = barrier.pending = count;
+}
+
+EMU_CALL(void, mbarrier_inval)(uint32_t site, uint32_t address) {
+  uint64_t contents = 0;
+  store_shared(site, address, 8, 8, &contents);
+  mbarriers().erase(address - kSharedBase);
+}
+
+EMU_CALL(uint64_t, mbarrier_arrive)(uint32_t site, uint32_t address, uint32_t count, uint32_t bytes) {
+  Mbarrier &barrier = mbarrier(site, address);
+  uint32_t phase = barrier.phase;
+  if (count) {
+    current->warp->synchronise();
+    join(barrier.arrivals, current->warp->clock);
+  }
+  barrier.bytes += bytes;
+  barrier.pending -= count;
+  barrier.settle();
+  return phase;
+}
+
+EMU_CALL(uint32_t, mbarrier_test)(uint32_t site, uint32_t address, uint32_t parity) {
+  Mbarrier &barrier = mbarrier(site, address);
+  if (barrier.phase % 2 == parity % 2) {
+    spin(site);
+    return false;
+  }
+  if (!barrier.unseen.empty()) {
+    Program &program = *current->program;
+    for (Span span : barrier.unseen)
+      finish_copy(span, kEngine, program.engine_stamp);
+    barrier.unseen.clear();
+    barrier.arrivals[kEngine / kLanes] = barrier.released[kEngine / kLanes] = ++program.engine_stamp;
+  }
+  join(current->warp->clock, barrier.released);
+  return true;
+}
+
+EMU_CALL(void, tensor_load)(uint32_t site, uint32_t shared, uint64_t descriptor, uint32_t rank, const int32_t *origin,
+                            uint32_t barrier_address) {
+  TensorMap map = read_map(site, descriptor, rank);
+  Mbarrier &barrier = mbarrier(site, barrier_address);
+  each_chunk(site, map, origin, shared, Use::write, [&](Span span, const char *source, uint32_t bytes) {
+    uint32_t data[kChunk / 4];
+    std::fill_n(data, kChunk / 4, map.fill ? 0x7FF77FF7 : 0); // a NaN in every float type
+    std::copy_n(source, bytes, reinterpret_cast<char *>(data));
+    if (map.type >= tf32)
+      for (uint32_t &word : data) {
+        double value = std::bit_cast<float>(word);
+        encode(Format::tf32, &value, 1, &word);
+      }
+    start_copy(span, data);
+    barrier.copies.push_back(span);
+    barrier.bytes -= kChunk;
+  });
+  barrier.settle();
+}
+
+EMU_CALL(void, tensor_store)(uint32_t site, uint32_t shared, uint64_t descriptor, uint32_t rank, const int32_t *origin,
+                             Store store) {
+  TensorMap map = read_map(site, descriptor, rank);
+  each_chunk(site, map, origin, shared, Use::read, [&](Span span, char *target, uint32_t bytes) {
+    if (!(span.size = bytes))
+      return;
+    const char *source = read_shared(span);
+    enqueue(Channel::copies_out, span);
+    if (store == Store::plain)
+      std::memcpy(target, source, bytes);
+    else
+      for (uint32_t at = 0; at < bytes; at += kTypeBytes[map.type])
+        reduce_element(store, map.type, target + at, source + at);
+  });
+  ++current->program->launch.changes;
+}
+
+EMU_CALL(void, tensor_map_publish)(uint32_t site, uint64_t target, uint32_t source) {
+  gather(site, nullptr, [=](Warp &warp, uint64_t lanes) {
+    require_lanes(warp, lanes, kWholeWarp, false);
+    warp.synchronise();
+    Span span{shared_offset(site, source, 128, 128, Use::read), 128, site};
+    std::memcpy(global_pointer(site, target, 128, 128, Use::write), read_shared(span), 128);
+    warp.synchronise();
+  });
+}
+
+// Each warp of the group computes its own 16 rows. `a` is null when A is in shared memory.
+EMU_CALL(void, wgmma)(uint32_t site, uint32_t n, uint32_t k, Format a_format, Format b_format, Format c_format,
+                      uint32_t saturate, const void *a, uint64_t a_descriptor, uint64_t b_descriptor, void *c,
+                      uint32_t keep_c, int32_t sign, uint32_t a_transposed, uint32_t b_transposed) {
+  Fragments fragments{a, nullptr, c};
+  gather(site, &fragments, [&](Warp &warp, uint64_t lanes) {
+    require_lanes(warp, lanes, kWholeWarp, false);
+    Product &product = Product::sized(16, n, k);
+    if (a)
+      unpack_a(warp, a_format, product.a);
+    else
+      read_operand(site, a_descriptor, a_format, a_transposed, warp.index % 4 * 16, 16, k,
+                   [&](uint32_t row, uint32_t depth) -> double & { return product.a.at(row, depth); });
+    read_operand(site, b_descriptor, b_format, b_transposed, 0, n, k,
+                 [&](uint32_t column, uint32_t depth) -> double & { return product.b.at(depth, column); });
+    for (double &value : product.a.values)
+      value *= sign;
+    if (keep_c)
+      unpack_c(warp, c_format, product.c);
+    else
+      std::ranges::fill(product.c.values, 0);
+    product.accumulate();
+    pack_c(warp, c_format, product.c, saturate);
+  });
+}
+
+// The warp's first lane holds its reads.
+EMU_CALL(void, wgmma_commit)() {
+  if (current->lane == 0)
+    commit(Channel::matrix);
+}
+
+EMU_CALL(void, wgmma_wait)(uint32_t site, uint32_t keep) {
+  gather(site, nullptr, [keep](Warp &warp, uint64_t lanes) {
+    require_lanes(warp, lanes, kWholeWarp, false);
+    drain(Channel::matrix, keep);
+    warp.synchronise();
+  });
+}
+
+} // namespace emu::nvidia

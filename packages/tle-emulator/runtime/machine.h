@@ -1,0 +1,193 @@
+// The emulated GPU: a launch runs programs, a program holds warps, a warp holds threads.
+#pragma once
+
+#include <any>
+#include <bit>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "banks.h"
+#include "fiber.h"
+#include "shadow.h"
+
+// Defines a function that translated kernels call.
+#define EMU_CALL(result, name) extern "C" [[gnu::visibility("default")]] result tle_emulator_##name
+
+namespace emu {
+
+// Where kernels see shared memory: below any host mapping, and aligned for 18-bit matrix descriptors.
+constexpr uint32_t kSharedBase = 1 << 18;
+// A pointer argument carries the number of its tensor in these top bits, which arithmetic leaves alone.
+constexpr uint32_t kTagShift = 48;
+constexpr uint32_t kMaxCallDepth = 16;
+constexpr uint32_t kNone = UINT32_MAX;
+
+// What went wrong, as numbers. `_faults.py` puts it into words.
+struct Fault {
+  const char *kind;
+  uint32_t site = kNone, thread = kNone;
+  Use use = Use::read;
+  uint64_t address = 0, size = 0;
+  uint32_t other_site = kNone, other_thread = kNone;
+  Use other_use = Use::read;
+  std::string text = {};
+  std::array<uint32_t, 3> program = {};
+  uint32_t arena = kNone;
+};
+
+// Ends the launch, from a thread or from the scheduler.
+[[noreturn]] void fail(Fault fault);
+
+using Range = std::pair<uint64_t, uint64_t>; // start, size
+
+// The buffers that accesses at a site may touch, relative to the arena.
+struct Bounds {
+  std::vector<Range> buffers;
+  // False where the site may just as well be Triton's own scratch access.
+  bool certain = false;
+};
+
+struct Kernel {
+  void (*entry)(const void *arguments);
+  uint32_t lanes, warps, shared_bytes, arena_bytes, stack_bytes;
+  std::vector<Bounds> sites;
+};
+
+struct Span {
+  uint32_t offset, size, site;
+};
+
+// Asynchronous work on shared memory, which finishes in committed groups.
+struct Queue {
+  std::vector<Span> spans;
+  std::vector<std::pair<size_t, Clock>> groups; // how many spans, and what preceded the commit
+};
+
+enum class Channel { copies_in, copies_out, matrix, count };
+
+struct Barrier {
+  uint32_t id, threads;
+  bool same_site, blocks;
+};
+
+struct Warp;
+struct Program;
+struct Launch;
+
+struct Thread {
+  void *stack;
+  Warp *warp;
+  Program *program;
+  uint32_t id, lane, iterations;
+  // Sites are numbered in execution order; this is the site in each function on the call stack.
+  uint32_t depth, path[kMaxCallDepth];
+  // While the thread waits: its operand, and what to do once the lanes have gathered.
+  void *operand, *action;
+  void (*invoke)(void *action, Warp &warp, uint64_t lanes);
+  std::array<Queue, size_t(Channel::count)> queues;
+
+  uint32_t site() const { return path[depth]; }
+  uint64_t bit() const { return uint64_t{1} << lane; }
+};
+
+struct Warp {
+  std::span<Thread> threads;
+  uint32_t index;
+  uint64_t live, ready, gathering, at_barrier;
+  // Since the last look at progress: the lanes that ran, and those seen going round in a circle.
+  uint64_t ran, spun;
+  bool arrived, paused;
+  Clock clock;
+
+  template <class T> T &operand(uint32_t lane) { return *static_cast<T *>(threads[lane].operand); }
+  // Orders the lanes' earlier shared accesses before their later ones.
+  void synchronise() { ++clock[index]; }
+};
+
+struct Program {
+  explicit Program(Launch &launch);
+
+  struct Arrivals {
+    std::vector<Warp *> waiting;
+    uint32_t threads = 0;
+    Clock clock = {};
+  };
+
+  Launch &launch;
+  std::array<uint32_t, 3> id = {};
+  Stacks stacks;
+  std::vector<Thread> threads;
+  std::vector<Warp> warps;
+  std::array<Arrivals, 16> barriers;
+  std::vector<char> shared;
+  Shadow shadow;
+  uint32_t arena = kNone, engine_stamp = 0, copies_in_flight = 0;
+  // A sum over shared memory, kept up only once some loop looks like a wait.
+  bool summing = false;
+  uint64_t shared_sum = 0;
+  double seconds = 0;
+  std::any state; // the instruction set's own
+};
+
+struct Launch {
+  const Kernel &kernel;
+  std::array<uint32_t, 3> grid;
+  const void *arguments;
+  std::vector<Range> regions;
+  bool sanitize;
+  double timeout;
+  // Finds the tensor around an address that no argument covers.
+  std::function<std::optional<Range>(uint64_t)> locate;
+  // Hands over printed text and lets signals through.
+  std::function<void(const std::string &)> poll;
+
+  std::vector<Counts> counts = std::vector<Counts>(kernel.sites.size());
+  Banks banks{kernel.sites.size()};
+  // `changes` counts what could end a wait; `steps` is a repeatable measure of work.
+  uint64_t changes = 0, steps = 0;
+  std::string output = {};
+  std::any state = {}; // the instruction set's own
+
+  // Throws the first `Fault`.
+  void run();
+};
+
+// The thread that is running. Launches hold Python's lock, so there is one.
+inline Thread *current;
+
+template <class T> T &state_of(std::any &state) {
+  return state.has_value() ? *std::any_cast<T>(&state) : state.emplace<T>();
+}
+
+template <class Visit> void each_lane(uint64_t lanes, Visit visit) {
+  for (; lanes; lanes &= lanes - 1)
+    visit(uint32_t(std::countr_zero(lanes)));
+}
+
+void suspend(uint32_t site);
+
+// Waits for the lanes that will reach this site, then runs the first one's `action(warp, lanes)`.
+template <class Action> void gather(uint32_t site, void *operand, Action action) {
+  current->operand = operand;
+  current->action = &action;
+  current->invoke = [](void *erased, Warp &warp, uint64_t lanes) { (*static_cast<Action *>(erased))(warp, lanes); };
+  current->warp->gathering |= current->bit();
+  suspend(site);
+}
+
+// Faults unless every lane of `members` is among `lanes`, or has exited where `or_exited` allows that.
+void require_lanes(Warp &warp, uint64_t lanes, uint64_t members, bool or_exited = true);
+
+// Returns the `value` of lane `source`, or nothing if that lane is not here.
+std::optional<uint64_t> exchange(uint32_t site, uint64_t value, uint32_t source, uint64_t members = 0);
+
+// Lets others run, because this thread is waiting for one of them.
+void spin(uint32_t site);
+
+// Runs `task` on the scheduler's stack, where Python may be called.
+void on_host(const std::function<void()> &task);
+
+} // namespace emu

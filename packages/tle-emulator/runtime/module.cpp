@@ -1,0 +1,72 @@
+// The runtime as Python sees it; `_runtime.pyi` describes it.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "machine.h"
+
+namespace nb = nanobind;
+using namespace emu;
+
+static nb::tuple run(const Kernel &kernel, std::array<uint32_t, 3> grid, nb::bytes arguments,
+                     std::vector<Range> regions, bool sanitize, double timeout,
+                     std::function<std::optional<Range>(uint64_t)> locate, nb::callable print) {
+  auto poll = [&](const std::string &output) {
+    if (!output.empty())
+      print(nb::bytes(output.data(), output.size()));
+    if (PyErr_CheckSignals())
+      throw nb::python_error();
+  };
+  Launch launch{kernel, grid, arguments.c_str(), std::move(regions), sanitize, timeout, locate, poll};
+  std::optional<Fault> fault;
+  try {
+    launch.run();
+  } catch (Fault &thrown) {
+    fault = std::move(thrown);
+    poll(launch.output);
+  }
+  nb::list counts;
+  for (size_t site = 0; site < launch.counts.size(); ++site)
+    if (auto [requests, conflicts, barriers] = launch.counts[site]; requests || barriers)
+      counts.append(nb::make_tuple(site, requests, conflicts, barriers));
+  return nb::make_tuple(fault, counts, launch.steps);
+}
+
+NB_MODULE(_runtime, module) {
+  // Triton's caches keep kernels alive until the interpreter has gone.
+  nb::set_leak_warnings(false);
+  module.attr("SHARED_BASE") = kSharedBase;
+  module.attr("TAG_SHIFT") = kTagShift;
+  module.attr("MAX_THREADS") = kMaxThreads;
+  module.attr("ENGINE") = kEngine;
+  module.attr("NONE") = kNone;
+
+  nb::class_<Fault>(module, "Fault")
+      .def_prop_ro("kind", [](const Fault &fault) { return fault.kind; })
+      .def_prop_ro("use", [](const Fault &fault) { return uint32_t(fault.use); })
+      .def_prop_ro("other_use", [](const Fault &fault) { return uint32_t(fault.other_use); })
+      .def_prop_ro("text", [](const Fault &fault) { return nb::bytes(fault.text.data(), fault.text.size()); })
+      .def_ro("site", &Fault::site)
+      .def_ro("thread", &Fault::thread)
+      .def_ro("address", &Fault::address)
+      .def_ro("size", &Fault::size)
+      .def_ro("other_site", &Fault::other_site)
+      .def_ro("other_thread", &Fault::other_thread)
+      .def_ro("program", &Fault::program)
+      .def_ro("arena", &Fault::arena);
+
+  nb::class_<Kernel>(module, "Kernel")
+      .def("__init__",
+           [](Kernel *self, uintptr_t entry, uint32_t lanes, uint32_t warps, uint32_t shared_bytes,
+              uint32_t arena_bytes, uint32_t stack_bytes, std::vector<std::pair<std::vector<Range>, bool>> sites) {
+             auto function = reinterpret_cast<void (*)(const void *)>(entry);
+             new (self) Kernel{function, lanes, warps, shared_bytes, arena_bytes, stack_bytes, {}};
+             for (auto &[buffers, certain] : sites)
+               self->sites.push_back({std::move(buffers), certain});
+           })
+      .def("run", run);
+}

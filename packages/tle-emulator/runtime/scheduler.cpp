@@ -1,0 +1,392 @@
+// Runs threads until they wait, and decides who goes on.
+#include <chrono>
+#include <cstring>
+#include <list>
+#include <string_view>
+#include <utility>
+
+#include "machine.h"
+
+namespace emu {
+namespace {
+
+constexpr uint32_t kSweepsPerSlice = 64, kIterationsPerTurn = 256, kMaxResident = 256;
+constexpr char kJunk = char(0xCD);
+
+void *scheduler;
+bool on_fiber;
+const std::function<void()> *host_task;
+
+void to_scheduler() { tle_emulator_switch(&current->stack, scheduler); }
+
+void thread_main() {
+  Launch &launch = current->program->launch;
+  launch.kernel.entry(launch.arguments);
+  current->warp->live &= ~current->bit();
+  to_scheduler();
+}
+
+void resume(Thread &thread) {
+  for (;;) {
+    current = &thread;
+    on_fiber = true;
+    tle_emulator_switch(&scheduler, thread.stack);
+    on_fiber = false;
+    if (!host_task) [[likely]]
+      return;
+    (*std::exchange(host_task, nullptr))();
+  }
+}
+
+void pause(uint32_t site) {
+  current->warp->ready |= current->bit();
+  current->warp->paused = true;
+  suspend(site);
+}
+
+std::strong_ordering compare(const Thread &a, const Thread &b) {
+  if ((a.depth | b.depth) == 0)
+    return a.path[0] <=> b.path[0];
+  return std::lexicographical_compare_three_way(a.path, a.path + a.depth + 1, b.path, b.path + b.depth + 1);
+}
+
+Thread &first(Warp &warp, uint64_t lanes) { return warp.threads[std::countr_zero(lanes)]; }
+
+// The lanes furthest behind, which the rest must wait for if they are to meet again.
+uint64_t hindmost(Warp &warp, uint64_t lanes) {
+  uint64_t chosen = 0;
+  each_lane(lanes, [&](uint32_t lane) {
+    auto order = chosen ? compare(warp.threads[lane], first(warp, chosen)) : std::strong_ordering::less;
+    if (order <= 0)
+      chosen = (order < 0 ? 0 : chosen) | warp.threads[lane].bit();
+  });
+  return chosen;
+}
+
+[[noreturn]] void diverge(const Thread &waiting, const Thread &absent) {
+  bool exited = !(absent.warp->live & absent.bit());
+  fail({.kind = "divergent",
+        .site = waiting.site(),
+        .thread = waiting.id,
+        .other_site = exited ? kNone : absent.site(),
+        .other_thread = absent.id});
+}
+
+void release(Warp &warp) {
+  warp.ready = std::exchange(warp.at_barrier, 0);
+  warp.arrived = false;
+}
+
+void arrive(Program &program, Warp &warp) {
+  uint64_t together = hindmost(warp, warp.at_barrier);
+  require_lanes(warp, together, ~uint64_t{0}, false);
+  Thread &leader = warp.threads[0];
+  Barrier barrier = warp.operand<Barrier>(0);
+  Program::Arrivals &arrivals = program.barriers[barrier.id % program.barriers.size()];
+  if (barrier.same_site && !arrivals.waiting.empty() && compare(leader, arrivals.waiting[0]->threads[0]) != 0)
+    diverge(arrivals.waiting[0]->threads[0], leader);
+
+  warp.synchronise();
+  join(arrivals.clock, warp.clock);
+  warp.arrived = true;
+  if (barrier.blocks)
+    arrivals.waiting.push_back(&warp);
+  else
+    release(warp);
+  arrivals.threads += warp.threads.size();
+  if (arrivals.threads < (barrier.threads ? barrier.threads : program.threads.size()))
+    return;
+  ++program.launch.counts[leader.site()].barriers;
+  for (Warp *member : arrivals.waiting) {
+    member->clock = arrivals.clock;
+    release(*member);
+  }
+  arrivals.waiting.clear();
+  arrivals.threads = 0;
+  arrivals.clock = {};
+}
+
+// Runs a warp until it reaches a barrier, ends or pauses. Returns whether it could run at all.
+bool advance(Program &program, Warp &warp) {
+  if (!warp.live || warp.arrived)
+    return false;
+  Launch &launch = program.launch;
+  for (warp.paused = false; !warp.paused;) {
+    if (warp.ready) {
+      warp.ran |= warp.ready;
+      each_lane(std::exchange(warp.ready, 0), [&](uint32_t lane) {
+        launch.banks.next_lane();
+        ++launch.steps;
+        resume(warp.threads[lane]);
+      });
+      launch.banks.flush(launch.counts);
+    } else if (warp.gathering) {
+      uint64_t lanes = hindmost(warp, warp.gathering);
+      current = &first(warp, lanes);
+      current->invoke(current->action, warp, lanes);
+      warp.gathering &= ~lanes;
+      warp.ready = lanes;
+    } else {
+      if (warp.at_barrier)
+        arrive(program, warp);
+      break;
+    }
+  }
+  return true;
+}
+
+void start(Program &program, uint64_t index) {
+  auto [x, y, z] = program.launch.grid;
+  program.id = {uint32_t(index % x), uint32_t(index / x % y), uint32_t(index / x / y)};
+  uint32_t latest = program.engine_stamp;
+  for (Warp &warp : program.warps)
+    latest = std::max(latest, warp.clock[warp.index]);
+  // Copies that the last program never waited for have left marks that no stamp outlives.
+  program.engine_stamp = program.shadow.restart(std::exchange(program.copies_in_flight, 0) ? kInFlight : latest);
+  for (Warp &warp : program.warps) {
+    warp.live = warp.ready = ~uint64_t{0} >> (64 - warp.threads.size());
+    warp.clock.fill(program.engine_stamp);
+  }
+  for (Thread &thread : program.threads) {
+    thread.stack = program.stacks.prepare(thread.id, thread_main);
+    thread.iterations = thread.path[0] = 0;
+    for (Queue &queue : thread.queues) {
+      queue.spans.clear();
+      queue.groups.clear();
+    }
+  }
+  program.barriers = {};
+  std::fill(program.shared.begin(), program.shared.end(), kJunk);
+  program.arena = kNone;
+  program.summing = false;
+  program.seconds = 0;
+  program.state.reset();
+}
+
+// Blames a thread that is still running: a spinning one, if there is any.
+[[noreturn]] void stuck(Program &program, const char *kind) {
+  Thread *blamed = nullptr;
+  for (uint64_t Warp::*lanes : {&Warp::spun, &Warp::ran, &Warp::live})
+    for (Warp &warp : program.warps)
+      if (!blamed && (warp.*lanes & warp.live))
+        blamed = &first(warp, warp.*lanes & warp.live);
+  current = blamed;
+  fail({.kind = kind, .site = blamed->site(), .thread = blamed->id});
+}
+
+// No warp can run, so every live one waits at a barrier that the others will not reach.
+[[noreturn]] void blocked(Program &program) {
+  Warp &waiting = *std::ranges::find_if(program.warps, &Warp::live);
+  current = &waiting.threads[0];
+  if (waiting.operand<Barrier>(0).threads == 0)
+    for (Warp &warp : program.warps)
+      if (!warp.live || warp.operand<Barrier>(0).id != waiting.operand<Barrier>(0).id)
+        diverge(waiting.threads[0], warp.threads[0]);
+  stuck(program, "blocked");
+}
+
+enum class Outcome { finished, working, waiting };
+
+Outcome run_slice(Program &program) {
+  uint64_t changes = program.launch.changes;
+  for (Warp &warp : program.warps)
+    warp.ran = warp.spun = 0;
+  for (uint32_t sweep = 0; sweep < kSweepsPerSlice; ++sweep) {
+    bool ran = false;
+    for (Warp &warp : program.warps)
+      ran |= advance(program, warp);
+    if (std::ranges::none_of(program.warps, &Warp::live))
+      return Outcome::finished;
+    if (!ran)
+      blocked(program);
+  }
+  bool working = std::ranges::any_of(program.warps, [](Warp &warp) { return warp.ran & ~warp.spun; });
+  return working || changes != program.launch.changes ? Outcome::working : Outcome::waiting;
+}
+
+// Returns true when the program ends, and false when it can only wait for another.
+bool run_program(Program &program) {
+  Launch &launch = program.launch;
+  for (;;) {
+    auto began = std::chrono::steady_clock::now();
+    Outcome outcome = run_slice(program);
+    program.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+    launch.poll(std::exchange(launch.output, {}));
+    if (outcome != Outcome::finished && program.seconds > launch.timeout)
+      stuck(program, "timeout");
+    if (outcome != Outcome::working)
+      return outcome == Outcome::finished;
+  }
+}
+
+} // namespace
+
+Program::Program(Launch &launch)
+    : launch(launch), stacks(launch.kernel.warps * launch.kernel.lanes, launch.kernel.stack_bytes),
+      threads(launch.kernel.warps * launch.kernel.lanes), warps(launch.kernel.warps),
+      shared(launch.kernel.shared_bytes), shadow(launch.kernel.shared_bytes, launch.kernel.lanes) {
+  uint32_t lanes = launch.kernel.lanes;
+  for (uint32_t index = 0; index < warps.size(); ++index) {
+    warps[index].index = index;
+    warps[index].threads = std::span(threads).subspan(index * lanes, lanes);
+  }
+  for (uint32_t id = 0; id < threads.size(); ++id) {
+    threads[id].id = id;
+    threads[id].lane = id % lanes;
+    threads[id].warp = &warps[id / lanes];
+    threads[id].program = this;
+  }
+}
+
+// Programs run one at a time, in order. The next starts early only when all before it are waiting.
+void Launch::run() {
+  std::list<Program> resident, spare;
+  uint64_t next = 0, total = uint64_t{grid[0]} * grid[1] * grid[2];
+  for (uint32_t idle_rounds = 0; next < total || !resident.empty();) {
+    uint64_t before = changes;
+    if (next < total && resident.size() < kMaxResident) {
+      if (spare.empty())
+        spare.emplace_back(*this);
+      resident.splice(resident.end(), spare, spare.begin());
+      start(resident.back(), next++);
+      idle_rounds = 0;
+    }
+    // While there is room for more, the waiting programs are tried again only after a change.
+    bool room = next < total && resident.size() < kMaxResident;
+    for (auto program = std::prev(resident.end());; --program) {
+      bool last = program == resident.begin();
+      if (run_program(*program)) {
+        spare.splice(spare.end(), resident, program++);
+        idle_rounds = 0;
+      }
+      if (last || (room && changes == before))
+        break;
+    }
+    if (changes != before)
+      idle_rounds = 0;
+    else if (++idle_rounds > 2)
+      stuck(resident.front(), next < total ? "crowded" : "deadlock");
+  }
+}
+
+void fail(Fault fault) {
+  fault.program = current->program->id;
+  fault.arena = current->program->arena;
+  if (fault.thread == kNone)
+    fault.thread = current->id;
+  // An exception cannot pass through the kernel's frames, so the thread is abandoned instead.
+  if (on_fiber)
+    on_host([&] { throw std::move(fault); });
+  throw fault;
+}
+
+void on_host(const std::function<void()> &task) {
+  if (!on_fiber)
+    return task();
+  host_task = &task;
+  to_scheduler();
+}
+
+void suspend(uint32_t site) {
+  current->path[current->depth] = site;
+  to_scheduler();
+}
+
+void spin(uint32_t site) {
+  current->warp->spun |= current->bit();
+  pause(site);
+}
+
+void require_lanes(Warp &warp, uint64_t lanes, uint64_t members, bool or_exited) {
+  members &= or_exited ? warp.live : ~uint64_t{0} >> (64 - warp.threads.size());
+  if (members & ~lanes)
+    diverge(first(warp, lanes), first(warp, members & ~lanes));
+}
+
+std::optional<uint64_t> exchange(uint32_t site, uint64_t value, uint32_t source, uint64_t members) {
+  struct Offer {
+    uint64_t value;
+    uint32_t source;
+    std::optional<uint64_t> result;
+  } offer{value, source, {}};
+  gather(site, &offer, [members](Warp &warp, uint64_t lanes) {
+    require_lanes(warp, lanes, members);
+    each_lane(lanes, [&](uint32_t lane) {
+      Offer &mine = warp.operand<Offer>(lane);
+      if (mine.source < 64 && lanes >> mine.source & 1)
+        mine.result = warp.operand<Offer>(mine.source).value;
+    });
+  });
+  return offer.result;
+}
+
+EMU_CALL(uint32_t, thread_id)() { return current->id; }
+EMU_CALL(uint32_t, lane_id)() { return current->lane; }
+EMU_CALL(uint32_t, thread_count)() { return current->program->threads.size(); }
+EMU_CALL(uint32_t, program_id)(uint32_t axis) { return current->program->id[axis]; }
+EMU_CALL(uint32_t, program_count)(uint32_t axis) { return current->program->launch.grid[axis]; }
+
+EMU_CALL(void, enter)(uint32_t site) {
+  if (current->depth + 1 == kMaxCallDepth)
+    fail({.kind = "unsupported", .site = site, .text = "calls nested more than 15 deep"});
+  current->path[current->depth++] = site;
+}
+
+EMU_CALL(void, leave)() { --current->depth; }
+
+// `threads` is zero for the whole program.
+EMU_CALL(void, barrier)(uint32_t site, uint32_t id, uint32_t threads, uint32_t same_site, uint32_t blocks) {
+  Barrier barrier{id, threads, same_site != 0, blocks != 0};
+  current->operand = &barrier;
+  current->warp->at_barrier |= current->bit();
+  suspend(site);
+}
+
+EMU_CALL(void, warp_barrier)(uint32_t site, uint64_t members) {
+  gather(site, nullptr, [members](Warp &warp, uint64_t lanes) {
+    require_lanes(warp, lanes, members);
+    warp.synchronise();
+  });
+}
+
+EMU_CALL(uint64_t, ballot)(uint32_t site, uint32_t vote, uint64_t members) {
+  uint64_t result = vote;
+  gather(site, &result, [members](Warp &warp, uint64_t lanes) {
+    require_lanes(warp, lanes, members);
+    uint64_t votes = 0;
+    each_lane(lanes, [&](uint32_t lane) { votes |= warp.operand<uint64_t>(lane) << lane; });
+    each_lane(lanes, [&](uint32_t lane) { warp.operand<uint64_t>(lane) = votes; });
+  });
+  return result;
+}
+
+// A backward branch inside inline assembly.
+EMU_CALL(void, repeat)(uint32_t site) {
+  if (++current->iterations % kIterationsPerTurn == 0)
+    pause(site);
+}
+
+// Called at the head of a loop. An iteration that changed neither the values the loop carries nor any
+// memory is a wait. Lanes meet here if the loop holds a collective, or some would run an iteration ahead.
+EMU_CALL(void, loop)(uint32_t site, uint32_t again, uint64_t *previous, const char *carried, uint32_t size,
+                     uint32_t meet) {
+  Program &program = *current->program;
+  uint64_t own = std::hash<std::string_view>{}({carried, size}) + program.launch.changes;
+  bool same = again && own == previous[0];
+  bool waiting = same && program.summing && program.shared_sum == previous[1];
+  previous[0] = own;
+  previous[1] = program.summing ? program.shared_sum : ~program.shared_sum;
+  program.summing |= same;
+  if (!again)
+    return;
+  if (waiting)
+    spin(site);
+  else
+    tle_emulator_repeat(site);
+  if (meet)
+    gather(site, nullptr, [](Warp &, uint64_t) {});
+}
+
+EMU_CALL(void, trap)(uint32_t site) { fail({.kind = "trap", .site = site}); }
+
+} // namespace emu

@@ -1,0 +1,1 @@
+"""The `triton.backends` entry point, through which `TLE_EMULATE` takes effect."""

@@ -1,0 +1,25 @@
+"""The errors that an emulated launch raises."""
+
+
+class EmulatorError(RuntimeError):
+    """A launch that the emulator could not carry out, and the base of its other errors."""
+
+
+class UnsupportedError(EmulatorError):
+    """The kernel uses an instruction or a feature that the emulator does not model."""
+
+
+class DeviceAssertionError(EmulatorError):
+    """A `tl.device_assert` failed, or the kernel trapped."""
+
+
+class SanitizerError(EmulatorError):
+    """The kernel did something whose outcome on a GPU is undefined.
+
+    `kind` is "shared-memory race", "access out of bounds", "read of uninitialised shared memory",
+    "misaligned access", "divergent barrier" or "deadlock". The message starts with it.
+    """
+
+    @property
+    def kind(self) -> str:
+        return str(self).partition(":")[0]

@@ -1,0 +1,116 @@
+"""Puts the runtime's faults into words."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ._errors import DeviceAssertionError, EmulatorError, SanitizerError, UnsupportedError
+from ._runtime import ENGINE, NONE, TAG_SHIFT, Fault
+
+if TYPE_CHECKING:
+    from ._arguments import Region
+    from ._kernel import Source
+    from ._llvm.builder import Site
+    from ._session import Session
+
+_VERBS = ("reads", "writes", "atomically accesses", "atomically accesses")
+_PAST_VERBS = ("read", "wrote", "atomically accessed", "atomically accessed")
+
+
+def explain(
+    fault: Fault, source: Source, sites: Sequence[Site], regions: Sequence[Region], session: Session
+) -> EmulatorError:
+    def thread(number: int) -> str:
+        return f"thread {number} (warp {number // session.target.lanes})"
+
+    who, verb = thread(fault.thread), _VERBS[fault.use]
+    text = fault.text.decode(errors="replace").strip()
+    error: type[EmulatorError] = SanitizerError
+    match fault.kind:
+        case "race":
+            if fault.other_thread == ENGINE:
+                other = "while an asynchronous copy may still be writing it"
+            else:
+                other = f"which {thread(fault.other_thread)} {_PAST_VERBS[fault.other_use]}, with no barrier between"
+            message = f"shared-memory race: {who} {verb} {_shared(fault, source, sites)}, {other}"
+        case "uninitialised":
+            place = _shared(fault, source, sites)
+            message = f"read of uninitialised shared memory: {who} {verb} {place}, which nothing has written"
+        case "shared_bounds":
+            message = (
+                f"access out of bounds: {who} {verb} {fault.size} bytes at {_shared(fault, source, sites)}"
+            )
+        case "global_bounds":
+            message = f"access out of bounds: {who} {verb} {fault.size} bytes at {_global(fault, regions)}"
+        case "shared_alignment" | "global_alignment":
+            place = (
+                _shared(fault, source, sites) if fault.kind == "shared_alignment" else _global(fault, regions)
+            )
+            message = f"misaligned access: {who} {verb} {place}, which is not aligned to {fault.size} bytes"
+        case "descriptor_alignment":
+            message = (
+                f"misaligned access: {who} copies a block of the tensor at {_global(fault, regions)}, "
+                "but its base, strides and innermost offset are not all multiples of 16 bytes"
+            )
+        case "divergent":
+            other = "has exited" if fault.other_site == NONE else "waits elsewhere"
+            message = f"divergent barrier: {who} waits for {thread(fault.other_thread)}, which {other}"
+        case "deadlock":
+            message = (
+                f"deadlock: {who} waits in a loop, and no thread of any program can change what it reads"
+            )
+        case "blocked":
+            message = f"deadlock: {who} waits at a barrier that too few threads can reach"
+        case "crowded":
+            message = f"deadlock: {who} waits in a loop, as do all the programs that can be resident at once"
+        case "timeout":
+            message = (
+                f"deadlock: {who} is still looping after {session.timeout:g} seconds; "
+                "if the program is merely long, raise the timeout of `emulate`"
+            )
+        case "assertion":
+            prefix = "device assertion failed"
+            error, message = DeviceAssertionError, f"{prefix} in {who}: {text.removeprefix(prefix + ': ')}"
+        case "trap":
+            error, message = DeviceAssertionError, f"{who} trapped"
+        case _:
+            error, message = UnsupportedError, f"the emulator does not model {text}"
+    lines = [message, f"  in program {tuple(fault.program)} of {source.name} on {session.target.name}"]
+    lines += _quote("at", sites[fault.site])
+    if fault.other_site != NONE:
+        lines += _quote("the other at", sites[fault.other_site])
+    return error("\n".join(lines))
+
+
+def _quote(lead: str, site: Site) -> list[str]:
+    file, line, _ = site.position
+    code = linecache.getline(file, line).strip()
+    return [f"  {lead} {file}:{line}", *([f"    {code}"] if code else [])]
+
+
+def _shared(fault: Fault, source: Source, sites: Sequence[Site]) -> str:
+    offset = (fault.address + 2**31) % 2**32 - 2**31
+    relative = offset - fault.arena
+    buffers = source.buffers_at(sites[fault.site])
+    if fault.kind != "shared_bounds":
+        others = source.buffers_at(sites[fault.other_site]) if fault.other_site != NONE else []
+        buffers = [b for b in buffers + others if 0 <= relative - b.offset < b.size]
+    if not buffers or fault.arena == NONE:
+        return f"byte {offset} of shared memory ({source.shared_bytes} bytes)"
+    name, start, size, location = min(
+        buffers, key=lambda b: max(b.offset - relative, relative - b.offset - b.size)
+    )
+    return f"byte {relative - start} of buffer '{name}' ({size} bytes, allocated at {location})"
+
+
+def _global(fault: Fault, regions: Sequence[Region]) -> str:
+    tag, address = divmod(fault.address, 1 << TAG_SHIFT)
+    if 0 < tag <= len(regions):
+        name, start, size = regions[tag - 1]
+        return f"byte {address - start} of tensor '{name}' ({size} bytes)"
+    for name, start, size in regions:
+        if start <= address < start + size:
+            return f"byte {address - start} of tensor '{name}' ({size} bytes)"
+    return f"address {fault.address:#x}, outside the tensor arguments"

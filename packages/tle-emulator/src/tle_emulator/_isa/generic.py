@@ -1,0 +1,83 @@
+"""LLVM's target-independent intrinsics, and the number formats that all instruction sets share."""
+
+from enum import IntEnum
+from re import Match
+
+from .._errors import UnsupportedError
+from .._llvm import memory
+from .._llvm.builder import Builder
+from .._llvm.memory import Address
+from .._llvm.syntax import Call, Value
+from . import Intrinsic, Table
+
+# These two follow `formats.h`.
+Format = IntEnum("Format", "f16 bf16 tf32 f32 e4m3 e5m2 e4m3fnuz e5m2fnuz f64 s8 u8 s32", start=0)
+Rounding = IntEnum("Rounding", "rn rz rm rp rna", start=0)
+
+intrinsics: Table[Intrinsic] = Table()
+
+
+def widen(b: Builder, value: Value, name: str) -> Value:
+    return b.runtime("double", "widen", Format[name], b.cast(value, "i64"))
+
+
+def narrow(b: Builder, value: Value, name: str, rounding: str = "rn", saturate: bool = False) -> Value:
+    """Round a float to the named format, and return its bits as an i64."""
+    wide = b.convert("fpext", value, "x86_fp80")
+    return b.runtime("i64", "narrow", Format[name], Rounding[rounding], saturate, wide)
+
+
+def reciprocal(b: Builder, value: Value) -> Value:
+    return b.op("fdiv", Value(value.type, "1.0"), value)
+
+
+@intrinsics(
+    r"llvm\.(abs|[su](min|max)|[su]cmp|[su](add|sub|shl)\.sat|[su](add|sub|mul)\.with\.overflow"
+    r"|ctpop|ctlz|cttz|bswap|bitreverse|fsh[lr]|fpto[su]i\.sat|vector\.reduce\.\w+"
+    r"|fabs|copysign|(min|max)(num|imum|imumnum)|sqrt|fma|floor|ceil|trunc|rint|nearbyint|round|roundeven"
+    r"|sin|cos|tan|tanh|pow|exp|exp2|exp10|log|log2|log10|ldexp|frexp|is\.fpclass)(\.(v\d+)?(i|f|bf)\d+)+"
+)
+def _host_has_it(b: Builder, call: Call, name: Match[str]) -> Value:
+    return b.call(call.type, call.callee, *call.arguments)
+
+
+@intrinsics(r"llvm\.fmuladd\.\w+")
+def _fused(b: Builder, call: Call, name: Match[str]) -> Value:
+    return b.intrinsic("fma", *call.arguments)
+
+
+@intrinsics(r"llvm\.(canonicalize|expect)\.\w+")
+def _identity(b: Builder, call: Call, name: Match[str]) -> Value:
+    return call.arguments[0]
+
+
+@intrinsics(
+    r"llvm\.(assume|lifetime\.(start|end)\.p\d|experimental\.noalias\.scope\.decl|donothing|sideeffect)"
+)
+def nothing(b: Builder, call: Call, name: Match[str]) -> None:
+    return None
+
+
+@intrinsics(r"llvm\.convert\.from\.fp16\.f32")
+def _from_half(b: Builder, call: Call, name: Match[str]) -> Value:
+    return b.convert("fpext", b.cast(call.arguments[0], "half"), "float")
+
+
+@intrinsics(r"llvm\.(debug)?trap")
+def _trap(b: Builder, call: Call, name: Match[str]) -> None:
+    b.runtime("void", "trap", b.site())
+
+
+@intrinsics(r"llvm\.memset\..*")
+def _memset(b: Builder, call: Call, name: Match[str]) -> None:
+    target, byte, size, _ = call.arguments
+    b.runtime("void", "fill", b.site(), *Address.of(b, target), b.cast(size, "i32"), b.cast(byte, "i32"))
+
+
+@intrinsics(r"llvm\.mem(cpy|move)\..*")
+def _memcpy(b: Builder, call: Call, name: Match[str]) -> None:
+    target, source, size, _ = call.arguments
+    if not size.text.isdigit():
+        raise UnsupportedError(f"unknown instruction: {call.callee} of a size that is not constant")
+    data = memory.load(b, b.site(), Address.of(b, source), [f"<{size.text} x i8>"], 1)
+    memory.store(b, b.site(), Address.of(b, target), data, 1)

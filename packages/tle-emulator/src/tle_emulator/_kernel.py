@@ -1,0 +1,77 @@
+"""A kernel compiled for the CPU, and its launch."""
+
+import importlib
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from . import _faults, _runtime
+from ._arguments import Arguments, Region, locate
+from ._llvm.builder import Site
+from ._llvm.jit import Code
+from ._llvm.translate import translate
+from ._session import Session
+from ._targets import Target
+
+
+class Buffer(NamedTuple):
+    name: str
+    offset: int
+    size: int
+    location: str
+
+
+class Source(NamedTuple):
+    name: str
+    ir: str
+    warps: int
+    shared_bytes: int
+    buffers: Sequence[Buffer]
+    accesses: Mapping[str, Sequence[int]]
+    library: str  # lines under this directory are reported at their callers
+
+    def buffers_at(self, site: Site) -> list[Buffer]:
+        if not site.frames:
+            return []
+        return [self.buffers[index] for index in self.accesses.get(str(site.frames[0]), ())]
+
+
+class Kernel:
+    def __init__(self, source: Source, target: Target) -> None:
+        self.source = source
+        instructions = importlib.import_module(f"._isa.{target.instruction_set}", __package__).INSTRUCTIONS
+        translation = translate(source.ir, instructions, source.library)
+        self.sites = translation.sites
+        self._parameters = translation.parameters
+        self._code = Code(translation.ir)
+        self._constants = [
+            Region("a constant", *extent) for extent in self._code.constants(translation.constants)
+        ]
+        self._native = _runtime.Kernel(
+            self._code.entry,
+            target.lanes,
+            source.warps,
+            source.shared_bytes,
+            max((buffer.offset + buffer.size for buffer in source.buffers), default=0),
+            translation.stack_bytes,
+            [([(b.offset, b.size) for b in source.buffers_at(site)], site.from_tle) for site in self.sites],
+        )
+
+    def launch(self, session: Session, grid: tuple[int, int, int], values: Sequence[tuple[str, Any]]) -> None:
+        arguments = Arguments(self._parameters, values, session.sanitize)
+        regions = arguments.regions + self._constants
+        fault, counts, steps = self._native.run(
+            grid,
+            arguments.packed,
+            [(region.start, region.size) for region in regions],
+            session.sanitize,
+            session.timeout,
+            locate,
+            lambda text: sys.stdout.write(text.decode(errors="replace")),
+        )
+        session.steps += steps
+        for site, *numbers in counts:
+            position = self.sites[site].position
+            session.report._add(position.file, position.line, *numbers)
+        if fault is not None:
+            raise _faults.explain(fault, self.source, self.sites, regions, session)

@@ -1,0 +1,1 @@
+"""Turns a GPU's LLVM IR into code for the CPU."""

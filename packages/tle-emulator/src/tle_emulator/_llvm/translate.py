@@ -1,0 +1,195 @@
+"""Translates a GPU module into one for the host that calls the runtime."""
+
+import re
+from typing import NamedTuple
+
+from .._errors import UnsupportedError
+from .._isa import InstructionSet
+from .._runtime import SHARED_BASE
+from . import flow, instructions, syntax, types
+from .builder import Builder, Site, Unit, i32
+from .debug import UNKNOWN, Positions
+from .syntax import Function, Instruction, Module, Value
+
+ENTRY = "emu.entry"
+CONSTANTS = "emu.constants"
+_MAX_SITES = 2**21
+# A thread's stack holds the runtime's frames, and at worst one spilled vector for each instruction.
+_STACK_BYTES, _STACK_BYTES_PER_LINE = 128 * 1024, 64
+
+
+class Translation(NamedTuple):
+    ir: str
+    parameters: list[str]
+    sites: list[Site]
+    constants: int
+    stack_bytes: int
+
+
+def translate(text: str, instruction_set: InstructionSet, library: str) -> Translation:
+    module = syntax.parse(text)
+    kernels = [function for function in module.functions.values() if function.is_kernel]
+    if len(kernels) != 1:
+        raise UnsupportedError(f"expected one kernel in the LLVM IR, but found {len(kernels)}")
+    translator = _Translator(module, instruction_set, library)
+    functions = [translator.function(function) for function in module.functions.values()]
+    if len(translator.sites) > _MAX_SITES:
+        raise UnsupportedError(f"the kernel has more than {_MAX_SITES} memory accesses and collectives")
+
+    unit = translator.unit
+    code = "\n".join(
+        [
+            *functions,
+            _entry(unit, kernels[0]),
+            *(assembly.text for assembly in unit.assembly.values()),
+            *unit.declarations.values(),
+        ]
+    )
+    code = re.sub(r"@global_smem\b", f"inttoptr (i64 {SHARED_BASE} to ptr)", code)
+    ir = "\n".join([*module.type_definitions, *_constants(unit), code])
+    return Translation(
+        syntax.for_host(ir, instruction_set.replacements),
+        [parameter.type for parameter in kernels[0].parameters],
+        translator.sites,
+        len(unit.constants),
+        _STACK_BYTES + _STACK_BYTES_PER_LINE * code.count("\n"),
+    )
+
+
+def _entry(unit: Unit, kernel: Function) -> str:
+    b = Builder(unit)
+    slots = Value("ptr", "%slots")
+    arguments = [
+        b.get(parameter.type, b.offset(slots, 8 * i)) for i, parameter in enumerate(kernel.parameters)
+    ]
+    call = f"call void @gpu.{kernel.name}({', '.join(map(str, arguments))})"
+    return "\n".join([f"define void @{ENTRY}({slots}) nounwind {{", *b.lines, call, "ret void", "}"])
+
+
+def _constants(unit: Unit) -> list[str]:
+    """Define the module's constants, and a table of where they lie so that kernels may read them."""
+    lines = [f"{name} = internal global {value}, align 64" for name, value in unit.constants.items()]
+    extents = [
+        f"ptr {name}, ptr getelementptr ({value.type}, ptr {name}, i32 1)"
+        for name, value in unit.constants.items()
+    ]
+    return [
+        *lines,
+        f"@{CONSTANTS} = global [{2 * len(extents) + 1} x ptr] [{', '.join([*extents, 'ptr null'])}]",
+    ]
+
+
+class _Translator:
+    def __init__(self, module: Module, instruction_set: InstructionSet, library: str) -> None:
+        self.unit = Unit(dict(module.constants), module.flags())
+        self.sites = [Site((), UNKNOWN, False)]
+        self._module = module
+        self._instruction_set = instruction_set
+        self._library = library
+        self._positions = Positions(module.metadata)
+
+    def function(self, function: Function) -> str:
+        graph = flow.analyse(function)
+        b = Builder(self.unit, sites=len(self.sites))
+        blocks: dict[str, list[str]] = {}
+        converging: set[str] = set()
+        # A loop's own site comes after all those inside it, and inner loops close first.
+        remaining = {header: set(body) for header, body in reversed(graph.loops.items())}
+        for label in [*graph.order, *(function.blocks.keys() - set(graph.order))]:
+            b.lines, b.converges = blocks.setdefault(label, []), False
+            for instruction in function.blocks[label]:
+                self._instruction(b, instruction)
+            if b.converges:
+                converging.add(label)
+            for header, body in list(remaining.items()):
+                body.discard(label)
+                if not body:
+                    del remaining[header]
+                    meet = not converging.isdisjoint(graph.loops[header])
+                    self._watch_loop(b, function, graph, header, blocks[header], meet)
+
+        blocks[graph.order[0]][:0] = b.allocations()
+        # The prefix keeps a kernel called `exp2` from standing in for the C library's function.
+        head = f"define internal {function.type} @gpu.{function.name}({', '.join(map(str, function.parameters))})"
+        body_text = "\n".join("\n".join([f"{label}:", *blocks[label]]) for label in function.blocks)
+        return f"{head} nounwind {{\n{body_text}\n}}"
+
+    def _instruction(self, b: Builder, instruction: Instruction) -> None:
+        from_tle = False
+        try:
+            if instruction.opcode == "call":
+                call = self._module.call(instruction.operands)
+                from_tle = call.assembly is not None and "// tle" in call.assembly[0]
+                result = self._call(b, call)
+            else:
+                result = instructions.rewrite(b, instruction)
+        except UnsupportedError as error:
+            position = self._site(instruction).position
+            raise UnsupportedError(f"{error}\n  at {position.file}:{position.line}") from None
+        if result is not None and instruction.result is not None:
+            b.lines.append(f"{instruction.result} = freeze {result}")
+        if b.sites > len(self.sites):
+            self.sites += [self._site(instruction, from_tle)] * (b.sites - len(self.sites))
+
+    def _call(self, b: Builder, call: syntax.Call) -> Value | None:
+        if call.callee not in self._module.functions:
+            return self._instruction_set.emit(b, call)
+        b.runtime("void", "enter", b.collective_site())
+        result = b.emit(
+            call.type, f"call {call.type} @gpu.{call.callee}({', '.join(map(str, call.arguments))})"
+        )
+        b.runtime("void", "leave")
+        return result
+
+    def _site(self, instruction: Instruction, from_tle: bool = False) -> Site:
+        frames = self._positions.frames(instruction.location)
+        own = (frame for frame in frames if frame.line and not frame.file.startswith(self._library))
+        return Site(frames, next(own, frames[-1] if frames else UNKNOWN), from_tle)
+
+    def _watch_loop(
+        self, b: Builder, function: Function, graph: flow.Flow, header: str, lines: list[str], meet: bool
+    ) -> None:
+        """Have the runtime look at the head of each iteration; `tle_emulator_loop` says why."""
+        body, block = graph.loops[header], function.blocks[header]
+        phis = [instruction for instruction in block if instruction.opcode == "phi"]
+        b.lines = []
+        edges = ", ".join(
+            f"[ {str(label in body).lower()}, %{label} ]" for label in graph.predecessors[header]
+        )
+        again = b.emit("i1", f"phi i1 {edges}")
+        carried = [part for phi in _counters(function, body, phis) or phis for part in _scalars(b, phi)]
+        size = sum(types.size(value.type) for value in carried)
+        b.runtime("void", "loop", b.site(), again, b.variable("[2 x i64]"), b.spill(carried), size, i32(meet))
+        lines[len(phis) : len(phis)] = b.lines
+        branches = [function.blocks[label][-1] for label in graph.predecessors[header] if label in body]
+        located = (i for i in [*branches, *reversed(block)] if self._site(i).position.line)
+        self.sites.append(self._site(next(located, branches[0])))
+
+
+def _counters(function: Function, body: set[str], phis: list[Instruction]) -> list[Instruction]:
+    """A phi that changes by a constant each time, which alone shows that the loop is not a wait."""
+    steps = {
+        (instruction.result, match[1])
+        for label in body
+        for instruction in function.blocks[label]
+        if instruction.opcode == "add"
+        and (match := re.fullmatch(r"i\d+ (%\S+), -?[1-9]\d*", instruction.operands))
+    }
+    for phi in phis:
+        incoming = re.findall(r"\[ (\S+), %(\S+) \]", phi.operands)
+        from_inside = [(value, phi.result) for value, label in incoming if label in body]
+        if from_inside and steps.issuperset(from_inside):
+            return [phi]
+    return []
+
+
+def _scalars(b: Builder, phi: Instruction) -> list[Value]:
+    def flatten(value: Value) -> list[Value]:
+        if not value.type.startswith("{"):
+            return [value]
+        members = [
+            b.emit(kind, f"extractvalue {value}, {i}") for i, kind in enumerate(types.fields(value.type))
+        ]
+        return [part for member in members for part in flatten(member)]
+
+    return flatten(Value(syntax.take_type(phi.operands)[0], str(phi.result)))

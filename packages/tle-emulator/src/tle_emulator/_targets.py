@@ -1,0 +1,30 @@
+"""The GPUs that can be emulated."""
+
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    name: str
+    backend: str
+    arch: int | str
+    lanes: int
+    shared_bytes: int
+    instruction_set: str  # a module of `_isa`
+
+
+# A vendor's first entry is its default.
+TARGETS = (
+    Target("nvidia:sm_90", "cuda", 90, 32, 227 * 1024, "sm90"),
+    Target("nvidia:sm_80", "cuda", 80, 32, 163 * 1024, "sm80"),
+    Target("amd:gfx942", "hip", "gfx942", 64, 64 * 1024, "amdgcn"),
+    Target("amd:gfx90a", "hip", "gfx90a", 64, 64 * 1024, "amdgcn"),
+    Target("amd:gfx908", "hip", "gfx908", 64, 64 * 1024, "amdgcn"),
+)
+
+
+def find_target(name: str) -> Target:
+    for target in TARGETS:
+        if name in (target.name, target.name.partition(":")[0]):
+            return target
+    known = ", ".join(target.name for target in TARGETS)
+    raise ValueError(f"cannot emulate {name!r}: expected one of {known}, or a vendor alone")

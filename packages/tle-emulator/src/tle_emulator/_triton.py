@@ -1,0 +1,235 @@
+"""The driver and launcher: all that depends on Triton's release or on its private names."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.backends.driver import DriverBase
+from triton.runtime import _allocation
+from triton.runtime.cache import get_cache_manager
+
+from . import _runtime
+from ._arguments import TensorMap
+from ._errors import EmulatorError, UnsupportedError
+from ._kernel import Buffer, Kernel, Source
+from ._session import Session
+from ._targets import TARGETS
+
+# Triton keys its in-memory caches by device, so each target needs a number that no real GPU has.
+_FIRST_DEVICE = 1000
+# Few, because persistent kernels launch this many programs and emulated ones run in turn.
+_MULTIPROCESSORS = 4
+_MAX_GRID = (2**31 - 1, 65535, 65535)
+_TF32_ELEMENT = 11
+
+
+class Launcher:
+    def __init__(self, src: Any, metadata: Any) -> None:
+        if getattr(metadata, "num_ctas", 1) != 1:
+            raise UnsupportedError(f"clusters are not emulated: num_ctas must be 1, not {metadata.num_ctas}")
+        self._signature = dict(src.signature)
+        self._metadata = metadata
+        self._kernels: dict[str, Kernel] = {}
+        self._session: Session = triton.runtime.driver.active.session
+        # Triton hands a driver only the vendor's binary.
+        files = get_cache_manager(metadata.hash).get_group(f"{src.name[:150]}.json") or {}
+        path = next((path for name, path in files.items() if name.endswith(".llir")), None)
+        if path is None:
+            raise EmulatorError(
+                f"Triton's cache has no LLVM IR for {src.name}; unset TRITON_STORE_BINARY_ONLY"
+            )
+        self._ir = Path(path).read_text()
+
+    def __call__(
+        self,
+        x: int,
+        y: int,
+        z: int,
+        stream: int,
+        function: object,
+        packed_metadata: object,
+        launch_metadata: object,
+        enter_hook: Callable[[object], None] | None,
+        exit_hook: Callable[[object], None] | None,
+        *values: Any,
+    ) -> None:
+        session = getattr(triton.runtime.driver.active, "session", None)
+        if session is None or session.target != self._session.target:
+            name = self._session.target.name
+            raise EmulatorError(
+                f"{self._metadata.name} was loaded for the emulated {name}, which is not active"
+            )
+        grid = (int(x), int(y), int(z))
+        if not all(0 <= size <= limit for size, limit in zip(grid, _MAX_GRID, strict=True)):
+            raise EmulatorError(f"the grid {grid} is not between (0, 0, 0) and {_MAX_GRID}")
+        descriptors = iter(getattr(self._metadata, "tensordesc_meta", None) or ())
+        arguments = list(_flatten(self._signature.items(), values, descriptors))
+        arguments += [
+            (f"the {kind} scratch", self._scratch(kind, x * y * z)) for kind in ("global", "profile")
+        ]
+        if enter_hook is not None:
+            enter_hook(launch_metadata)
+        self._kernel(session).launch(session, grid, arguments)
+        if exit_hook is not None:
+            exit_hook(launch_metadata)
+
+    def _kernel(self, session: Session) -> Kernel:
+        ir = session.transform(self._ir) if session.transform else self._ir
+        if ir not in self._kernels:
+            metadata = self._metadata
+            source = Source(
+                metadata.name,
+                ir,
+                metadata.num_warps,
+                metadata.shared,
+                [
+                    Buffer(*(buffer[key] for key in Buffer._fields))
+                    for buffer in getattr(metadata, "tle_buffers", ())
+                ],
+                getattr(metadata, "tle_accesses", {}),
+                library=f"{Path(triton.__file__).parent}/",
+            )
+            self._kernels = {ir: Kernel(source, session.target)}
+        return self._kernels[ir]
+
+    def _scratch(self, kind: str, programs: int) -> object:
+        size = programs * (getattr(self._metadata, f"{kind}_scratch_size", 0) or 0)
+        if not size:
+            return None
+        allocator = _allocation._allocator if kind == "global" else _allocation._profile_allocator
+        align = getattr(self._metadata, f"{kind}_scratch_align")
+        # The allocator is asked as on a GPU, but the CPU tensors it returns are not aligned enough to use.
+        allocator.get()(size, align, 0)
+        memory = torch.zeros(size + align, dtype=torch.uint8, device="cpu")
+        return memory[-memory.data_ptr() % align :][:size]
+
+
+def _flatten(
+    signature: Iterable[tuple[str, Any]], values: Sequence[Any], descriptors: Iterator[dict[str, Any]]
+) -> Iterator[tuple[str, Any]]:
+    """Yield a name and a value for each parameter of the lowered kernel."""
+    for (name, kind), value in zip(signature, values, strict=True):
+        if isinstance(kind, tuple):
+            yield from _flatten([(f"{name}[{i}]", item) for i, item in enumerate(kind)], value, descriptors)
+        elif kind.startswith("tensordesc"):
+            yield from ((name, part) for part in _descriptor(value, next(descriptors, None)))
+        elif kind != "constexpr":
+            yield name, value.base if isinstance(value, triton.TensorWrapper) else value
+
+
+def _descriptor(value: Any, layout: dict[str, Any] | None) -> list[Any]:
+    base = value.base.base if isinstance(value.base, triton.TensorWrapper) else value.base
+    extents = [*value.shape, *value.strides]
+    nan = value.padding == "nan"
+    to_tf32 = [value.round_f32_to_tf32] if hasattr(value, "round_f32_to_tf32") else []
+    if layout is None:
+        return [base, *extents, nan, *to_tf32, *extents]
+    if layout["fp4_padded"] or layout.get("is_im2col"):
+        raise UnsupportedError("padded fp4 and im2col tensor descriptors are not emulated")
+    strides = [stride * layout["elem_size"] for stride in value.strides]
+    element = _TF32_ELEMENT if any(to_tf32) else layout["elem_type"]
+    return [
+        TensorMap(base, value.shape, strides, layout["block_size"], element, layout["swizzle"], nan),
+        *extents,
+    ]
+
+
+_LAUNCHERS: WeakKeyDictionary[Any, dict[str, Launcher]] = WeakKeyDictionary()
+
+
+class _Event:
+    """Lets `triton.testing.do_bench` run. It measures the emulator, not any GPU."""
+
+    def __init__(self, enable_timing: bool = False) -> None:
+        self._time = 0.0
+
+    def record(self) -> None:
+        self._time = time.perf_counter()
+
+    def elapsed_time(self, end: "_Event") -> float:
+        return 1000 * (end._time - self._time)
+
+
+class Driver(DriverBase):  # type: ignore[misc]
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        properties = {
+            "max_shared_mem": session.target.shared_bytes,
+            "max_num_regs": 65536,
+            "multiprocessor_count": _MULTIPROCESSORS,
+            "warpSize": session.target.lanes,
+            "max_threads_per_sm": 2048,
+        }
+        self.utils = SimpleNamespace(
+            get_device_properties=lambda device: dict(properties),
+            # No module handle: Triton 3.9 would give it to whichever driver is active when the kernel dies.
+            load_binary=lambda name, *_: (None, name, 32, 0, _runtime.MAX_THREADS),
+            set_printf_fifo_size=lambda size: None,
+        )
+
+    def launcher_cls(self, src: Any, metadata: Any) -> Launcher:
+        # Triton asks at every launch of a kernel that has no module handle.
+        launchers = _LAUNCHERS.setdefault(src, {})
+        if metadata.hash not in launchers:
+            launchers[metadata.hash] = Launcher(src, metadata)
+        return launchers[metadata.hash]
+
+    @staticmethod
+    def is_active() -> bool:
+        return True
+
+    def map_python_to_cpp_type(self, ty: str) -> str:
+        raise UnsupportedError("an emulated kernel cannot be launched from C")
+
+    def get_current_device(self) -> int:
+        return _FIRST_DEVICE + TARGETS.index(self.session.target)
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        return 0
+
+    def get_current_target(self) -> Any:
+        target = self.session.target
+        return GPUTarget(target.backend, target.arch, target.lanes)
+
+    def get_active_torch_device(self) -> torch.device:
+        return torch.device("cpu")
+
+    def get_device_interface(self) -> SimpleNamespace:
+        return SimpleNamespace(Event=_Event, synchronize=lambda: None, current_device=self.get_current_device)
+
+    def get_empty_cache_for_benchmark(self) -> None:
+        return None
+
+    def clear_cache(self, cache: None) -> None:
+        return None
+
+    def get_benchmarker(self) -> Callable[..., float | list[float]]:
+        def count_steps(
+            call: Callable[[], object], *, quantiles: Sequence[float] | None = None, **_: object
+        ) -> float | list[float]:
+            # The autotuner keeps this function, and may call it under a later session.
+            session = triton.runtime.driver.active.session
+            before = session.steps
+            call()
+            steps = float(session.steps - before)
+            return [steps] * len(quantiles) if quantiles else steps
+
+        return count_steps
+
+
+@contextmanager
+def driving(session: Session) -> Iterator[None]:
+    # Reading `active` would create the default driver, which fails where there is no GPU.
+    previous = triton.runtime.driver._active
+    triton.runtime.driver.set_active(Driver(session))
+    try:
+        yield
+    finally:
+        triton.runtime.driver.set_active(previous)

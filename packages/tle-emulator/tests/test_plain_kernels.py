@@ -1,0 +1,34 @@
+"""Stock Triton's output, so that the emulator is held to something other than TLE's own lowering."""
+
+import pytest
+import torch
+from plain_kernels import CASES, run_case
+
+from tle_emulator import emulate
+from tle_emulator._targets import TARGETS
+
+
+def assert_close(got, want, tolerance):
+    tolerance = tolerance if want.is_floating_point() else 0
+    torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [(target.name, name) for target in TARGETS for name in CASES if target.name.startswith(CASES[name][2])],
+)
+def test_matches_torch(target, name):
+    with emulate(target):
+        assert_close(*run_case(name, "cpu"), CASES[name][1])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available() or bool(torch.version.hip), reason="needs an NVIDIA GPU")
+@pytest.mark.parametrize("name", CASES)
+def test_matches_a_real_gpu(name):
+    target = "nvidia:sm_{}{}".format(*torch.cuda.get_device_capability())
+    if target not in [known.name for known in TARGETS] or not target.startswith(CASES[name][2]):
+        pytest.skip(f"the case is not emulated for {target}")
+    real, _ = run_case(name, "cuda")
+    with emulate(target):
+        emulated, _ = run_case(name, "cpu")
+    assert_close(emulated, real, CASES[name][1])
