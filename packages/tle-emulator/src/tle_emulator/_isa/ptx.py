@@ -2,12 +2,11 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 
 from .._errors import UnsupportedError
 from .._llvm import types
-from .._llvm.builder import Assembly, Builder, Unit, i32
+from .._llvm.builder import VOID, Builder, i32
 from .._llvm.memory import Address
 from .._llvm.syntax import Call, Value, float_literal
 from . import Table
@@ -140,32 +139,21 @@ Instruction = Callable[[Statement, re.Match[str]], None]
 
 
 def translator(table: Table[Instruction]) -> Callable[[Builder, Call], Value]:
-    return partial(_call, table)
-
-
-def _call(table: Table[Instruction], b: Builder, call: Call) -> Value:
-    assert call.assembly is not None
-    kinds = [argument.type for argument in call.arguments]
-    key = (*call.assembly, call.type, *kinds)
-    if key not in b.unit.assembly:
-        b.unit.assembly[key] = _Function(table, b.unit).build(*call.assembly, call.type, kinds)
-    function = b.unit.assembly[key]
-    b.converges |= function.converges
-    arguments = ", ".join(map(str, [b.site(function.sites), *call.arguments]))
-    return b.emit(call.type, f"call {call.type} @{function.name}({arguments})")
+    return lambda outer, call: outer.outline(
+        call, lambda b, parameters: _Function(table, b).build(call, parameters)
+    )
 
 
 class _Function:
-    def __init__(self, table: Table[Instruction], unit: Unit) -> None:
+    def __init__(self, table: Table[Instruction], b: Builder) -> None:
         self._table = table
-        self._b = Builder(unit, first_site=Value("i32", "%site"))
+        self._b = b
         self._registers: ChainMap[str, Value] = ChainMap()
         self._labels: set[str] = set()
 
-    def build(self, text: str, constraints: str, result: str, kinds: Sequence[str]) -> Assembly:
-        b = self._b
-        outputs = types.fields(result)
-        parameters = [Value(kind, f"%operand.{i}") for i, kind in enumerate(kinds)]
+    def build(self, call: Call, parameters: list[Value]) -> Value:
+        assert call.assembly is not None
+        b, (text, constraints), outputs = self._b, call.assembly, types.fields(call.type)
         inputs = [name for name in constraints.split(",") if name and name[0] not in "=~"]
         for name in ["carry flag", *(f"${i}" for i in range(len(outputs)))]:
             self._declare(name)
@@ -191,13 +179,7 @@ class _Function:
                 self._statement(piece["statement"].strip())
 
         values = [b.cast(b.get("i64", self._registers[f"${i}"]), kind) for i, kind in enumerate(outputs)]
-        returned = b.aggregate(result, values) if result.startswith("{") else values[0] if values else "void"
-        name = f"emu.ptx.{len(b.unit.assembly)}"
-        head = (
-            f"define internal {result} @{name}({', '.join(map(str, ['i32 %site', *parameters]))}) nounwind {{"
-        )
-        body = "\n".join([head, *b.allocations(), *b.lines, f"ret {returned}", "}"])
-        return Assembly(name, b.sites, b.converges, body)
+        return b.aggregate(call.type, values) if call.type.startswith("{") else next(iter(values), VOID)
 
     def _declare(self, name: str) -> Value:
         register = self._registers[name] = self._b.variable("i64")
@@ -234,5 +216,5 @@ class _Function:
         if guard:
             b.lines += [f"br label %{done}", f"{skip}:"]
             if b.sites > sites and "shared" in opcode:
-                b.runtime("void", "skip", b.op("add", Value("i32", "%site"), sites))
+                b.runtime("void", "skip", b.numbered_site(sites))
             b.lines += [f"br label %{done}", f"{done}:"]

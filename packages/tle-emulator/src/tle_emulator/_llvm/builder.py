@@ -1,15 +1,16 @@
 """Emits the host instructions that stand for one GPU instruction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
 from . import types
 from .debug import Position
-from .syntax import Value
+from .syntax import Call, Value
 
 RUNTIME_PREFIX = "tle_emulator_"
+VOID = Value("void", "")
 
 
 class Site(NamedTuple):
@@ -27,8 +28,8 @@ class Use(IntEnum):
     ATOMIC_WRITE = 3
 
 
-class Assembly(NamedTuple):
-    """The function that stands for a piece of inline assembly. It takes its first site, then the operands."""
+class Helper(NamedTuple):
+    """A function that stands for one instruction. It takes its first site, then the operands."""
 
     name: str
     sites: int
@@ -43,7 +44,7 @@ class Unit:
     constants: dict[str, Value]
     flags: dict[str, int]
     declarations: dict[str, str] = field(default_factory=dict)
-    assembly: dict[tuple[str, ...], Assembly] = field(default_factory=dict)
+    helpers: dict[tuple[object, ...], Helper] = field(default_factory=dict)
 
 
 def i32(number: int) -> Value:
@@ -74,13 +75,33 @@ class Builder:
         return result
 
     def site(self, count: int = 1) -> Value:
-        number = i32(self.sites)
         self.sites += count
-        return number if self._first_site is None else self.op("add", self._first_site, number)
+        return self.numbered_site(self.sites - count)
+
+    def numbered_site(self, number: int) -> Value:
+        return i32(number) if self._first_site is None else self.op("add", self._first_site, number)
 
     def collective_site(self) -> Value:
         self.converges = True
         return self.site()
+
+    def outline(self, call: Call, build: Callable[["Builder", list[Value]], Value]) -> Value:
+        """Emulate `call` by a function, which unlike code emitted in place may branch. Like calls share it."""
+        parameters = [Value(argument.type, f"%operand.{i}") for i, argument in enumerate(call.arguments)]
+        key = (call.callee, call.assembly, call.type, *parameters)
+        if key not in self.unit.helpers:
+            first_site = Value("i32", "%site")
+            inner = Builder(self.unit, first_site)
+            result = build(inner, parameters)
+            name = f"emu.helper.{len(self.unit.helpers)}"
+            signature = ", ".join(map(str, [first_site, *parameters]))
+            head = f"define internal {call.type} @{name}({signature}) nounwind {{"
+            text = "\n".join([head, *inner.allocations(), *inner.lines, f"ret {result}", "}"])
+            self.unit.helpers[key] = Helper(name, inner.sites, inner.converges, text)
+        helper = self.unit.helpers[key]
+        self.converges |= helper.converges
+        arguments = ", ".join(map(str, [self.site(helper.sites), *call.arguments]))
+        return self.emit(call.type, f"call {call.type} @{helper.name}({arguments})")
 
     def variable(self, kind: str) -> Value:
         name = f"%{self.name()}"

@@ -41,7 +41,7 @@ def translate(text: str, instruction_set: InstructionSet, library: str) -> Trans
         [
             *functions,
             _entry(unit, kernels[0]),
-            *(assembly.text for assembly in unit.assembly.values()),
+            *(helper.text for helper in unit.helpers.values()),
             *unit.declarations.values(),
         ]
     )
