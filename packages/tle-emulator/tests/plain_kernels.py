@@ -499,3 +499,103 @@ def noinline_call(device):
     out = torch.empty(12, dtype=torch.int32, device=device)
     call_kernel[(2, 3, 2)](x.to(device), out, 3, 512)
     return out, x.sum(1).int() + 2
+
+
+def signed(value):
+    return (value + 2**31) % 2**32 - 2**31
+
+
+def in_warp(x, function):
+    return torch.cat([function(warp) for warp in x.view(-1, 32)])
+
+
+def as_unsigned(x):
+    return x % 2**32
+
+
+# Each takes two integers. The scope and the predicate `p` are added around it.
+PTX = {
+    "shfl.sync.up.b32 $0|p, $1, 3, 0, -1; @p add.s32 $0, $0, $1;": lambda x, y: in_warp(
+        x, lambda w: torch.cat([w[:3], w[3:] + w[:-3]])
+    ),
+    "shfl.sync.down.b32 $0|p, $1, 2, 0x181f, -1; @!p mov.b32 $0, 7;": lambda x, y: torch.where(
+        torch.arange(len(x)) % 8 < 6, x.roll(-2), 7
+    ),
+    "shfl.sync.idx.b32 $0, $1, $2, 31, -1;": lambda x, y: x.view(-1, 32).gather(1, y.view(-1, 32) % 32).flatten(),
+    "setp.lt.s32 p, $1, $2; vote.sync.ballot.b32 $0, p, -1;": lambda x, y: in_warp(
+        (x < y).long(), lambda w: (w << torch.arange(32)).sum().expand(32)
+    ),
+    "redux.sync.min.u32 $0, $1, -1;": lambda x, y: in_warp(as_unsigned(x), lambda w: w.min().expand(32)),
+    ".reg .b32 t; and.b32 t, $1, 3; match.any.sync.b32 t, t, -1; popc.b32 $0, t;": lambda x, y: in_warp(
+        x % 4, lambda w: (w == w[:, None]).sum(1)
+    ),
+    ".reg .pred q; setp.lo.u32 p|q, $1, $2; not.pred q, q; and.pred p, p, q; selp.b32 $0, $1, $2, p;": (
+        lambda x, y: torch.minimum(as_unsigned(x), as_unsigned(y))
+    ),
+    "mul.hi.s32 $0, $1, $2;": lambda x, y: x * y >> 32,
+    ".reg .b32 t; add.cc.u32 t, $1, $2; addc.u32 $0, 0, 0;": lambda x, y: as_unsigned(x) + as_unsigned(y) >> 32,
+    ".reg .b32 t; and.b32 t, $2, 63; shr.s32 $0, $1, t;": lambda x, y: x >> y % 64,
+    "shf.l.wrap.b32 $0, $1, $2, 5;": lambda x, y: y << 5 | as_unsigned(x) >> 27,
+    "bfe.s32 $0, $1, 4, 8;": lambda x, y: ((x >> 4) + 128) % 256 - 128,
+    "lop3.b32 $0, $1, $2, 0xff00, 0xea;": lambda x, y: x & y | 0xFF00,
+    "prmt.b32 $0, $1, $2, 0x7610;": lambda x, y: x & 0xFFFF | y & ~0xFFFF,
+    ".reg .f32 f; cvt.rz.f32.s32 f, $1; cvt.rni.s32.f32 $0, f;": lambda x, y: torch.tensor(
+        [v // abs(v) * (abs(v) >> (drop := max(v.bit_length() - 24, 0)) << drop) for v in x.tolist()]
+    ),
+    ".reg .b32 n; and.b32 n, $1, 7; mov.b32 $0, 0; again: add.s32 $0, $0, 3; sub.s32 n, n, 1; "
+    "setp.ge.s32 p, n, 0; @p bra again;": lambda x, y: 3 * (x % 8 + 1),
+}
+
+
+@triton.jit
+def ptx_kernel(x, y, out, PTX: tl.constexpr):
+    i = tl.arange(0, 128)
+    operands = [tl.load(x + i), tl.load(y + i)]
+    tl.store(out + i, tl.inline_asm_elementwise(PTX, "=r,r,r", operands, tl.int32, False, 1))
+
+
+@case(only=("nvidia",))
+def inline_ptx(device):
+    x, y = torch.randint(-(2**31), 2**31, (2, 128))
+    out = torch.empty(len(PTX), 128, dtype=torch.int32, device=device)
+    for text, row in zip(PTX, out, strict=True):
+        ptx_kernel[(1,)](x.int().to(device), y.int().to(device), row, f"{{ .reg .pred p; {text} }}")
+    return out, torch.stack([signed(function(x, y)) for function in PTX.values()]).int()
+
+
+@triton.jit
+def rounding_kernel(x, y, out):
+    i = tl.arange(0, 128)
+    a, b = tl.load(x + i), tl.load(y + i)
+    tl.store(out + i, libdevice.add_rd(a, b))
+    tl.store(out + 128 + i, libdevice.mul_ru(a, b))
+    tl.store(out + 256 + i, libdevice.rint(a * 4))
+    tl.store(out + 384 + i, libdevice.round(tl.floor(a * 8) / 2))
+
+
+@case(tolerance=0, only=("nvidia",))
+def rounding_modes(device):
+    def directed(exact, sign):
+        nearest = exact.float()
+        return torch.where(sign * (exact - nearest) > 0, nearest.nextafter(torch.tensor(sign * torch.inf)), nearest)
+
+    x, y = torch.randn(2, 128)
+    out = torch.empty(4, 128, device=device)
+    rounding_kernel[(1,)](x.to(device), y.to(device), out)
+    halves = (x * 8).floor() / 2
+    away = halves.sign() * (halves.abs() + 0.5).floor()
+    return out, torch.stack([directed(x.double() + y, -1), directed(x.double() * y, 1), (x * 4).round(), away])
+
+
+@triton.jit
+def pointer_table_kernel(table, out, N: tl.constexpr):
+    row = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.int32))
+    tl.store(out + tl.program_id(0), tl.sum(tl.load(row + tl.arange(0, N))))
+
+
+@case()
+def pointer_table(device):
+    rows = [draw((64,), torch.int32).to(device) for _ in range(2)]
+    out = torch.empty(2, dtype=torch.int32, device=device)
+    pointer_table_kernel[(2,)](torch.tensor([row.data_ptr() for row in rows], device=device), out, 64)
+    return out, torch.stack(rows).sum(1).int().cpu()

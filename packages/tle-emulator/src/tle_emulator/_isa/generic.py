@@ -4,7 +4,7 @@ from enum import IntEnum
 from re import Match
 
 from .._errors import UnsupportedError
-from .._llvm import memory
+from .._llvm import memory, types
 from .._llvm.builder import Builder
 from .._llvm.memory import Address
 from .._llvm.syntax import Call, Value
@@ -35,10 +35,26 @@ def reciprocal(b: Builder, value: Value) -> Value:
     r"llvm\.(abs|[su](min|max)|[su]cmp|[su](add|sub|shl)\.sat|[su](add|sub|mul)\.with\.overflow"
     r"|ctpop|ctlz|cttz|bswap|bitreverse|fsh[lr]|fpto[su]i\.sat|vector\.reduce\.\w+"
     r"|fabs|copysign|(min|max)(num|imum|imumnum)|sqrt|fma|floor|ceil|trunc|rint|nearbyint|round|roundeven"
-    r"|sin|cos|tan|tanh|pow|exp|exp2|exp10|log|log2|log10|ldexp|frexp|is\.fpclass)(\.(v\d+)?(i|f|bf)\d+)+"
+    r"|sin|cos|tan|tanh|pow|exp|exp2|exp10|log|log2|log10|is\.fpclass)(\.(v\d+)?(i|f|bf)\d+)+"
 )
 def _host_has_it(b: Builder, call: Call, name: Match[str]) -> Value:
     return b.call(call.type, call.callee, *call.arguments)
+
+
+# These two go an element at a time, because x86 code generation aborts on their vector forms.
+@intrinsics(r"llvm\.ldexp\..*")
+def _ldexp(b: Builder, call: Call, name: Match[str]) -> Value:
+    pairs = zip(*map(b.elements, call.arguments), strict=True)
+    results = [b.call(x.type, f"llvm.ldexp.{types.suffix(x.type)}.i32", x, b.cast(n, "i32", True)) for x, n in pairs]
+    return b.aggregate(call.type, results)
+
+
+@intrinsics(r"llvm\.frexp\..*i32")
+def _frexp(b: Builder, call: Call, name: Match[str]) -> Value:
+    values = b.elements(call.arguments[0])
+    pairs = [b.call(f"{{ {x.type}, i32 }}", f"llvm.frexp.{types.suffix(x.type)}.i32", x) for x in values]
+    columns = zip(types.fields(call.type), zip(*map(b.members, pairs), strict=True), strict=True)
+    return b.aggregate(call.type, [b.aggregate(kind, column) for kind, column in columns])
 
 
 @intrinsics(r"llvm\.fmuladd\.\w+")

@@ -202,6 +202,9 @@ class Builder:
             )
         return result
 
+    def members(self, struct: Value) -> list[Value]:
+        return [self.emit(kind, f"extractvalue {struct}, {i}") for i, kind in enumerate(types.fields(struct.type))]
+
     def elements(self, vector: Value) -> list[Value]:
         length, element = types.shape(vector.type)
         if element == vector.type:

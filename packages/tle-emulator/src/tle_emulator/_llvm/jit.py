@@ -33,9 +33,8 @@ class Code:
         target, features = _host()
         machine = target.create_target_machine(features=features, opt=1, jit=True)
         header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
-        self._context = llvm.create_context()
         try:
-            module = llvm.parse_assembly(header + ir, self._context)
+            module = llvm.parse_assembly(header + ir)
             module.verify()
         except RuntimeError as error:
             raise UnsupportedError(f"llvmlite's LLVM does not accept the kernel's IR: {error}") from None

@@ -100,7 +100,7 @@ _IGNORED = (
     "declare ",
     "attributes ",
     "!llvm.",
-    "!nvvm.",
+    "!nvvm",
     "!opencl.",
     "$",
 )

@@ -157,7 +157,9 @@ class _Translator:
             f"[ {str(label in body).lower()}, %{label} ]" for label in graph.predecessors[header]
         )
         again = b.emit("i1", f"phi i1 {edges}")
-        carried = [part for phi in _counters(function, body, phis) or phis for part in _scalars(b, phi)]
+        watched = _counters(function, body, phis) or phis
+        values = [Value(syntax.take_type(phi.operands)[0], str(phi.result)) for phi in watched]
+        carried = [part for value in values for part in _flatten(b, value)]
         size = sum(types.size(value.type) for value in carried)
         b.runtime("void", "loop", b.site(), again, b.variable("[2 x i64]"), b.spill(carried), size, i32(meet))
         lines[len(phis) : len(phis)] = b.lines
@@ -183,13 +185,7 @@ def _counters(function: Function, body: set[str], phis: list[Instruction]) -> li
     return []
 
 
-def _scalars(b: Builder, phi: Instruction) -> list[Value]:
-    def flatten(value: Value) -> list[Value]:
-        if not value.type.startswith("{"):
-            return [value]
-        members = [
-            b.emit(kind, f"extractvalue {value}, {i}") for i, kind in enumerate(types.fields(value.type))
-        ]
-        return [part for member in members for part in flatten(member)]
-
-    return flatten(Value(syntax.take_type(phi.operands)[0], str(phi.result)))
+def _flatten(b: Builder, value: Value) -> list[Value]:
+    if not value.type.startswith("{"):
+        return [value]
+    return [part for member in b.members(value) for part in _flatten(b, member)]
