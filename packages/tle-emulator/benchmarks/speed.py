@@ -23,13 +23,13 @@ ROWS, COLUMNS, SIDE, TILE = 512, 1024, 256, 64
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def add(x: Any, y: Any, out: Any, N: tl.constexpr) -> None:
+def add(x: tl.tensor, y: tl.tensor, out: tl.tensor, N: tl.constexpr) -> None:
     i = tl.program_id(0) * N + tl.arange(0, N)
     tl.store(out + i, tl.load(x + i) + tl.load(y + i))
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def softmax(x: Any, y: Any, out: Any, N: tl.constexpr) -> None:
+def softmax(x: tl.tensor, y: tl.tensor, out: tl.tensor, N: tl.constexpr) -> None:
     i = tl.program_id(0) * N + tl.arange(0, N)
     row = tl.load(x + i)
     e = tl.exp(row - tl.max(row))
@@ -37,13 +37,13 @@ def softmax(x: Any, y: Any, out: Any, N: tl.constexpr) -> None:
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def cumsum(x: Any, y: Any, out: Any, N: tl.constexpr) -> None:
+def cumsum(x: tl.tensor, y: tl.tensor, out: tl.tensor, N: tl.constexpr) -> None:
     i = tl.program_id(0) * N + tl.arange(0, N)
     tl.store(out + i, tl.cumsum(tl.load(x + i)))
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def matmul(a: Any, b: Any, c: Any, N: tl.constexpr, TILE: tl.constexpr) -> None:
+def matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, N: tl.constexpr, TILE: tl.constexpr) -> None:
     i = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     j = tl.program_id(1) * TILE + tl.arange(0, TILE)[None, :]
     total = tl.zeros([TILE, TILE], tl.float32)

@@ -203,8 +203,8 @@ def wait_kernel(flag, goal, VOLATILE: tl.constexpr):
     tl.store(flag + 1 + tl.program_id(0), 1)
 
 
-@VENDORS
-@pytest.mark.parametrize("volatile", [True, False])
+# Triton 3.6 drops `volatile` for AMD, and the hoisted load is a true deadlock.
+@pytest.mark.parametrize(("target", "volatile"), [("nvidia", True), ("nvidia", False), ("amd", False)])
 def test_programs_wait_for_each_other_or_deadlock(target, volatile):
     with emulate(target):
         flag = torch.zeros(8, dtype=torch.int32)

@@ -65,7 +65,7 @@ struct Host {
     uint64_t mailbox = 0;
     Signal signal = {0, 0, &mailbox, 0};
     Header headers[kPackets] = {};
-    uint64_t payloads[kPackets][kLanes][8];
+    alignas(64) uint64_t payloads[kPackets][kLanes][8];
     // The kernel's implicit arguments: the grid and block sizes, and at byte 80 this mailbox.
     struct {
       uint32_t grid[3];

@@ -13,6 +13,7 @@ from .generic import Format, narrow, reciprocal, widen
 
 intrinsics: Table[Intrinsic] = Table(generic.intrinsics)
 
+_LARGEST_BUFFER, _MASKED_OFFSET = 2**31 - 2, 2**31
 _FP8 = {"fp8": "e4m3fnuz", "bf8": "e5m2fnuz"}
 _MATRIX_FORMATS = {**_FP8, "xf32": "tf32", "i8": "s8", "i32": "s32"}
 _BUFFER_ATOMICS = {"swap": "xchg", "smax": "max", "smin": "min", "inc": "uinc_wrap", "dec": "udec_wrap"}
@@ -158,14 +159,19 @@ def _make_buffer(b: Builder, call: Call, name: Match[str]) -> Value:
 
 @intrinsics(r"llvm\.amdgcn\.raw\.ptr\.buffer\.(?:atomic\.)?([a-z]+)\.\w+")
 def _buffer_access(outer: Builder, call: Call, name: Match[str]) -> Value:
-    """An offset past the buffer's size, which is how Triton masks a lane, reads zero and writes nothing."""
+    """An offset past the buffer's size reads zero and writes nothing.
+
+    Triton makes buffers as large as can be, and masks a lane by one particular offset. Any other offset past
+    such a buffer is the kernel's mistake, and is left to be found out of bounds.
+    """
 
     def build(b: Builder, parameters: list[Value]) -> Value:
         *data, resource, offset, extra, _ = parameters
         kind = data[0].type if data else call.type
         base, size = b.elements(b.cast(Value("i128", resource.text), "<2 x i64>"))
         offset = b.cast(offset, "i64")
-        inside = b.compare("ult", offset, size)
+        mistake = b.op("and", b.compare("uge", size, _LARGEST_BUFFER), b.compare("ne", offset, _MASKED_OFFSET))
+        inside = b.op("or", b.compare("ult", offset, size), mistake)
         masked = "void" if call.type == "void" else f"{call.type} zeroinitializer"
         b.lines += [f"br {inside}, label %inside, label %outside", "outside:", f"ret {masked}", "inside:"]
         at = Address(b.op("add", b.op("add", base, offset), b.cast(extra, "i64")), False)

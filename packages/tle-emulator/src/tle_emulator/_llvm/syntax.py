@@ -122,7 +122,7 @@ def parse(text: str) -> Module:
         if line == "}":
             function = None
         elif function is not None:
-            line = unquote(line).partition(";")[0].rstrip()
+            line = re.sub(r"/\*.*?\*/ ?|;.*", "", unquote(line)).rstrip()
             while line.count("[") > line.count("]"):
                 line += next(lines)
             if line.endswith(":"):
