@@ -11,6 +11,7 @@ class OfflineDriver:
 
     @contextlib.contextmanager
     def active(self):
+        self.launched.clear()
         previous = driver._active
         driver.set_active(self)
         try:

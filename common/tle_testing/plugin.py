@@ -5,7 +5,7 @@ import os
 import pytest
 
 _HELP = """where kernels go; may be repeated. 'interpreter' (the default, and only on its own), a vendor's
-name for its real GPU, or 'compile:VENDOR:ARCH' to compile without running"""
+name for its real GPU, 'emulate:VENDOR[:ARCH]', or 'compile:VENDOR:ARCH' to compile without running"""
 
 
 def pytest_addoption(parser):

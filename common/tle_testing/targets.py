@@ -1,6 +1,7 @@
 """The places where a test's kernels can go."""
 
 import contextlib
+import functools
 from dataclasses import dataclass, field
 
 import pytest
@@ -57,17 +58,31 @@ class Target:
         torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
+@functools.cache  # A compiled kernel keeps the launcher of the driver that loaded it.
+def _offline_driver(name):
+    vendor, _, arch = name.partition(":")
+    return OfflineDriver(VENDORS[vendor][1](arch))
+
+
+def _lanes():
+    return triton.runtime.driver.active.get_current_target().warp_size
+
+
 @contextlib.contextmanager
 def activate(name):
     mode, _, rest = name.partition(":")
     if mode == "interpreter":
         yield Target(compiles=False)
     elif mode == "compile":
-        vendor, _, arch = rest.partition(":")
-        with OfflineDriver(VENDORS[vendor][1](arch)).active() as driver:
+        with _offline_driver(rest).active() as driver:
             yield Target(lanes=driver.target.warp_size, runs=False, launched=driver.launched)
+    elif mode == "emulate":
+        import tle_emulator
+
+        with tle_emulator.emulate(rest):
+            yield Target(lanes=_lanes())
     else:
         device = VENDORS[mode][0]
         if not getattr(torch, device).is_available():
             pytest.skip(f"no {mode} GPU")
-        yield Target(device, triton.runtime.driver.active.get_current_target().warp_size)
+        yield Target(device, _lanes())
