@@ -22,6 +22,7 @@ def test_matches_torch(target, name):
         assert_close(*run_case(name, "cpu"), CASES[name][1])
 
 
+@pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available() or bool(torch.version.hip), reason="needs an NVIDIA GPU")
 @pytest.mark.parametrize("name", CASES)
 def test_matches_a_real_gpu(name):
