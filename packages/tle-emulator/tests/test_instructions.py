@@ -154,7 +154,7 @@ def test_bank_conflicts_and_barriers_per_line(stride, kind, conflicts):
 
 
 @pytest.mark.parametrize(
-    ("target", "line", "name"),
+    ("gpu", "line", "name"),
     [
         ("nvidia", ptx("tcgen05.fence::before_thread_sync;"), "tcgen05.fence::before_thread_sync"),
         ("nvidia", ptx("add.s32 $0;", "i32 %tid"), "add.s32"),
@@ -165,9 +165,9 @@ def test_bank_conflicts_and_barriers_per_line(stride, kind, conflicts):
         ("amd", ptx("s_endpgm"), "s_endpgm"),
     ],
 )
-def test_an_unknown_instruction_is_named(target, line, name):
+def test_an_unknown_instruction_is_named(gpu, line, name):
     with pytest.raises(UnsupportedError, match=rf"unknown instruction: {name}.*\n  at k.py:1"):
-        run(line, target)
+        run(line, gpu)
 
 
 @pytest.mark.parametrize(

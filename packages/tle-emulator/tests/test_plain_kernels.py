@@ -14,11 +14,11 @@ def assert_close(got, want, tolerance):
 
 
 @pytest.mark.parametrize(
-    ("target", "name"),
+    ("gpu", "name"),
     [(target.name, name) for target in TARGETS for name in CASES if target.name.startswith(CASES[name][2])],
 )
-def test_matches_torch(target, name):
-    with emulate(target):
+def test_matches_torch(gpu, name):
+    with emulate(gpu):
         assert_close(*run_case(name, "cpu"), CASES[name][1])
 
 
@@ -26,10 +26,10 @@ def test_matches_torch(target, name):
 @pytest.mark.skipif(not torch.cuda.is_available() or bool(torch.version.hip), reason="needs an NVIDIA GPU")
 @pytest.mark.parametrize("name", CASES)
 def test_matches_a_real_gpu(name):
-    target = "nvidia:sm_{}{}".format(*torch.cuda.get_device_capability())
-    if target not in [known.name for known in TARGETS] or not target.startswith(CASES[name][2]):
-        pytest.skip(f"the case is not emulated for {target}")
+    gpu = "nvidia:sm_{}{}".format(*torch.cuda.get_device_capability())
+    if gpu not in [known.name for known in TARGETS] or not gpu.startswith(CASES[name][2]):
+        pytest.skip(f"the case is not emulated for {gpu}")
     real, _ = run_case(name, "cuda")
-    with emulate(target):
+    with emulate(gpu):
         emulated, _ = run_case(name, "cpu")
     assert_close(emulated, real, CASES[name][1])

@@ -11,7 +11,7 @@ from tle_emulator import SanitizerError, emulate
 from tle_emulator._kernel import Buffer
 from tle_emulator._session import Session
 
-VENDORS = pytest.mark.parametrize("target", ["nvidia", "amd"])
+VENDORS = pytest.mark.parametrize("gpu", ["nvidia", "amd"])
 RACE, BOUNDS, UNINITIALISED = "shared-memory race", "access out of bounds", "read of uninitialised shared memory"
 STORE = "store i32 %tid, ptr addrspace(3) %mine, align 4"
 WARP_BARRIER = "call void @llvm.nvvm.bar.warp.sync(i32 -1)"
@@ -163,9 +163,9 @@ def copy_kernel(x, out, offset):
 
 @VENDORS
 @pytest.mark.parametrize("offset", [-3, 3, 128, 2**28])
-def test_global_bounds_are_per_tensor(target, offset):
+def test_global_bounds_are_per_tensor(gpu, offset):
     x, out = torch.zeros(2, 128)
-    with emulate(target), raises(BOUNDS, r"tensor 'x' \(512 bytes\).*tl.load\(x \+ offset"):
+    with emulate(gpu), raises(BOUNDS, r"tensor 'x' \(512 bytes\).*tl.load\(x \+ offset"):
         copy_kernel[(1,)](x, out, offset)
 
 
@@ -176,9 +176,9 @@ def address_kernel(out, address):
 
 @VENDORS
 @pytest.mark.parametrize("sanitize", [True, False])
-def test_wild_pointers_do_not_crash(target, sanitize):
+def test_wild_pointers_do_not_crash(gpu, sanitize):
     out = torch.zeros(4, dtype=torch.int32)
-    with emulate(target, sanitize=sanitize):
+    with emulate(gpu, sanitize=sanitize):
         for address in (2**40, 2**62 + 16, -(2**40)):
             with raises(BOUNDS):
                 address_kernel[(1,)](out, address)
@@ -204,9 +204,9 @@ def wait_kernel(flag, goal, VOLATILE: tl.constexpr):
 
 
 # Triton 3.6 drops `volatile` for AMD, and the hoisted load is a true deadlock.
-@pytest.mark.parametrize(("target", "volatile"), [("nvidia", True), ("nvidia", False), ("amd", False)])
-def test_programs_wait_for_each_other_or_deadlock(target, volatile):
-    with emulate(target):
+@pytest.mark.parametrize(("gpu", "volatile"), [("nvidia", True), ("nvidia", False), ("amd", False)])
+def test_programs_wait_for_each_other_or_deadlock(gpu, volatile):
+    with emulate(gpu):
         flag = torch.zeros(8, dtype=torch.int32)
         wait_kernel[(7,)](flag, 7, volatile)
         assert flag.tolist() == [7] + [1] * 7
@@ -226,12 +226,12 @@ def count_kernel(out, step):
 
 
 @VENDORS
-def test_a_long_loop_ends_and_an_endless_one_times_out(target):
+def test_a_long_loop_ends_and_an_endless_one_times_out(gpu):
     out = torch.zeros(2, dtype=torch.int32)
-    with emulate(target):
+    with emulate(gpu):
         count_kernel[(1,)](out, 30, num_warps=1)
     assert out[0] == 300_000
-    with emulate(target, timeout=0.2), raises("deadlock", "still looping after 0.2 seconds"):
+    with emulate(gpu, timeout=0.2), raises("deadlock", "still looping after 0.2 seconds"):
         count_kernel[(1,)](out.fill_(1), 30, num_warps=1)
 
 
@@ -245,7 +245,7 @@ def without(pattern):
 
 
 @pytest.mark.parametrize(
-    ("target", "name", "removed"),
+    ("gpu", "name", "removed"),
     [
         ("nvidia", "transpose-float16", "barrier"),
         ("amd", "transpose-float16", "barrier"),
@@ -256,6 +256,6 @@ def without(pattern):
         ("nvidia:sm_90", "host_descriptors", "mbarrier.try_wait"),
     ],
 )
-def test_stock_kernels_without_their_synchronisation(target, name, removed):
-    with Session(target, transform=without(removed)).active(), raises(f"({RACE}|{UNINITIALISED})", "plain_kernels.py"):
+def test_stock_kernels_without_their_synchronisation(gpu, name, removed):
+    with Session(gpu, transform=without(removed)).active(), raises(f"({RACE}|{UNINITIALISED})", "plain_kernels.py"):
         run_case(name, "cpu")

@@ -12,7 +12,7 @@ from plain_kernels import add_kernel
 
 from tle_emulator import DeviceAssertionError, EmulatorError, emulate
 
-VENDORS = pytest.mark.parametrize("target", ["nvidia", "amd"])
+VENDORS = pytest.mark.parametrize("gpu", ["nvidia", "amd"])
 
 SCRIPT = """
 import torch, triton, triton.language as tl
@@ -90,10 +90,10 @@ def arguments_kernel(out, pair, flag, half: tl.float16, wide: tl.float64, nothin
 
 
 @VENDORS
-def test_every_kind_of_argument(target):
+def test_every_kind_of_argument(gpu):
     out = torch.zeros(1, dtype=torch.float64)
     wrapped = triton.reinterpret(torch.tensor([-1], dtype=torch.int8), tl.uint8)
-    with emulate(target):
+    with emulate(gpu):
         arguments_kernel[(1,)](out, (-1000, wrapped), True, 0.5, 0.1, None, 1)
     assert out.item() == -1000 + 255 + 1 + 0.5 + 0.1 + 1
 
@@ -119,8 +119,8 @@ def talking_kernel(x):
 
 
 @VENDORS
-def test_print_and_assert(target, capsys):
-    with emulate(target):
+def test_print_and_assert(gpu, capsys):
+    with emulate(gpu):
         talking_kernel[(2,)](torch.arange(256.0))
         lines = capsys.readouterr().out.splitlines()
         assert len(lines) == len(set(lines)) == 2 * 2 * 256
