@@ -227,10 +227,11 @@ def own_buffer(seed):
 
 
 @triton.jit
-def add_unless_odd(pair, step, amounts):
+def add_unless_odd(pair, step):
     if step % 2 == 1:
         return
-    tl.atomic_add(tle.gpu.local_ptr(pair[0], (511 - tl.arange(0, 512),)), amounts + own_buffer(step))
+    i = tl.arange(0, 512)
+    tl.atomic_add(tle.gpu.local_ptr(pair[0], (511 - i,)), i + own_buffer(step))
 
 
 def test_helpers_allocate_and_return_early(target):
@@ -239,7 +240,7 @@ def test_helpers_allocate_and_return_early(target):
         i = tl.arange(0, 512)
         sums = tle.gpu.alloc([512], tl.int32, init_value=0)
         for step in range(steps):
-            add_unless_odd((sums, step), step, i)
+            add_unless_odd((sums, step), step)
         tl.store(y + i, sums.load())
 
     y = target.zeros(512)

@@ -9,7 +9,7 @@ import pytest
 def causes(error):
     while error is not None:
         yield error
-        error = error.__cause__
+        error = error.__cause__ or error.__context__
 
 
 @contextlib.contextmanager

@@ -105,6 +105,12 @@ def _kernel(name: str, semantic: Any, generator: Any) -> Kernel:
     return Kernel(interpreter.semantic(), None)
 
 
+def compile_time(function: Callable[P, R]) -> Callable[P, R]:
+    """Let a kernel call `function`, which works on compile-time values alone."""
+    vars(function)[core.TRITON_BUILTIN] = True
+    return function
+
+
 def builtin(function: Callable[Concatenate[Kernel, P], R]) -> Callable[P, R]:
     """Make a builtin of `function`, which gets the kernel first and its arguments unwrapped."""
 

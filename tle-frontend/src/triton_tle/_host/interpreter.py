@@ -100,13 +100,20 @@ def _add_bfloat16(left: Array, right: Array) -> Array:
 
 
 def install() -> None:
-    """Triton 3.6 cannot use a run-time value as a loop bound under NumPy 2.4."""
+    """Mend two faults of Triton 3.6's interpreter."""
     if RELEASE > (3, 6):
         return
-    stock_patch = stock._patch_lang_tensor
+    stock_patch, stock_select = stock._patch_lang_tensor, stock.InterpreterBuilder.create_select
 
     def patch(tensor_class: type, scope: Any) -> None:
+        """Under NumPy 2.4, a run-time value cannot bound a loop."""
         stock_patch(tensor_class, scope)
         scope.set_attr(tensor_class, "__index__", lambda self: int(self.handle.data.item()))
 
-    stock._patch_lang_tensor = patch
+    def select(builder: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+        """A float64 `atomic_min` chooses between int64 and uint64, which NumPy would do in floats."""
+        if (then.data.dtype, otherwise.data.dtype) == (np.int64, np.uint64):
+            otherwise = stock.TensorHandle(otherwise.data.view(np.int64), then.dtype)
+        return stock_select(builder, condition, then, otherwise)
+
+    stock._patch_lang_tensor, stock.InterpreterBuilder.create_select = patch, select

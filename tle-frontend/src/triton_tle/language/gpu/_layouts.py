@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from triton_tle._host.builtins import DType, unwrap
+from triton_tle._host.builtins import DType, compile_time, unwrap
 from triton_tle._host.values import Constant
 
 
@@ -47,6 +47,7 @@ class swizzled_shared_layout(shared_layout):
     numCTAOrder: Sequence[int]
 
     @classmethod
+    @compile_time
     def make_default(cls, rank: int) -> swizzled_shared_layout:
         """Row-major, with no swizzle."""
         order = _last_first(unwrap(rank))
@@ -66,6 +67,7 @@ class nv_mma_shared_layout(shared_layout):
     swizzled: bool
 
     @classmethod
+    @compile_time
     def make_default(cls, shape: Sequence[int], elemType: DType) -> nv_mma_shared_layout:
         """Swizzled for tensor cores."""
         order = _last_first(len(unwrap(shape)))
