@@ -16,7 +16,13 @@ from tle_ops._topk.sort import merge_runs, sort_runs
 
 
 def launch(
-    x: torch.Tensor, values: torch.Tensor, indices: torch.Tensor, k: int, order: Order, sorted: bool, device: Device
+    x: torch.Tensor,
+    values: torch.Tensor,
+    indices: torch.Tensor,
+    k: int,
+    order: Order,
+    sorted: bool,
+    device: Device,
 ) -> None:
     """`x` has shape `(outer, length, inner)`; the outputs are contiguous, with k for `length`. None is empty."""
     rows = rows_of(x)
@@ -27,7 +33,9 @@ def launch(
         maxima = _maxima(rows, count, levels, plan, order, device) if levels else None
         pitch = 0 if maxima is None else maxima.shape[1]
         warps = plan.threads // device.lanes
-        select[(count,)](rows, maxima, values, indices, k, levels, pitch, sorted, plan, order, num_warps=warps)
+        select[(count,)](
+            rows, maxima, values, indices, k, levels, pitch, sorted, plan, order, num_warps=warps
+        )
         return
     results = _select_by_radix(rows, count, k, order, device)
     if sorted:
@@ -67,7 +75,9 @@ def _select_by_radix(
     counters = workspace[count * steps * bins :]
     values, indices = x.new_empty((count, k)), x.new_empty((count, k), dtype=torch.int64)
     for step in range(steps):
-        count_keys[(count * parts,)](rows, workspace, k, parts, step, steps, bins, tile, order, num_warps=warps)
+        count_keys[(count * parts,)](
+            rows, workspace, k, parts, step, steps, bins, tile, order, num_warps=warps
+        )
     copy_best[(count * parts,)](
         rows, workspace, counters, values, indices, k, parts, steps, bins, tile, order, num_warps=warps
     )
@@ -85,6 +95,8 @@ def _sort(
     tiles = ceil_div(k, tile)
     while run < k:
         results, spare = spare, results
-        merge_runs[(count * tiles,)](*results, *spare, k, tiles, run, tile, order, num_warps=_warps(device, 16))
+        merge_runs[(count * tiles,)](
+            *results, *spare, k, tiles, run, tile, order, num_warps=_warps(device, 16)
+        )
         run *= 2
     return spare

@@ -129,7 +129,9 @@ def _read(
 
 
 @triton.jit
-def _bounds(level: _Level, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+def _bounds(
+    level: _Level, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
     """A key that at least k values reach, and the best key.
 
     Folded into columns, a row has at least k values that reach the k-th best of the columns' maxima.
@@ -184,7 +186,9 @@ def _choose(
     tl.debug_barrier()
 
     live = tl.arange(0, PLAN.capacity) < count
-    indices = _locate(level, tl.load(candidates + tl.arange(0, PLAN.capacity), mask=live, other=0), live, PLAN)
+    indices = _locate(
+        level, tl.load(candidates + tl.arange(0, PLAN.capacity), mask=live, other=0), live, PLAN
+    )
     bits = tl.load(level.start + indices.to(tl.int64) * level.stride, mask=live, other=0)
     keys = to_keys(bits, ORDER)
     ranks, wanted = rank(keys, live, low, top, first, k, ORDER)

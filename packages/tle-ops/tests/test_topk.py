@@ -1,0 +1,273 @@
+"""`topk` against torch. Cases share shapes where they can, because each new plan costs a compilation."""
+
+import math
+
+import pytest
+import torch
+
+import tle_ops
+from tle_ops._device import Device
+from tle_ops._topk import plan as tuning
+
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+INTEGERS = [torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
+BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+def check(x, k, dim=-1, largest=True, sorted=True):
+    """The values are torch's, and are bit for bit those at the indices, which are distinct."""
+    values, indices = tle_ops.topk(x, k, dim, largest, sorted)
+    expected = torch.topk(x, k, dim, largest).values
+    assert (indices.shape, indices.dtype, indices.device) == (expected.shape, torch.int64, x.device)
+    assert ((indices >= 0) & (indices < x.shape[dim])).all()
+    assert (indices.sort(dim).values.diff(dim=dim) > 0).all()
+    bits = BITS[x.itemsize]
+    assert torch.equal(values.view(bits), x.view(bits).gather(dim, indices))
+    if not sorted:
+        values = torch.topk(values, k, dim, largest).values
+    torch.testing.assert_close(values, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def any_bits(*shape, dtype):
+    return torch.randint(0, 256, (*shape[:-1], shape[-1] * dtype.itemsize), dtype=torch.uint8).view(dtype)
+
+
+def scattered(row, count, value):
+    return row.index_fill(0, torch.randperm(len(row))[:count], value)
+
+
+def hard_rows(length, k, dtype=torch.float32):
+    """Rows that defeat the cheap bound, crowd one bin, or tie at the k-th value."""
+    noise, places = torch.randn(length), torch.arange(length)
+    masked = torch.full((length,), -math.inf)
+    rows = [
+        noise,
+        noise.sort().values,
+        torch.full((length,), 1.5),
+        masked,
+        scattered(masked, k // 2, 1.0),
+        torch.where(torch.rand(length) < 2 * k / length, noise, masked),
+        scattered(scattered(noise, k // 3, math.nan), k // 3, math.inf),
+        scattered(scattered(noise, length // 2, math.nan), length // 8, -math.nan),
+        scattered(torch.where(noise < 0, -0.0, 0.0), k // 2, 1e-42),
+        noise.round(),
+        scattered(1 + places % 1000 * 2.0**-23, 1, 1e30),
+        torch.where(places % 128 < 4, noise + 100, noise),
+    ]
+    return torch.stack(rows).to(dtype)
+
+
+def plan_of(x, k):
+    return tuning.plan_select(len(x), x.shape[1], k, x.itemsize, True, Device())
+
+
+@pytest.fixture
+def retune(monkeypatch):
+    """Changes tuning constants, so that small inputs take the paths of huge ones."""
+
+    def change(**constants):
+        for name, value in constants.items():
+            monkeypatch.setattr(tuning, name, value)
+        tuning.plan_select.cache_clear()
+
+    yield change
+    tuning.plan_select.cache_clear()
+
+
+@pytest.mark.parametrize(("largest", "sorted"), [(True, True), (False, False)])
+@pytest.mark.parametrize(("length", "k"), [(256, 8), (2048, 100)])
+def test_short_rows(device, length, k, largest, sorted):
+    x = hard_rows(length, k)
+    assert plan_of(x, k)[1] == 0
+    check((x if largest else -x).to(device), k, largest=largest, sorted=sorted)
+
+
+@pytest.mark.parametrize(("length", "sorted"), [(4096, True), (4099, False)])
+def test_long_rows(device, retune, length, sorted):
+    retune(DIRECT_BYTES=1024)
+    x = hard_rows(length, 20)
+    assert plan_of(x, 20)[1] == 1
+    check(x.to(device), 20, sorted=sorted)
+
+
+def test_several_levels_and_wide_indices(device, retune):
+    retune(DIRECT_BYTES=1024, LEVEL_VALUES=64, WIDE_LENGTH=1024)
+    x = hard_rows(9000, 7, torch.float16)[:5]
+    plan, levels = plan_of(x, 7)
+    assert plan.wide and levels == 2
+    check(x.to(device), 7, largest=False)
+
+
+def test_k_beyond_shared_memory(device, retune):
+    retune(MAX_K=64, TILE=512)
+    x = hard_rows(2000, 1100)[[0, 2, 4, 6, 10]].to(device)
+    assert plan_of(x, 1100) is None
+    check(x, 1100)
+    check(x, 1100, sorted=False)
+    check(x[:1], 2000)
+
+
+def test_k_beyond_shared_memory_along_a_middle_dimension(device, retune):
+    retune(MAX_K=64, TILE=512)
+    check(any_bits(2, 300, 2, dtype=torch.int64).to(device), 200, dim=1, largest=False)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, *INTEGERS], ids=str)
+def test_dtypes(device, dtype):
+    x = any_bits(4, 256, dtype=dtype)
+    limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+    x[1, 3:], x[2, ::2] = limits.min, limits.max
+    if dtype.is_floating_point:
+        x = torch.cat([x, hard_rows(256, 8, dtype)])
+    check(x.to(device), 8)
+
+
+def test_unsigned_values_above_the_signed_range(device):
+    x = any_bits(2, 256, dtype=torch.uint32)
+    values, indices = tle_ops.topk(x.to(device), 8, largest=False)
+    expected = torch.topk(x.long(), 8, largest=False)
+    assert torch.equal(values.cpu().long(), expected.values)
+    assert torch.equal(indices.cpu(), expected.indices)
+
+
+def test_every_k(device):
+    x = torch.randn(1, 7, device=device).round()
+    for k in range(8):
+        check(x, k)
+
+
+@pytest.mark.parametrize("dim", [0, 1, -1])
+def test_any_dimension(device, dim):
+    check(torch.randn(3, 5, 7, device=device), 3, dim)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x[:, 1:, 1:15:2],
+        lambda x: x.permute(2, 0, 1),
+        lambda x: x[:, :, :1].expand(2, 4, 7),
+        lambda x: x.flatten()[1:17],
+    ],
+    ids=["sliced", "permuted", "expanded", "misaligned"],
+)
+def test_strided_input(device, view):
+    check(view(torch.randn(2, 4, 16, device=device)), 3)
+
+
+def test_negated_view(device):
+    x = torch.randn(3, 7, dtype=torch.complex64, device=device).conj().imag
+    assert x.is_neg()
+    assert torch.equal(tle_ops.topk(x, 3).values, torch.topk(x, 3).values)
+
+
+@pytest.mark.parametrize(
+    ("shape", "k", "dim"),
+    [((0, 5), 2, 1), ((3, 0), 0, 1), ((5, 0), 2, 0), ((), 1, 0), ((), 1, -1), ((), 0, 0)],
+)
+def test_empty_and_zero_dimensional(device, shape, k, dim):
+    x = torch.randn(shape)
+    result, expected = tle_ops.topk(x.to(device), k, dim), torch.topk(x, k, dim)
+    assert type(result) is type(expected)
+    torch.testing.assert_close(result, expected, rtol=0, atol=0, check_device=False)
+
+
+def test_gradient(device):
+    x = torch.randn(3, 7, device=device, requires_grad=True)
+    ours, torchs = (torch.autograd.grad(f(x, 3).values.square().sum(), x) for f in (tle_ops.topk, torch.topk))
+    assert torch.equal(ours[0], torchs[0])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        ({"k": 6}, RuntimeError),
+        ({"k": -1}, RuntimeError),
+        ({"k": 2.0}, TypeError),
+        ({"k": None}, TypeError),
+        ({"dim": 2}, IndexError),
+        ({"dim": -3}, IndexError),
+        ({"dim": None}, TypeError),
+        ({"largest": 1}, TypeError),
+        ({"sorted": None}, TypeError),
+        ({"x": [1.0, 2.0]}, TypeError),
+        ({"x": torch.tensor(1.0)}, RuntimeError),
+        ({"x": torch.ones(5, dtype=torch.bool)}, RuntimeError),
+        ({"x": torch.ones(5, dtype=torch.complex64)}, RuntimeError),
+        ({"x": torch.ones(5).to_sparse()}, NotImplementedError),
+    ],
+)
+def test_bad_arguments(arguments, error):
+    arguments = {"x": torch.ones(3, 5), "k": 2, **arguments}
+    x = arguments.pop("x")
+    with pytest.raises(error):
+        torch.topk(x, **arguments)
+    with pytest.raises(error, match=r"topk\(\): "):
+        tle_ops.topk(x, **arguments)
+
+
+@pytest.mark.compiler
+def test_tensor_on_another_kind_of_device(device):
+    with pytest.raises(RuntimeError, match="cannot run kernels on a tensor on 'meta'"):
+        tle_ops.topk(torch.ones(5, device="meta"), 2)
+
+
+@pytest.mark.parametrize("limits", [Device(32, 132, 227 * 1024), Device(64, 104, 64 * 1024), Device(16, 8)])
+def test_plans_fit_the_device(limits):
+    for rows in (1, 100, 100_000):
+        for length in (1, 300, 50_000, 2**31 + 5):
+            for k in (k for k in (1, 50, 2048, 4096) if k <= length):
+                plan, _ = tuning.plan_select(rows, length, k, 4, True, limits) or (None, 0)
+                assert plan or k > 2048
+                assert not plan or limits.lanes <= plan.threads <= min(limits.threads, plan.capacity)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("sorted", [True, False])
+@pytest.mark.parametrize(
+    ("length", "k", "dtype"),
+    [
+        (8192, 128, torch.float16),
+        (4096, 4096, torch.float64),
+        (50257, 50, torch.bfloat16),
+        (131072, 2048, torch.float32),
+        (100_000, 30_000, torch.float32),
+        (1 << 22, 1024, torch.float32),
+    ],
+    ids=str,
+)
+def test_large(device, length, k, dtype, sorted):
+    # On a GPU, torch's own sort puts a NaN with the sign bit set last.
+    x = hard_rows(length, k, dtype)
+    check(torch.where(x.isnan(), math.nan, x).to(device), k, sorted=sorted)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("rows", "k"), [(1, 5), (1, 5000), (1 << 17, 5)])
+def test_more_than_2_31_elements(device, rows, k):
+    length = (2**31 + 2**21) // rows
+    x = torch.empty(rows, length, dtype=torch.int16, device=device).random_(-1000, 1000)
+    places = torch.linspace(0, length - 1, k, dtype=torch.float64, device=device).long()
+    x[:, places] = torch.arange(2000, 2000 + k, dtype=torch.int16, device=device)
+    values, indices = tle_ops.topk(x, k)
+    assert torch.equal(indices, places.flip(0).expand(rows, k))
+    assert torch.equal(values, x[:, places.flip(0)])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("length", "k"), [(8192, 128), (131072, 2048), (100_000, 30_000)])
+def test_no_host_synchronisation(device, length, k):
+    """Capturing a graph fails if the host waits for the device."""
+    x = torch.randn(12, length, device=device)
+    tle_ops.topk(x, k)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        values, _ = tle_ops.topk(x, k)
+    x.normal_()
+    graph.replay()
+    assert torch.equal(values, torch.topk(x, k).values)
