@@ -1,0 +1,1 @@
+"""Random TLE programs, whose lowered code must agree with the interpreter bit for bit."""

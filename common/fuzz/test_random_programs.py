@@ -1,0 +1,29 @@
+import re
+
+import pytest
+
+from fuzz.launch import launch
+from fuzz.program import generate
+
+
+@pytest.mark.compiler
+def test_lowered_code_agrees_with_the_interpreter(target, seed, reference, tmp_path):
+    program = generate(seed, target.lanes)
+    print(f"# seed {seed}, {program.warps} warps of {target.lanes} lanes\n{program.text}")
+    expected = reference.results(program, seed, tmp_path / "interpreted.py")
+    target.expect(launch(program, seed, target.device, tmp_path / "lowered.py"), expected)
+
+
+def test_a_seed_fixes_its_program():
+    assert generate(7, 32) == generate(7, 32) != generate(8, 32)
+
+
+def test_the_programs_cover_the_language():
+    programs = [generate(seed, 32) for seed in range(200)]
+    text = "\n".join(program.text for program in programs)
+    atomics = [f"atomic_{kind}" for kind in ("add", "and", "or", "xor", "min", "max", "xchg", "cas")]
+    calls = ["slot", "subslice", "reshape", "copy", "cumsum", "extract_tile", "insert_tile", "dot", *atomics]
+    assert set(calls) <= set(re.findall(r"\.(\w+)\(", text))
+    for feature in ("noinline", "while ", "else:", "alias=", "pointer_type", '"manual"', "static_range"):
+        assert feature in text
+    assert {program.warps for program in programs} == {1, 2, 4, 8, 16}
