@@ -6,6 +6,8 @@ import triton
 import triton.experimental.tle.language as tle
 import triton.language as tl
 
+from tle_testing.errors import refused
+
 
 def test_rank_four_gather_with_mixed_indices(target):
     @triton.jit
@@ -168,8 +170,12 @@ def test_a_buffer_of_global_pointers(target):
 
     x = target.randn(128)
     y = torch.empty_like(x)
-    kernel[(1,)](x, y)
-    target.expect(y, x.flip(0))
+    if triton.__version__.startswith("3.9"):
+        with refused("no pointers to pointers", "table = tle.gpu.alloc"):
+            kernel[(1,)](x, y)
+    else:
+        kernel[(1,)](x, y)
+        target.expect(y, x.flip(0))
 
 
 @triton.jit(noinline=True)
