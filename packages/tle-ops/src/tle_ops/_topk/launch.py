@@ -24,7 +24,7 @@ def launch(
     sorted: bool,
     device: Device,
 ) -> None:
-    """`x` has shape `(outer, length, inner)`; the outputs are contiguous, with k for `length`. None is empty."""
+    """`x` has shape `(outer, length, inner)` and is not empty; the outputs have k for `length`."""
     rows = rows_of(x)
     count = x.shape[0] * rows.inner
     aligned = is_aligned(rows, tuning.vector_of(x.itemsize))
@@ -53,14 +53,15 @@ def _maxima(rows: Rows, count: int, levels: int, plan: Plan, order: Order, devic
     sizes = [ceil_div(rows.length, plan.chunk**level * padding) * padding for level in range(1, levels + 1)]
     pitch = offset = sum(sizes)
     maxima = rows.data.new_empty((count, pitch))
-    chunks, alignment, warps = tuning.TILE // plan.chunk, plan.vector, _warps(device, 16)
+    tile = tuning.MAXIMA_THREADS * tuning.MAXIMA_LOADS * max(plan.vector, 4)
+    chunks, warps = tile // plan.chunk, tuning.MAXIMA_THREADS // device.lanes
     for size in sizes:
         offset -= size
         level, tiles = maxima[:, offset:] if offset else maxima, ceil_div(size, chunks)
         chunk_maxima[(count * tiles,)](
-            rows, level, pitch, size, tiles, chunks, plan.chunk, alignment, order, num_warps=warps
+            rows, level, pitch, size, tiles, chunks, plan, order, num_warps=warps
         )
-        rows, alignment = Rows(level, size, 1, pitch, 1, 0), padding
+        rows = Rows(level, size, 1, pitch, 1, 0)
     return maxima
 
 

@@ -139,6 +139,15 @@ def better(left: tl.tensor, right: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def fold(scores: tl.tensor, TIMES: tl.constexpr) -> tl.tensor:
+    """Halve a matrix's width `TIMES` times, keeping the better of each two neighbours."""
+    for _ in tl.static_range(TIMES):
+        left, right = tl.split(tl.reshape(scores, scores.shape[0], scores.shape[1] // 2, 2))
+        scores = better(left, right)
+    return scores
+
+
+@triton.jit
 def is_ordinary(key: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
     """Whether `reaches` can take this key's score as its bound, and will then refuse the worst value."""
     ordinary = key > ORDER.worst_key

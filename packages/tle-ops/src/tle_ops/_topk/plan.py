@@ -19,6 +19,9 @@ DIRECT_BYTES = 64 * 1024
 MIN_CHUNK = 16
 #: One program reads up to this many values of a level before another level pays for itself.
 LEVEL_VALUES = 64 * 1024
+#: The threads in a program that takes chunk maxima, and the vectors that each of them loads.
+MAXIMA_THREADS = 256
+MAXIMA_LOADS = 4
 #: The elements that a program of the many-program kernels takes at a time. Below 2^15.
 TILE = 4096
 #: The bins of the histograms that programs share.
@@ -49,6 +52,16 @@ class Plan:
     @property
     def index(self) -> tl.dtype:
         return tl.int64 if self.wide else tl.int32
+
+    @property
+    def chunks(self) -> int:
+        """The most chunks that a level hands on. Reading a few too many is cheaper than ranking them."""
+        return self.k if self.chunk == 1 else max(self.capacity // 2, self.k + self.k // 4)
+
+    @property
+    def folds(self) -> int:
+        """How often a thread halves its vector of maxima to get its share of the columns."""
+        return (self.threads * self.vector // self.columns or 1).bit_length() - 1
 
     @property
     def chunk_bits(self) -> int:
@@ -92,7 +105,7 @@ def plan_select(
 ) -> tuple[Plan, int] | None:
     """The plan and the number of levels of maxima, or `None` if k is too large for one program."""
     room, vector, wide = ceil_power(k), vector_of(itemsize) if aligned else 1, length >= WIDE_LENGTH
-    results, candidates = itemsize + (8 if wide else 4), 2 * (4 + max(itemsize, 4))
+    results, candidates = itemsize + (8 if wide else 4), 2 * (4 + max(itemsize, 4)) + 2
     if k > MAX_K or room * (results + candidates) + 8192 > device.shared_bytes:
         return None
     chunk, levels = _levels(length, k, itemsize)
@@ -106,7 +119,7 @@ def plan_select(
         unroll=min(max(vectors // threads, 1), 4 if aligned else 8),
         k=room,
         capacity=capacity,
-        columns=max(threads * max(vector, 4), 2 * room),
+        columns=max(2 * threads, 4 * room),
         tighten=capacity < room * (room.bit_length() + 4),
         bins=max(threads, 128),
         chunk=chunk,

@@ -28,7 +28,7 @@ def rank(
     k: tl.tensor,
     ORDER: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Return distinct ranks for the live keys, which lie from `low` to `high`, and which are among the best k.
+    """Return distinct ranks for the live keys, all from `low` to `high`, and which are among the best k.
 
     The ranks from `first` to `k - 1` are in order; better keys take the ranks before them in any order.
     """

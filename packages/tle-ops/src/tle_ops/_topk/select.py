@@ -2,7 +2,7 @@
 
 A cheap lower bound on the k-th best value lets little more than k candidates through, and only those
 are ranked. A long row comes with levels of chunk maxima. The program selects in the coarsest level,
-then in each finer one reads only the k chunks that it has just chosen.
+then in each finer one reads only the chunks that it has just chosen, little more than k.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from tle_ops._topk.histogram import narrow, tally
 from tle_ops._topk.order import (
     as_bits,
     better,
+    fold,
     from_keys,
     is_ordinary,
     reaches,
@@ -49,8 +50,8 @@ class _Level(NamedTuple):
 def select(
     rows: Rows,
     maxima: tl.tensor,
-    values: tl.tensor,
-    indices: tl.tensor,
+    out_values: tl.tensor,
+    out_indices: tl.tensor,
     k: tl.tensor,
     levels: tl.tensor,
     pitch: tl.tensor,
@@ -63,17 +64,18 @@ def select(
     source = row_start(rows, row, PLAN.vector, ORDER)
     length = tl.cast(rows.length, PLAN.index)
     stride = tl.cast(rows.stride, tl.int64)
+    chosen = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.chunks], PLAN.index, nv_mma_shared_layout=False), (0,))
     best = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.k], ORDER.bits), (0,))
-    chosen = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.k], PLAN.index), (0,))
     if SORTED:
         first = tl.zeros_like(k)
     else:
-        first = k - 1
+        first = k
 
     if PLAN.chunk == 1:
         level = _Level(source, stride, length, tl.cdiv(length, PLAN.vector).to(tl.int32), k < 0, chosen)
         low, top = _bounds(level, k, PLAN, ORDER)
-        _choose(level, best, low, top, first, k, PLAN, ORDER)
+        indices, count, low = _candidates(level, low, top, k, PLAN, ORDER)
+        _keep_best(level, best, indices, count, low, top, first, k, ORDER)
     else:
         coarse = as_bits(maxima, ORDER) + row.to(tl.int64) * pitch
         size = _level_length(length, levels, PLAN)
@@ -84,15 +86,20 @@ def select(
             size = _level_length(length, levels - step, PLAN)
             start = tl.where(last, source, coarse)
             finer = _Level(start, tl.where(last, stride, 1), size, vectors, step > 0, chosen)
-            _choose(finer, best, low, top, tl.where(last, first, k - 1), k, PLAN, ORDER)
-            low = to_keys(tl.load(best + (k - 1)), ORDER)
+            indices, count, low = _candidates(finer, low, top, k, PLAN, ORDER)
+            if last | (count > PLAN.chunks):
+                _keep_best(finer, best, indices, count, low, top, tl.where(last, first, k - 1), k, ORDER)
+                low, count = to_keys(tl.load(best + (k - 1)), ORDER), k
+            else:
+                slots = tl.arange(0, PLAN.capacity)
+                tl.store(chosen + slots, indices, mask=slots < count)
             coarse += tl.cdiv(size, _PADDING) * _PADDING
-            vectors = k * (PLAN.chunk // PLAN.vector)
+            vectors = count * (PLAN.chunk // PLAN.vector)
 
     ranks = tl.arange(0, PLAN.k)
     places = ((row // rows.inner).to(tl.int64) * k + ranks) * rows.inner + row % rows.inner
-    tl.store(as_bits(values, ORDER) + places, tl.load(best + ranks, mask=ranks < k), mask=ranks < k)
-    tl.store(indices + places, tl.load(chosen + ranks, mask=ranks < k), mask=ranks < k)
+    tl.store(as_bits(out_values, ORDER) + places, tl.load(best + ranks, mask=ranks < k), mask=ranks < k)
+    tl.store(out_indices + places, tl.load(chosen + ranks, mask=ranks < k), mask=ranks < k)
 
 
 @triton.jit
@@ -136,14 +143,14 @@ def _bounds(
 
     Folded into columns, a row has at least k values that reach the k-th best of the columns' maxima.
     """
-    VECTORS: tl.constexpr = PLAN.columns // PLAN.vector
+    VECTORS: tl.constexpr = (PLAN.columns << PLAN.folds) // PLAN.vector
     scores = to_scores(tl.broadcast_to(worst_bits(ORDER), VECTORS, PLAN.vector), ORDER)
     STEPS: tl.constexpr = (PLAN.threads * PLAN.unroll + VECTORS - 1) // VECTORS
     for first in range(0, level.vectors, VECTORS * STEPS):
         for step in tl.static_range(STEPS):
             bits, _valid = _read(level, first + step * VECTORS, VECTORS, PLAN, ORDER)
             scores = better(scores, to_scores(bits, ORDER))
-    keys = scores_to_keys(scores, ORDER)
+    keys = scores_to_keys(fold(scores, PLAN.folds), ORDER)
     groups = tl.max(tl.reshape(keys, PLAN.k, PLAN.columns // PLAN.k), axis=1)
     low = tl.min(groups)
     top = tl.max(groups)
@@ -160,17 +167,10 @@ def _bounds(
 
 
 @triton.jit
-def _choose(
-    level: _Level,
-    best: tl.tensor,
-    low: tl.tensor,
-    top: tl.tensor,
-    first: tl.tensor,
-    k: tl.tensor,
-    PLAN: tl.constexpr,
-    ORDER: tl.constexpr,
-) -> None:
-    """Put the level's k best values in `best` and their indices in `level.chosen`, in order from `first` on."""
+def _candidates(
+    level: _Level, low: tl.tensor, top: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """Indices that include those of the level's k best values, their number, and a key that all reach."""
     candidates = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.capacity], tl.int32, sync="manual"), (0,))
     count = tl.full([], PLAN.capacity + 1, tl.int32)
     if is_ordinary(low, ORDER):
@@ -185,10 +185,25 @@ def _choose(
             count = tl.minimum(_collect(level, candidates, count, k, low, low, True, PLAN, ORDER), k)
     tl.debug_barrier()
 
-    live = tl.arange(0, PLAN.capacity) < count
-    indices = _locate(
-        level, tl.load(candidates + tl.arange(0, PLAN.capacity), mask=live, other=0), live, PLAN
-    )
+    slots = tl.arange(0, PLAN.capacity)
+    positions = tl.load(candidates + slots, mask=slots < count, other=0)
+    return _locate(level, positions, slots < count, PLAN), count, low
+
+
+@triton.jit
+def _keep_best(
+    level: _Level,
+    best: tl.tensor,
+    indices: tl.tensor,
+    count: tl.tensor,
+    low: tl.tensor,
+    top: tl.tensor,
+    first: tl.tensor,
+    k: tl.tensor,
+    ORDER: tl.constexpr,
+) -> None:
+    """Put the k best candidates in `best` and their indices in `level.chosen`, in order from `first` on."""
+    live = tl.arange(0, indices.shape[0]) < count
     bits = tl.load(level.start + indices.to(tl.int64) * level.stride, mask=live, other=0)
     keys = to_keys(bits, ORDER)
     ranks, wanted = rank(keys, live, low, top, first, k, ORDER)
