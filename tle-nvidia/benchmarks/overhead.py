@@ -43,6 +43,11 @@ def plain_reverse(x: tl.tensor, y: tl.tensor) -> None:
 
 
 @triton.jit
+def first(x: tl.tensor, y: tl.tensor) -> None:
+    tl.store(y, tle.cumsum(tl.load(x + tl.arange(0, 32)))[1])
+
+
+@triton.jit
 def reverse(x: tl.tensor, y: tl.tensor) -> None:
     i = tl.arange(0, 1024)
     buffer = tle.gpu.alloc([1024], tl.int32, init_value=tl.load(x + i))
@@ -70,41 +75,52 @@ def workloads(x: torch.Tensor, y: torch.Tensor) -> Iterator[Callable[[], object]
         yield functools.partial(tle_ops.topk, torch.randn(2, columns, device=x.device), k)
 
 
-def compiles(x: torch.Tensor, y: torch.Tensor) -> None:
-    """Time each stage from outside, which includes TLE's passes, and from inside, which does not."""
-    own: list[float] = []
-    ratios = []
+def timed(function: Callable[..., Any], seconds: list[float]) -> Callable[..., Any]:
+    def run(*args: Any) -> Any:
+        start = time.perf_counter()
+        result = function(*args)
+        seconds.append(time.perf_counter() - start)
+        return result
 
-    def timed(stage: Callable[..., Any]) -> Callable[..., Any]:
-        def run(*args: Any) -> Any:
-            start = time.perf_counter()
-            result = stage(*args)
-            own.append(time.perf_counter() - start)
-            return result
+    return run
 
-        return run
 
-    def report(*, src: Any, times: Any, **_: object) -> None:
-        total, host = times.total_lowering / 1e6, sum(own)
-        own.clear()
-        ratios.append(total / host)
-        print(f"  {src.name:24} {host * 1e3:7.0f} ms {total * 1e3:7.0f} ms {total / host:6.2f}x")
-
+def time_stages(inside: list[float], outside: list[float]) -> None:
+    """From outside, a stage includes TLE's passes. From inside, it is Triton's alone."""
     for name in ("make_ttir", "make_ttgir", "make_llir", "make_ptx", "make_cubin"):
         static = isinstance(inspect.getattr_static(CUDABackend, name), staticmethod)
-        stage = timed(getattr(CUDABackend, name))
+        stage = timed(getattr(CUDABackend, name), inside)
         setattr(CUDABackend, name, staticmethod(stage) if static else stage)
-    start = time.perf_counter()
-    import triton_tle._pipeline  # noqa: F401
+    stock = CUDABackend.add_stages
 
-    print(f"Loading TLE's compiler, once in a process that compiles: {(time.perf_counter() - start) * 1e3:.0f} ms")
-    plain_reverse[(1,)](x, y)  # Triton's own one-time costs would flatter the first ratio.
-    own.clear()
+    def add_stages(backend: Any, stages: dict[str, Any], *args: Any) -> None:
+        stock(backend, stages, *args)
+        stages.update({name: timed(stage, outside) for name, stage in stages.items()})
+
+    CUDABackend.add_stages = add_stages
+
+
+def compiles(x: torch.Tensor, y: torch.Tensor) -> None:
+    inside: list[float] = []
+    outside: list[float] = []
+    ratios = []
+
+    def report(*, src: Any, metadata: dict[str, Any], **_: object) -> None:
+        host, total = sum(inside), sum(outside)
+        del inside[:], outside[:]
+        if "tle_buffers" in metadata:
+            ratios.append(total / host)
+            print(f"  {src.name:24} {host * 1e3:7.0f} ms {total * 1e3:7.0f} ms {total / host:6.2f}x")
+
+    for kernel in (plain_reverse, first):
+        start = time.perf_counter()
+        kernel[(1,)](x, y)
+        print(f"First {'TLE' if kernel is first else 'plain'} kernel of a process: {time.perf_counter() - start:.2f} s")
     print("Cold compile: Triton's stages, the same with TLE's passes, ratio")
+    time_stages(inside, outside)
     triton.knobs.compilation.listener = report
     for workload in workloads(x, y):
         workload()
-    triton.knobs.compilation.listener = None
     print(f"  geometric mean {statistics.geometric_mean(ratios):.2f}x, worst {max(ratios):.2f}x")
 
 

@@ -36,7 +36,7 @@ def lifetimes(module: Module) -> dict[int, range]:
             in_function[function] = {buffer for inner in walk(function) for buffer in touched(inner)}
         return in_function[function]
 
-    ops = list(walk(module.kernel))
+    ops = walk(module.kernel)
     starts = {op: position for position, op in enumerate(ops)}
     around = {op["id"]: set(ancestors(op)) for op in ops if isinstance(op, AllocOp)}
     found: dict[int, range] = {}

@@ -34,7 +34,7 @@ def _wanted(op: TleOp, threads: int, vector_bytes: int) -> Vector | None:
 
 
 def preferences(module: Module, threads: int, vector_bytes: int) -> dict[TleOp, Vector]:
-    ops = list(walk(module.root))
+    ops = walk(module.root)
     wishes = {op: v for op in ops if isinstance(op, TleOp) and (v := _wanted(op, threads, vector_bytes))}
     if not wishes:
         return {}

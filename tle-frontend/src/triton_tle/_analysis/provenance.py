@@ -54,7 +54,7 @@ class Provenance:
         #: Ops that take a local pointer and do with it something that no pass understands.
         self.unsupported: list[Operation] = []
         self._escapes = False
-        ops = list(walk(module.root))
+        ops = walk(module.root)
         self._spread((op.pointer, frozenset([op])) for op in ops if isinstance(op, AllocOp))
         if self._escapes:
             self._spread((value, _LOST) for op in ops for value in op.results if self._from_memory(op, value))

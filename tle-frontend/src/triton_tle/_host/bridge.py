@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import triton
@@ -41,10 +40,9 @@ class Bridge:
         return f"{body}\n}}) {{" + tail.replace(f"{_INVALID}, ", "", 1).replace(f", {_INVALID}", "", 1)
 
     def parse(self, text: str) -> Any:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "tle.mlir")
-            path.write_text(text, encoding="utf-8")
-            module = ir.parse_mlir_module(str(path), self._context)
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".mlir") as file:
+            print(text, file=file, flush=True)
+            module = ir.parse_mlir_module(file.name, self._context)
         module.context = self._context
         return module
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import triton.backends
@@ -43,6 +45,20 @@ def _wrap_backend(name: str, backend: Any) -> None:
         _Compile(name, self.target, options).wrap(stages)
 
     backend.hash, backend.add_stages = hash_, add_stages
+
+
+@contextmanager
+def _collecting_once() -> Iterator[None]:
+    """IR that survives a collection makes Python scan the whole heap, which takes longer than our passes."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect(0)
+        gc.enable()
 
 
 class _Compile:
@@ -91,8 +107,11 @@ class _Compile:
 
         bridge = Bridge(module.context)
         program = _pipeline.Program(self.vendor, self.options.num_warps, bridge)
-        module = stock(bridge.parse(program.before_layouts(bridge.print(module))), metadata)
-        return bridge.parse(program.after_layouts(bridge.print(module), metadata))
+        with _collecting_once():
+            module = bridge.parse(program.before_layouts(bridge.print(module)))
+        module = stock(module, metadata)
+        with _collecting_once():
+            return bridge.parse(program.after_layouts(bridge.print(module), metadata))
 
     def link(self, stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
         libraries = (*self.options.extern_libs, ("tle", str(self.vendor.device_library)))

@@ -141,17 +141,18 @@ def constant(value: SSAValue) -> int | None:
     return None
 
 
-def walk(root: Operation) -> Iterator[Operation]:
-    """The ops inside `root`, in program order. The op last given may be erased."""
+def walk(root: Operation) -> list[Operation]:
+    """The ops inside `root`, in program order."""
+    ops = []
     for region in root.regions:
         for block in region.blocks:
             op = block.first_op
             while op is not None:
-                following = op.next_op
-                yield op
+                ops.append(op)
                 if op.regions:
-                    yield from walk(op)
-                op = following
+                    ops += walk(op)
+                op = op.next_op
+    return ops
 
 
 def ancestors(op: Operation) -> Iterator[Operation]:

@@ -15,7 +15,7 @@ Shape = tuple[int, ...]
 
 
 def expand_tiles(module: Module) -> None:
-    for op in list(walk(module.root)):
+    for op in walk(module.root):
         if isinstance(op, ExtractTileOp):
             replace(op, [_extract(op)])
         elif isinstance(op, InsertTileOp):

@@ -15,7 +15,7 @@ def pin_loops(module: Module) -> None:
 
     Warp specialisation is off everywhere, because a barrier counts on all warps running the same code.
     """
-    ops = list(walk(module.root))
+    ops = walk(module.root)
     pinned = {
         parent for op in ops if isinstance(op, TleOp) or op.name == "tt.call" for parent in ancestors(op)
     }

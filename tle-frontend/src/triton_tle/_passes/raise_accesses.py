@@ -24,7 +24,7 @@ _SHAPING = ("tt.splat", "tt.broadcast", "tt.expand_dims", "tt.reshape", "tt.tran
 
 
 def raise_accesses(module: Module, flow: Flow, origins: Provenance, vector_bytes: int) -> None:
-    ops = list(walk(module.root))
+    ops = walk(module.root)
     local = [cast(HostOp, op) for op in ops if op.name in ACCESSES and origins[op.operands[0]]]
     roots = [value for op in local for value in (op.operands[0], _operands(op)[0]) if value is not None]
     known = strides.analyse(roots, flow)
