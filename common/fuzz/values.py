@@ -106,7 +106,8 @@ def word(scope: Scope, shape: Shape) -> str:
 
 def mask(scope: Scope, shape: Shape) -> str:
     if not shape or scope.chance(0.1):
-        return f"({condition(scope)})"
+        # Triton's interpreter turns a bare comparison of scalars into integers when it broadcasts it.
+        return f"tl.where({condition(scope)}, True, False)"
     count, each = math.prod(shape), numbering(shape).text
     axis = scope.between(0, len(shape) - 1)
     match scope.between(0, 5):
