@@ -54,7 +54,7 @@ struct Host {
     uint64_t next, lanes;
     uint32_t service, busy;
   };
-  struct Signal {
+  struct alignas(64) Signal {
     uint64_t kind, value, *mailbox, event;
   };
   struct Memory {
