@@ -48,6 +48,8 @@ struct Bounds {
   std::vector<Range> buffers;
   // False where the site may just as well be Triton's own scratch access.
   bool certain = false;
+  // Atomics of two different families must be ordered, unless one is zero. See `_atomics.py`.
+  uint32_t family = 0;
 };
 
 struct Kernel {
@@ -129,6 +131,8 @@ struct Program {
   bool summing = false;
   uint64_t shared_sum = 0;
   double seconds = 0;
+  // A read of uninitialised memory, held back until no write can turn out to have raced with it.
+  std::optional<Fault> early_read;
   std::any state; // the instruction set's own
 };
 

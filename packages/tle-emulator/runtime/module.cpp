@@ -5,6 +5,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "machine.h"
@@ -62,11 +63,12 @@ NB_MODULE(_runtime, module) {
   nb::class_<Kernel>(module, "Kernel")
       .def("__init__",
            [](Kernel *self, uintptr_t entry, uint32_t lanes, uint32_t warps, uint32_t shared_bytes,
-              uint32_t arena_bytes, uint32_t stack_bytes, std::vector<std::pair<std::vector<Range>, bool>> sites) {
+              uint32_t arena_bytes, uint32_t stack_bytes,
+              std::vector<std::tuple<std::vector<Range>, bool, uint32_t>> sites) {
              auto function = reinterpret_cast<void (*)(const void *)>(entry);
              new (self) Kernel{function, lanes, warps, shared_bytes, arena_bytes, stack_bytes, {}};
-             for (auto &[buffers, certain] : sites)
-               self->sites.push_back({std::move(buffers), certain});
+             for (auto &[buffers, certain, family] : sites)
+               self->sites.push_back({std::move(buffers), certain, family});
            })
       .def("run", run);
 }

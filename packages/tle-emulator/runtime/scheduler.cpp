@@ -72,6 +72,13 @@ uint64_t hindmost(Warp &warp, uint64_t lanes) {
         .other_thread = absent.id});
 }
 
+void report_early_read(Program &program) {
+  if (!program.early_read)
+    return;
+  current = &program.threads[0];
+  fail(*program.early_read);
+}
+
 void release(Warp &warp) {
   warp.ready = std::exchange(warp.at_barrier, 0);
   warp.arrived = false;
@@ -96,6 +103,7 @@ void arrive(Program &program, Warp &warp) {
   arrivals.threads += warp.threads.size();
   if (arrivals.threads < (barrier.threads ? barrier.threads : program.threads.size()))
     return;
+  report_early_read(program);
   ++program.launch.counts[leader.site()].barriers;
   for (Warp *member : arrivals.waiting) {
     member->clock = arrivals.clock;
@@ -210,6 +218,7 @@ bool run_program(Program &program) {
   for (;;) {
     auto began = std::chrono::steady_clock::now();
     Outcome outcome = run_slice(program);
+    report_early_read(program);
     program.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
     launch.poll(std::exchange(launch.output, {}));
     if (outcome != Outcome::finished && program.seconds > launch.timeout)
@@ -270,6 +279,10 @@ void Launch::run() {
 }
 
 void fail(Fault fault) {
+  // Only a race can explain an early read. Any other fault may be the work of the junk that it returned.
+  if (const std::optional<Fault> &held = current->program->early_read)
+    if (std::string_view(fault.kind) != "race" || (fault.site != held->site && fault.other_site != held->site))
+      fault = *held;
   fault.program = current->program->id;
   fault.arena = current->program->arena;
   if (fault.thread == kNone)

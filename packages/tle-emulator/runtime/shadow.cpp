@@ -14,6 +14,11 @@ template <class T> static auto zeroed(size_t count) {
   return memory;
 }
 
+static bool may_mingle(uint32_t first, uint32_t second) {
+  const std::vector<Bounds> &sites = current->program->launch.kernel.sites;
+  return !sites[first].family || !sites[second].family || sites[first].family == sites[second].family;
+}
+
 Shadow::Shadow(uint32_t bytes, uint32_t lanes)
     : count_(bytes / 4 + 1), warp_shift_(std::countr_zero(lanes)), words_(zeroed<Cell>(count_)),
       bytes_(zeroed<Cell>(4 * count_)), split_since_(zeroed<uint32_t>(count_)) {}
@@ -70,11 +75,12 @@ inline void Shadow::remember(Pair &pair, const Access &access) const {
 void Shadow::check(const Access &access, uint32_t offset, uint32_t size, const char *before, const char *after) {
   auto require_value = [&](const Cell &cell, uint32_t at) {
     if (cell.writes[0].stamp < first_stamp_ && cell.atomics[0].stamp < first_stamp_) [[unlikely]]
-      fail({.kind = "uninitialised",
-            .site = access.record.site,
-            .thread = access.record.thread,
-            .use = access.use,
-            .address = at});
+      if (std::optional<Fault> &held = current->program->early_read; !held)
+        held = {.kind = "uninitialised",
+                .site = access.record.site,
+                .thread = access.record.thread,
+                .use = access.use,
+                .address = at};
   };
   switch (access.use) {
   case Use::read:
@@ -101,6 +107,9 @@ void Shadow::check(const Access &access, uint32_t offset, uint32_t size, const c
         require_value(cell, at);
       else
         exclude(cell.reads, Use::read, access, at);
+      for (Record earlier : cell.atomics)
+        if (!may_mingle(earlier.site, access.record.site))
+          exclude({earlier, earlier}, Use::atomic_write, access, at);
       exclude(cell.writes, Use::write, access, at);
       remember(cell.atomics, access);
     });

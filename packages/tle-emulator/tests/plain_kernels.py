@@ -521,7 +521,9 @@ PTX = {
     "shfl.sync.down.b32 $0|p, $1, 2, 0x181f, -1; @!p mov.b32 $0, 7;": lambda x, y: torch.where(
         torch.arange(len(x)) % 8 < 6, x.roll(-2), 7
     ),
-    "shfl.sync.idx.b32 $0, $1, $2, 31, -1;": lambda x, y: x.view(-1, 32).gather(1, y.view(-1, 32) % 32).flatten(),
+    "shfl.sync.idx.b32 $0, $1, $2, 31, -1;": lambda x, y: (
+        x.view(-1, 32).gather(1, y.view(-1, 32) % 32).flatten()
+    ),
     "setp.lt.s32 p, $1, $2; vote.sync.ballot.b32 $0, p, -1;": lambda x, y: in_warp(
         (x < y).long(), lambda w: (w << torch.arange(32)).sum().expand(32)
     ),
@@ -533,7 +535,9 @@ PTX = {
         lambda x, y: torch.minimum(as_unsigned(x), as_unsigned(y))
     ),
     "mul.hi.s32 $0, $1, $2;": lambda x, y: x * y >> 32,
-    ".reg .b32 t; add.cc.u32 t, $1, $2; addc.u32 $0, 0, 0;": lambda x, y: as_unsigned(x) + as_unsigned(y) >> 32,
+    ".reg .b32 t; add.cc.u32 t, $1, $2; addc.u32 $0, 0, 0;": lambda x, y: (
+        as_unsigned(x) + as_unsigned(y) >> 32
+    ),
     ".reg .b32 t; and.b32 t, $2, 63; shr.s32 $0, $1, t;": lambda x, y: x >> y % 64,
     "shf.l.wrap.b32 $0, $1, $2, 5;": lambda x, y: y << 5 | as_unsigned(x) >> 27,
     "bfe.s32 $0, $1, 4, 8;": lambda x, y: ((x >> 4) + 128) % 256 - 128,
@@ -577,14 +581,18 @@ def rounding_kernel(x, y, out):
 def rounding_modes(device):
     def directed(exact, sign):
         nearest = exact.float()
-        return torch.where(sign * (exact - nearest) > 0, nearest.nextafter(torch.tensor(sign * torch.inf)), nearest)
+        return torch.where(
+            sign * (exact - nearest) > 0, nearest.nextafter(torch.tensor(sign * torch.inf)), nearest
+        )
 
     x, y = torch.randn(2, 128)
     out = torch.empty(4, 128, device=device)
     rounding_kernel[(1,)](x.to(device), y.to(device), out)
     halves = (x * 8).floor() / 2
     away = halves.sign() * (halves.abs() + 0.5).floor()
-    return out, torch.stack([directed(x.double() + y, -1), directed(x.double() * y, 1), (x * 4).round(), away])
+    return out, torch.stack(
+        [directed(x.double() + y, -1), directed(x.double() * y, 1), (x * 4).round(), away]
+    )
 
 
 @triton.jit

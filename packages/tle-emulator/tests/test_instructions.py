@@ -123,7 +123,7 @@ def test_vectors_memset_and_cmpxchg_through_an_integer_address():
         %number = add i32 %bytes, ptrtoint (ptr addrspace(3) @global_smem to i32)
         %p = inttoptr i32 %number to ptr addrspace(3)
         call void @llvm.memset.p3.i32(ptr addrspace(3) align 16 %p, i8 1, i32 16, i1 false)
-        %pair = cmpxchg ptr addrspace(3) %p, i32 16843009, i32 %tid syncscope("block") monotonic monotonic, align 4
+        %pair = cmpxchg ptr addrspace(3) %p, i32 16843009, i32 %tid monotonic monotonic, align 4
         %generic = addrspacecast ptr addrspace(3) %p to ptr
         %v = load <4 x i32>, ptr %generic, align 16
         %result = call i32 @llvm.vector.reduce.xor.v4i32(<4 x i32> %v)
@@ -139,7 +139,15 @@ def test_division_that_would_signal_on_the_host():
 
 @pytest.mark.parametrize(
     ("stride", "kind", "conflicts"),
-    [(1, "i32", 0), (0, "i32", 0), (2, "i32", 1), (32, "i32", 31), (33, "i32", 0), (4, "i128", 0), (8, "i128", 4)],
+    [
+        (1, "i32", 0),
+        (0, "i32", 0),
+        (2, "i32", 1),
+        (32, "i32", 31),
+        (33, "i32", 0),
+        (4, "i128", 0),
+        (8, "i128", 4),
+    ],
 )
 def test_bank_conflicts_and_barriers_per_line(stride, kind, conflicts):
     _, report = run(

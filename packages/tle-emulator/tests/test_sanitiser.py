@@ -12,7 +12,11 @@ from tle_emulator._kernel import Buffer
 from tle_emulator._session import Session
 
 VENDORS = pytest.mark.parametrize("gpu", ["nvidia", "amd"])
-RACE, BOUNDS, UNINITIALISED = "shared-memory race", "access out of bounds", "read of uninitialised shared memory"
+RACE, BOUNDS, UNINITIALISED = (
+    "shared-memory race",
+    "access out of bounds",
+    "read of uninitialised shared memory",
+)
 STORE = "store i32 %tid, ptr addrspace(3) %mine, align 4"
 WARP_BARRIER = "call void @llvm.nvvm.bar.warp.sync(i32 -1)"
 
@@ -32,6 +36,18 @@ def test_a_race_names_both_threads_and_lines():
     with raises(RACE, r"thread 1 \(warp 0\) reads.*thread 0 \(warp 0\) wrote.*k.py:5.*k.py:6") as error:
         run(f"{STORE}\n{BARRIER}\n{load(1)}\n{STORE}")
     assert error.value.kind == RACE
+
+
+def test_a_read_that_runs_before_its_write_is_a_race_unless_a_barrier_divides_them():
+    with raises(RACE, "writes.*which thread .* read"):
+        run(f"{STORE}\n{load(32)}")
+    with raises(UNINITIALISED):
+        run(f"{load(32)}\n{BARRIER}\n{STORE}")
+
+
+def test_what_junk_leads_to_is_not_blamed():
+    with raises(UNINITIALISED, "k.py:3"):
+        run(f"{load(0)}\n{ptx('st.shared.b32 [$0], 0;', 'i32 %seen')}")
 
 
 def test_a_barrier_orders_accesses():
@@ -72,7 +88,9 @@ def test_a_writer_that_also_read_last_does_not_hide_other_readers():
 
 def test_atomics_race_with_plain_accesses_but_not_with_each_other():
     add = "%old = atomicrmw add ptr addrspace(3) @global_smem, i32 1 monotonic, align 4"
-    read = "%v = load i32, ptr addrspace(3) @global_smem, align 4\nstore i32 %v, ptr addrspace(1) %out, align 4"
+    read = (
+        "%v = load i32, ptr addrspace(3) @global_smem, align 4\nstore i32 %v, ptr addrspace(1) %out, align 4"
+    )
     assert set(run(f"{STORE}\n{BARRIER}\n{add}\n{BARRIER}\n{read}")[0]) == {64}
     for body in (f"{STORE}\n{add}", f"{STORE}\n{BARRIER}\n{add}\n{read}"):
         with raises(RACE):
@@ -192,8 +210,8 @@ def test_without_the_sanitiser_a_race_runs():
 
 
 @triton.jit
-def wait_kernel(flag, goal, VOLATILE: tl.constexpr):
-    tl.atomic_add(flag, 1)
+def wait_kernel(flag, step, goal, VOLATILE: tl.constexpr):
+    tl.atomic_add(flag, step)
     if VOLATILE:
         while tl.load(flag, volatile=True) < goal:
             pass
@@ -208,12 +226,12 @@ def wait_kernel(flag, goal, VOLATILE: tl.constexpr):
 def test_programs_wait_for_each_other_or_deadlock(gpu, volatile):
     with emulate(gpu):
         flag = torch.zeros(8, dtype=torch.int32)
-        wait_kernel[(7,)](flag, 7, volatile)
+        wait_kernel[(7,)](flag, 1, 7, volatile)
         assert flag.tolist() == [7] + [1] * 7
         with raises("deadlock", "no thread of any program.*while tl"):
-            wait_kernel[(6,)](flag.zero_(), 7, volatile)
+            wait_kernel[(6,)](flag.zero_(), 1, 7, volatile)
         with raises("deadlock", "resident"):
-            wait_kernel[(300,)](torch.zeros(301, dtype=torch.int32), 300, volatile, num_warps=1)
+            wait_kernel[(300,)](torch.zeros(301, dtype=torch.int32), 0, 300, volatile, num_warps=1)
 
 
 @triton.jit
@@ -257,5 +275,8 @@ def without(pattern):
     ],
 )
 def test_stock_kernels_without_their_synchronisation(gpu, name, removed):
-    with Session(gpu, transform=without(removed)).active(), raises(f"({RACE}|{UNINITIALISED})", "plain_kernels.py"):
+    with (
+        Session(gpu, transform=without(removed)).active(),
+        raises(f"({RACE}|{UNINITIALISED})", "plain_kernels.py"),
+    ):
         run_case(name, "cpu")

@@ -31,7 +31,9 @@ def test_count():
 
 def python(*arguments, **environment):
     inherited = {name: value for name, value in os.environ.items() if name != "TLE_EMULATE"}
-    return subprocess.run([sys.executable, *arguments], env=inherited | environment, capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, *arguments], env=inherited | environment, capture_output=True, text=True
+    )
 
 
 def test_the_environment_variable_wins_over_a_real_gpu(tmp_path):
@@ -48,7 +50,10 @@ def test_the_pytest_option(tmp_path):
 
 
 def test_an_unknown_target_lists_the_known_ones():
-    assert "TLE_EMULATE: cannot emulate 'nvidia:sm_1'" in python("-c", "import triton", TLE_EMULATE="nvidia:sm_1").stderr
+    assert (
+        "TLE_EMULATE: cannot emulate 'nvidia:sm_1'"
+        in python("-c", "import triton", TLE_EMULATE="nvidia:sm_1").stderr
+    )
     with pytest.raises(ValueError, match="expected one of nvidia:sm_90"):
         emulate("cuda")
 
@@ -128,3 +133,9 @@ def test_print_and_assert(gpu, capsys):
         assert f"pid (0, 0, 0) idx (255) value: (operand 1) {255 << 33}" in lines
         with pytest.raises(DeviceAssertionError, match=r"(?s)too large.*tl.device_assert"):
             talking_kernel[(1,)](torch.arange(256.0) + 1)
+
+
+def test_the_interpreter_cannot_stand_in_for_the_emulator(monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    with pytest.raises(EmulatorError, match="TRITON_INTERPRET"), emulate("nvidia"):
+        pass

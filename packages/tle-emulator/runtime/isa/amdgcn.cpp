@@ -233,4 +233,10 @@ EMU_CALL(void, amd_trap)(uint32_t site) {
   fail({.kind = message.empty() ? "trap" : "assertion", .site = site, .text = message});
 }
 
+// Only the lanes that failed reach the barrier that Triton puts before the trap.
+EMU_CALL(void, amd_before_barrier)(uint32_t site) {
+  if (current->program->launch.state.has_value() && !Host::get().last_error.empty())
+    tle_emulator_amd_trap(site);
+}
+
 } // namespace emu::amd

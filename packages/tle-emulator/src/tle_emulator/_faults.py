@@ -33,7 +33,8 @@ def explain(
             if fault.other_thread == ENGINE:
                 other = "while an asynchronous copy may still be writing it"
             else:
-                other = f"which {thread(fault.other_thread)} {_PAST_VERBS[fault.other_use]}, with no barrier between"
+                earlier = f"{thread(fault.other_thread)} {_PAST_VERBS[fault.other_use]}"
+                other = f"which {earlier}, with no barrier between"
             message = f"shared-memory race: {who} {verb} {_shared(fault, source, sites)}, {other}"
         case "uninitialised":
             place = _shared(fault, source, sites)
@@ -99,7 +100,7 @@ def _shared(fault: Fault, source: Source, sites: Sequence[Site]) -> str:
         buffers = [b for b in buffers + others if 0 <= relative - b.offset < b.size]
     if not buffers or fault.arena == NONE:
         return f"byte {offset} of shared memory ({source.shared_bytes} bytes)"
-    name, start, size, location = min(
+    name, start, size, location, _ = min(
         buffers, key=lambda b: max(b.offset - relative, relative - b.offset - b.size)
     )
     return f"byte {relative - start} of buffer '{name}' ({size} bytes, allocated at {location})"

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from . import _faults, _runtime
+from . import _atomics, _faults, _runtime
 from ._arguments import Arguments, Region, locate
 from ._llvm.builder import Site
 from ._llvm.jit import Code
@@ -19,6 +19,7 @@ class Buffer(NamedTuple):
     offset: int
     size: int
     location: str
+    sync: str = "manual"
 
 
 class Source(NamedTuple):
@@ -47,6 +48,8 @@ class Kernel:
         self._constants = [
             Region("a constant", *extent) for extent in self._code.constants(translation.constants)
         ]
+        buffers = [source.buffers_at(site) for site in self.sites]
+        families = _atomics.families(self.sites, [{b.sync for b in own} == {"auto"} for own in buffers])
         self._native = _runtime.Kernel(
             self._code.entry,
             target.lanes,
@@ -54,7 +57,10 @@ class Kernel:
             source.shared_bytes,
             max((buffer.offset + buffer.size for buffer in source.buffers), default=0),
             translation.stack_bytes,
-            [([(b.offset, b.size) for b in source.buffers_at(site)], site.from_tle) for site in self.sites],
+            [
+                ([(b.offset, b.size) for b in own], site.from_tle, family)
+                for site, own, family in zip(self.sites, buffers, families, strict=True)
+            ],
         )
 
     def launch(self, session: Session, grid: tuple[int, int, int], values: Sequence[tuple[str, Any]]) -> None:

@@ -29,7 +29,7 @@ class Kernel:
         shared_bytes: int,
         arena_bytes: int,
         stack_bytes: int,
-        sites: Sequence[tuple[Sequence[tuple[int, int]], bool]],
+        sites: Sequence[tuple[Sequence[tuple[int, int]], bool, int]],
         /,
     ) -> None: ...
     def run(

@@ -90,7 +90,7 @@ class Launcher:
                 metadata.num_warps,
                 metadata.shared,
                 [
-                    Buffer(*(buffer[key] for key in Buffer._fields))
+                    Buffer(**{key: buffer[key] for key in Buffer._fields if key in buffer})
                     for buffer in getattr(metadata, "tle_buffers", ())
                 ],
                 getattr(metadata, "tle_accesses", {}),
@@ -226,6 +226,8 @@ class Driver(DriverBase):  # type: ignore[misc]
 
 @contextmanager
 def driving(session: Session) -> Iterator[None]:
+    if triton.knobs.runtime.interpret:
+        raise EmulatorError("the emulator runs compiled kernels, so TRITON_INTERPRET must not be set")
     # Reading `active` would create the default driver, which fails where there is no GPU.
     previous = triton.runtime.driver._active
     triton.runtime.driver.set_active(Driver(session))

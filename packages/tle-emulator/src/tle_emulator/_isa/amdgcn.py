@@ -70,6 +70,7 @@ def _trap(b: Builder, call: Call, name: Match[str]) -> None:
 
 
 def _barrier(b: Builder) -> None:
+    b.runtime("void", "amd_before_barrier", b.site())
     # Waves may meet at different barriers: Triton's ping-pong schedule has them do so.
     b.runtime("void", "barrier", b.collective_site(), 0, 0, False, True)
 
@@ -170,7 +171,9 @@ def _buffer_access(outer: Builder, call: Call, name: Match[str]) -> Value:
         kind = data[0].type if data else call.type
         base, size = b.elements(b.cast(Value("i128", resource.text), "<2 x i64>"))
         offset = b.cast(offset, "i64")
-        mistake = b.op("and", b.compare("uge", size, _LARGEST_BUFFER), b.compare("ne", offset, _MASKED_OFFSET))
+        mistake = b.op(
+            "and", b.compare("uge", size, _LARGEST_BUFFER), b.compare("ne", offset, _MASKED_OFFSET)
+        )
         inside = b.op("or", b.compare("ult", offset, size), mistake)
         masked = "void" if call.type == "void" else f"{call.type} zeroinitializer"
         b.lines += [f"br {inside}, label %inside, label %outside", "outside:", f"ret {masked}", "inside:"]

@@ -45,7 +45,9 @@ def _host_has_it(b: Builder, call: Call, name: Match[str]) -> Value:
 @intrinsics(r"llvm\.ldexp\..*")
 def _ldexp(b: Builder, call: Call, name: Match[str]) -> Value:
     pairs = zip(*map(b.elements, call.arguments), strict=True)
-    results = [b.call(x.type, f"llvm.ldexp.{types.suffix(x.type)}.i32", x, b.cast(n, "i32", True)) for x, n in pairs]
+    results = [
+        b.call(x.type, f"llvm.ldexp.{types.suffix(x.type)}.i32", x, b.cast(n, "i32", True)) for x, n in pairs
+    ]
     return b.aggregate(call.type, results)
 
 

@@ -98,7 +98,7 @@ def _atom(s: Statement, name: Match[str]) -> None:
             return b.select(b.compare("eq", old, values[0]), s.read(rest[0], s.type), old)
         return memory.combine(b, operation, old, values[index])
 
-    old = memory.atomic(b, b.site(), s.address(address), [s.type] * len(values), change)
+    old = memory.atomic(b, b.site(), s.address(address), [s.type] * len(values), change, operation)
     if name[1] == "atom":
         for target, value in zip(members(s.operands[0]), old, strict=True):
             s.write(target, value)

@@ -19,6 +19,8 @@ class Site(NamedTuple):
     frames: tuple[Position, ...]
     position: Position  # the one to show the user
     from_tle: bool
+    atomic: str = ""  # the operation, if this is a read-modify-write
+    result_used: bool = False
 
 
 class Use(IntEnum):
@@ -34,6 +36,7 @@ class Helper(NamedTuple):
     name: str
     sites: int
     converges: bool
+    atomic: str
     text: str
 
 
@@ -60,6 +63,8 @@ class Builder:
         self.sites = sites
         # Set by instructions whose result depends on which lanes run them together.
         self.converges = False
+        # The operation of the latest read-modify-write.
+        self.atomic = ""
         self._first_site = first_site
         self._count = 0
         self._scratch: dict[str, int] = {}
@@ -86,7 +91,7 @@ class Builder:
         return self.site()
 
     def outline(self, call: Call, build: Callable[["Builder", list[Value]], Value]) -> Value:
-        """Emulate `call` by a function, which unlike code emitted in place may branch. Like calls share it."""
+        """Emulate `call` by a function, which, unlike code in place, may branch. Like calls share it."""
         parameters = [Value(argument.type, f"%operand.{i}") for i, argument in enumerate(call.arguments)]
         key = (call.callee, call.assembly, call.type, *parameters)
         if key not in self.unit.helpers:
@@ -97,9 +102,10 @@ class Builder:
             signature = ", ".join(map(str, [first_site, *parameters]))
             head = f"define internal {call.type} @{name}({signature}) nounwind {{"
             text = "\n".join([head, *inner.allocations(), *inner.lines, f"ret {result}", "}"])
-            self.unit.helpers[key] = Helper(name, inner.sites, inner.converges, text)
+            self.unit.helpers[key] = Helper(name, inner.sites, inner.converges, inner.atomic, text)
         helper = self.unit.helpers[key]
         self.converges |= helper.converges
+        self.atomic = helper.atomic
         arguments = ", ".join(map(str, [self.site(helper.sites), *call.arguments]))
         return self.emit(call.type, f"call {call.type} @{helper.name}({arguments})")
 
@@ -203,7 +209,9 @@ class Builder:
         return result
 
     def members(self, struct: Value) -> list[Value]:
-        return [self.emit(kind, f"extractvalue {struct}, {i}") for i, kind in enumerate(types.fields(struct.type))]
+        return [
+            self.emit(kind, f"extractvalue {struct}, {i}") for i, kind in enumerate(types.fields(struct.type))
+        ]
 
     def elements(self, vector: Value) -> list[Value]:
         length, element = types.shape(vector.type)

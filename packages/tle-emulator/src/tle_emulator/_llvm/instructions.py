@@ -57,7 +57,7 @@ def _atomicrmw(b: Builder, instruction: Instruction) -> Value:
     operation, pointer = re.sub("^(volatile |elementwise )+", "", head).split(" ", 1)
     operand, at = value(data), Address.of(b, value(pointer))
     return memory.atomic(
-        b, b.site(), at, [operand.type], lambda _, old: memory.combine(b, operation, old, operand)
+        b, b.site(), at, [operand.type], lambda _, old: memory.combine(b, operation, old, operand), operation
     )[0]
 
 

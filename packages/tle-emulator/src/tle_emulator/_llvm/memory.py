@@ -39,9 +39,18 @@ def store(
 
 
 def atomic(
-    b: Builder, site: Value, at: Address, kinds: Sequence[str], change: Callable[[int, Value], Value]
+    b: Builder,
+    site: Value,
+    at: Address,
+    kinds: Sequence[str],
+    change: Callable[[int, Value], Value],
+    operation: str = "",
 ) -> list[Value]:
-    """Replace each element by `change(index, old)`, and return the old ones. No thread runs in between."""
+    """Replace each element by `change(index, old)`, and return the old ones. No thread runs in between.
+
+    With the name of its `operation`, the sanitiser can check that TLE has ordered it with other atomics.
+    """
+    b.atomic = operation
     size = _size(kinds)
     old = load(b, site, at, kinds, size, Use.ATOMIC_READ)
     b.runtime("void", "update", site, *at, size, b.spill([change(i, value) for i, value in enumerate(old)]))

@@ -76,14 +76,16 @@ _TYPE = re.compile(
 _VALUE_WORDS = "true|false|null|undef|poison|zeroinitializer|splat|getelementptr|inttoptr|ptrtoint|ptrtoaddr"
 _OPERATORS = "addrspacecast|bitcast|trunc|add|sub|xor"
 _ATTRIBUTE = re.compile(
-    rf"(?!(?:{_VALUE_WORDS}|{_OPERATORS})\b)(?:align \d+|quoted\.\d+(?:=quoted\.\d+)?|[a-z_][a-z_0-9]*)(?=[ (])"
+    rf"(?!(?:{_VALUE_WORDS}|{_OPERATORS})\b)"
+    r"(?:align \d+|quoted\.\d+(?:=quoted\.\d+)?|[a-z_][a-z_0-9]*)(?=[ (])"
 )
 _QUOTED = re.compile(r'"[^"]*"')
 _GLOBAL = re.compile(r"(@[\w.$]+) = (.*?)\b(global|constant) (.*)")
 _INSTRUCTION = re.compile(r"\s+(?:(%[\w.$-]+) = )?(?:(?:tail|notail|musttail) )?(\w+) ?(.*?)(, !.*)?")
 # Promises that let LLVM assume things. A wrong kernel breaks them, and must still run predictably.
 _FLAGS = re.compile(
-    r"(?<= )(?:nuw|nsw|nusw|inbounds|exact|disjoint|nneg|samesign|fast|nnan|ninf|nsz|arcp|contract|afn|reassoc) "
+    r"(?<= )(?:nuw|nsw|nusw|inbounds|exact|disjoint|nneg|samesign"
+    r"|fast|nnan|ninf|nsz|arcp|contract|afn|reassoc) "
 )
 _FLOAT = re.compile(
     r"(?<![\w.%@$])(?:(?P<type>half|bfloat|float|double)\b"

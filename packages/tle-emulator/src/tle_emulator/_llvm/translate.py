@@ -90,6 +90,8 @@ class _Translator:
 
     def function(self, function: Function) -> str:
         graph = flow.analyse(function)
+        operands = " ".join(i.operands for block in function.blocks.values() for i in block)
+        used = set(re.findall(r"%[\w.$-]+", operands))
         b = Builder(self.unit, sites=len(self.sites))
         blocks: dict[str, list[str]] = {}
         converging: set[str] = set()
@@ -98,7 +100,7 @@ class _Translator:
         for label in [*graph.order, *(function.blocks.keys() - set(graph.order))]:
             b.lines, b.converges = blocks.setdefault(label, []), False
             for instruction in function.blocks[label]:
-                self._instruction(b, instruction)
+                self._instruction(b, instruction, instruction.result in used)
             if b.converges:
                 converging.add(label)
             for header, body in list(remaining.items()):
@@ -110,12 +112,13 @@ class _Translator:
 
         blocks[graph.order[0]][:0] = b.allocations()
         # The prefix keeps a kernel called `exp2` from standing in for the C library's function.
-        head = f"define internal {function.type} @gpu.{function.name}({', '.join(map(str, function.parameters))})"
+        parameters = ", ".join(map(str, function.parameters))
+        head = f"define internal {function.type} @gpu.{function.name}({parameters})"
         body_text = "\n".join("\n".join([f"{label}:", *blocks[label]]) for label in function.blocks)
         return f"{head} nounwind {{\n{body_text}\n}}"
 
-    def _instruction(self, b: Builder, instruction: Instruction) -> None:
-        from_tle = False
+    def _instruction(self, b: Builder, instruction: Instruction, result_used: bool) -> None:
+        from_tle, b.atomic = False, ""
         try:
             if instruction.opcode == "call":
                 call = self._module.call(instruction.operands)
@@ -129,7 +132,8 @@ class _Translator:
         if result is not None and instruction.result is not None:
             b.lines.append(f"{instruction.result} = freeze {result}")
         if b.sites > len(self.sites):
-            self.sites += [self._site(instruction, from_tle)] * (b.sites - len(self.sites))
+            site = self._site(instruction, from_tle)._replace(atomic=b.atomic, result_used=result_used)
+            self.sites += [site] * (b.sites - len(self.sites))
 
     def _call(self, b: Builder, call: syntax.Call) -> Value | None:
         if call.callee not in self._module.functions:
