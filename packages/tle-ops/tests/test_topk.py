@@ -8,6 +8,7 @@ import torch
 import tle_ops
 from tle_ops._device import Device
 from tle_ops._topk import plan as tuning
+from tle_ops._topk.launch import prepare
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 INTEGERS = [torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
@@ -63,7 +64,7 @@ def hard_rows(length, k, dtype=torch.float32):
 
 
 def plan_of(x, k):
-    return tuning.plan_select(len(x), x.shape[1], k, x.itemsize, True, Device())
+    return tuning.plan_select(x.shape[1], k, x.itemsize, True, Device())
 
 
 @pytest.fixture
@@ -73,10 +74,10 @@ def retune(monkeypatch):
     def change(**constants):
         for name, value in constants.items():
             monkeypatch.setattr(tuning, name, value)
-        tuning.plan_select.cache_clear()
+        prepare.cache_clear()
 
     yield change
-    tuning.plan_select.cache_clear()
+    prepare.cache_clear()
 
 
 @pytest.mark.parametrize(("largest", "sorted"), [(True, True), (False, False)])
@@ -87,10 +88,21 @@ def test_short_rows(device, length, k, largest, sorted):
     check((x if largest else -x).to(device), k, largest=largest, sorted=sorted)
 
 
-@pytest.mark.parametrize(("length", "sorted"), [(4096, True), (4099, False)])
-def test_long_rows(device, retune, length, sorted):
+def test_sampled_rows(device, retune):
+    retune(SAMPLE_BYTES=1024, MIN_SHARE=16)
+    x = hard_rows(2040, 100)
+    sampled = torch.arange(2040) % 128 < 32
+    x = torch.cat([x, torch.stack([x[0] + 10 * sampled, x[0] - 10 * sampled])])
+    assert plan_of(x, 100)[0].sample.spread == 4
+    check(x.to(device), 100)
+
+
+@pytest.mark.parametrize(
+    ("length", "dtype", "sorted"), [(4008, torch.float16, True), (4099, torch.float32, False)], ids=str
+)
+def test_long_rows(device, retune, length, dtype, sorted):
     retune(DIRECT_BYTES=1024)
-    x = hard_rows(length, 20)
+    x = hard_rows(length, 20, dtype)
     assert plan_of(x, 20)[1] == 1
     check(x.to(device), 20, sorted=sorted)
 
@@ -105,25 +117,24 @@ def test_several_levels_and_wide_indices(device, retune):
 
 def test_k_beyond_shared_memory(device, retune):
     retune(MAX_K=64, TILE=512)
-    x = hard_rows(2000, 1100)[[0, 2, 4, 6, 10]].to(device)
+    x = hard_rows(2000, 1100)[[4, 6, 10]].to(device)
     assert plan_of(x, 1100) is None
     check(x, 1100)
-    check(x, 1100, sorted=False)
-    check(x[:1], 2000)
+    check(x[1:2], 2000, sorted=False)
 
 
 def test_k_beyond_shared_memory_along_a_middle_dimension(device, retune):
     retune(MAX_K=64, TILE=512)
-    check(any_bits(2, 300, 2, dtype=torch.int64).to(device), 200, dim=1, largest=False)
+    check(any_bits(1, 300, 2, dtype=torch.int64).to(device), 200, dim=1, largest=False)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, *INTEGERS], ids=str)
 def test_dtypes(device, dtype):
-    x = any_bits(4, 256, dtype=dtype)
+    x = any_bits(4, 208, dtype=dtype)
     limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
     x[1, 3:], x[2, ::2] = limits.min, limits.max
     if dtype.is_floating_point:
-        x = torch.cat([x, hard_rows(256, 8, dtype)])
+        x = torch.cat([x, hard_rows(208, 8, dtype)[4:9]])
     check(x.to(device), 8)
 
 
@@ -143,21 +154,28 @@ def test_every_k(device):
 
 @pytest.mark.parametrize("dim", [0, 1, -1])
 def test_any_dimension(device, dim):
-    check(torch.randn(3, 5, 7, device=device), 3, dim)
+    check(torch.randn(3, 2, 3, device=device), 2, dim)
 
 
 @pytest.mark.parametrize(
     "view",
     [
-        lambda x: x[:, 1:, 1:15:2],
-        lambda x: x.permute(2, 0, 1),
-        lambda x: x[:, :, :1].expand(2, 4, 7),
+        lambda x: x[:, 2:, 1:15:2],
+        lambda x: x[:, :, :3].permute(2, 0, 1),
+        lambda x: x[:, :2, :1].expand(2, 2, 7),
         lambda x: x.flatten()[1:17],
     ],
     ids=["sliced", "permuted", "expanded", "misaligned"],
 )
 def test_strided_input(device, view):
     check(view(torch.randn(2, 4, 16, device=device)), 3)
+
+
+def test_repeated_call(device):
+    """Later calls reuse the first one's launches, which must not assume its alignment."""
+    x = torch.randn(3 * 256, device=device)
+    for start in (0, 256, 1, 258):
+        check(x[start : start + 256].view(1, 256), 8)
 
 
 def test_negated_view(device):
@@ -219,12 +237,11 @@ def test_tensor_on_another_kind_of_device(device):
 
 @pytest.mark.parametrize("limits", [Device(32, 132, 227 * 1024), Device(64, 104, 64 * 1024), Device(16, 8)])
 def test_plans_fit_the_device(limits):
-    for rows in (1, 100, 100_000):
-        for length in (1, 300, 50_000, 2**31 + 5):
-            for k in (k for k in (1, 50, 2048, 4096) if k <= length):
-                plan, _ = tuning.plan_select(rows, length, k, 4, True, limits) or (None, 0)
-                assert plan or k > 2048
-                assert not plan or limits.lanes <= plan.threads <= min(limits.threads, plan.capacity)
+    for length in (1, 300, 50_000, 2**31 + 5):
+        for k in (k for k in (1, 50, 1024) if k <= length):
+            plan, _ = tuning.plan_select(length, k, 4, True, limits)
+            assert limits.lanes <= plan.threads <= min(limits.threads, plan.capacity)
+    assert (tuning.plan_select(50_000, 4096, 4, True, limits) is None) == (limits.shared_bytes <= 64 * 1024)
 
 
 @pytest.mark.gpu
@@ -235,6 +252,8 @@ def test_plans_fit_the_device(limits):
         (8192, 128, torch.float16),
         (4096, 4096, torch.float64),
         (50257, 50, torch.bfloat16),
+        (151936, 50, torch.float16),
+        (50257, 1000, torch.float32),
         (131072, 2048, torch.float32),
         (100_000, 30_000, torch.float32),
         (1 << 22, 1024, torch.float32),

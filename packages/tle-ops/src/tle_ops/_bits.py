@@ -1,5 +1,7 @@
 """Bit counting in portable Triton."""
 
+# mypy: disable-error-code=untyped-decorator
+
 from __future__ import annotations
 
 import triton

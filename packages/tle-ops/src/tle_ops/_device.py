@@ -17,28 +17,36 @@ class Device(NamedTuple):
     #: The most threads in a program.
     threads: int = 1024
 
+    def warps(self, threads: int) -> int:
+        return max(min(threads, self.threads) // self.lanes, 1)
+
+
+_module = functools.cache(torch.get_device_module)
+
 
 def selected(place: torch.device) -> contextlib.AbstractContextManager[object]:
     """A context in which Triton launches on `place`."""
-    if place.index is None:
+    if place.index is None or _module(place.type).current_device() == place.index:
         return contextlib.nullcontext()
-    context: contextlib.AbstractContextManager[object] = torch.get_device_module(place).device(place.index)
+    context: contextlib.AbstractContextManager[object] = _module(place.type).device(place.index)
     return context
 
 
-def describe(place: torch.device) -> Device:
-    """The limits of `place`, which must be selected. Raises if Triton cannot run kernels there."""
+def active_driver(place: torch.device) -> Any:
+    """Triton's driver, or `None` under its interpreter."""
     if triton.knobs.runtime.interpret:
-        return Device()
+        return None
     try:
-        driver = triton.runtime.driver.active
+        return triton.runtime.driver.active
     except RuntimeError as error:
         raise _unreachable(place) from error
-    return _ask(driver, place)
 
 
-@functools.cache
-def _ask(driver: Any, place: torch.device) -> Device:
+@functools.lru_cache(maxsize=64)
+def describe(driver: Any, place: torch.device) -> Device:
+    """The limits of `place`, which must be selected. Raises if `driver` cannot run kernels there."""
+    if driver is None:
+        return Device()
     if driver.get_active_torch_device().type != place.type:
         raise _unreachable(place)
     properties = driver.utils.get_device_properties(driver.get_current_device())

@@ -9,8 +9,9 @@ from typing import SupportsIndex
 import torch
 
 from tle_ops import _device
-from tle_ops._topk.launch import launch
-from tle_ops._topk.order import DTYPES, order_of
+from tle_ops._launch import kind_of
+from tle_ops._topk.launch import prepare
+from tle_ops._topk.order import DTYPES
 
 _MAX_ROWS = 2**31 - 1
 
@@ -46,11 +47,12 @@ def topk(
     # Like torch, return a 0-d tensor as it is, even for k = 0.
     result_shape, k = ((*before, k, *after), k) if x.ndim else ((), 1)
     values, indices = x.new_empty(result_shape), x.new_empty(result_shape, dtype=torch.int64)
-    with _device.selected(x.device):
-        device = _device.describe(x.device)
-        if values.numel():
-            rows = x.detach().resolve_neg().reshape(outer, shape[dim], inner)
-            launch(rows, values, indices, k, order_of(x.dtype, largest), sorted, device)
+    if outer and k and inner:
+        rows, place = x.resolve_neg().reshape(outer, shape[dim], inner), x.device
+        with _device.selected(place):
+            driver = _device.active_driver(place)
+            run = prepare(driver, place, kind_of(rows), rows.shape, rows.stride(), k, largest, sorted)
+            run(rows, values, indices)
     if x.requires_grad and torch.is_grad_enabled():
         values = x.gather(dim, indices)
     return torch.return_types.topk((values, indices))

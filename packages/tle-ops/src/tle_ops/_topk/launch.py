@@ -1,103 +1,132 @@
-"""Allocates outputs and workspace, and launches the kernels."""
+"""Turns a problem into launches, once, and then runs them with fresh workspace on each call."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import torch
 
-from tle_ops._device import Device
+from tle_ops._device import Device, describe
+from tle_ops._launch import Kind, Launch
 from tle_ops._topk import plan as tuning
 from tle_ops._topk.maxima import chunk_maxima
-from tle_ops._topk.order import Order
+from tle_ops._topk.order import Order, order_of
 from tle_ops._topk.plan import Plan, ceil_div
 from tle_ops._topk.radix import copy_best, count_keys
-from tle_ops._topk.rows import Rows, is_aligned, rows_of
+from tle_ops._topk.rows import Rows
 from tle_ops._topk.select import select
 from tle_ops._topk.sort import merge_runs, sort_runs
 
 
-def launch(
-    x: torch.Tensor,
-    values: torch.Tensor,
-    indices: torch.Tensor,
+@functools.lru_cache(maxsize=1024)
+def prepare(
+    driver: Any,
+    place: torch.device,
+    kind: Kind,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
     k: int,
-    order: Order,
+    largest: bool,
     sorted: bool,
-    device: Device,
-) -> None:
-    """`x` has shape `(outer, length, inner)` and is not empty; the outputs have k for `length`."""
-    rows = rows_of(x)
-    count = x.shape[0] * rows.inner
-    aligned = is_aligned(rows, tuning.vector_of(x.itemsize))
-    if planned := tuning.plan_select(count, rows.length, k, x.itemsize, aligned, device):
-        plan, levels = planned
-        maxima = _maxima(rows, count, levels, plan, order, device) if levels else None
-        pitch = 0 if maxima is None else maxima.shape[1]
-        warps = plan.threads // device.lanes
-        select[(count,)](
-            rows, maxima, values, indices, k, levels, pitch, sorted, plan, order, num_warps=warps
+) -> Callable[[torch.Tensor, torch.Tensor, torch.Tensor], None]:
+    """A function of the input, of shape `(outer, length, inner)`, and the outputs, with k for `length`."""
+    (outer, length, inner), (outer_stride, stride, inner_stride) = shape, strides
+    rows = Rows(length, inner, outer_stride * (outer > 1), stride, inner_stride * (inner > 1))
+    count, itemsize = outer * inner, kind.dtype.itemsize
+    device, order = describe(driver, place), order_of(kind.dtype, largest)
+    aligned = kind.aligned and rows.holds_vectors(tuning.vector_of(itemsize))
+    if planned := tuning.plan_select(length, k, itemsize, aligned, device):
+        return _Select(rows, count, k, sorted, order, device, *planned)
+    return _Radix(rows, count, k, sorted, order, device, itemsize)
+
+
+class _Select:
+    def __init__(
+        self,
+        rows: Rows,
+        count: int,
+        k: int,
+        sorted: bool,
+        order: Order,
+        device: Device,
+        plan: Plan,
+        levels: int,
+    ) -> None:
+        padding = tuning.LEVEL_PADDING
+        sizes = [
+            ceil_div(rows.length, plan.chunk ** (1 + level) * padding) * padding for level in range(levels)
+        ]
+        pitch = offset = sum(sizes)
+        self._workspace = count * pitch
+        self._select = Launch(
+            select, count, device.warps(plan.threads), rows, k, levels, pitch, sorted, plan, order
         )
-        return
-    results = _select_by_radix(rows, count, k, order, device)
-    if sorted:
-        results = _sort(results, order, device)
-    for output, result in zip((values, indices), results, strict=True):
-        output.view(-1, k, rows.inner).copy_(result.view(-1, rows.inner, k).transpose(1, 2))
+        self._maxima = []
+        chunks = tuning.MAXIMA_THREADS * 4 * max(plan.vector, 4) // plan.chunk
+        warps = device.warps(tuning.MAXIMA_THREADS)
+        for size in sizes:
+            offset -= size
+            level, tiles = Rows(size, 1, pitch, 1, 0, offset), ceil_div(size, chunks)
+            self._maxima.append(
+                Launch(chunk_maxima, count * tiles, warps, rows, level, tiles, chunks, plan, order)
+            )
+            rows = level
+
+    def __call__(self, x: torch.Tensor, values: torch.Tensor, indices: torch.Tensor) -> None:
+        maxima = x.new_empty(self._workspace) if self._workspace else None
+        for level, launch in enumerate(self._maxima):
+            launch(maxima if level else x, maxima)
+        self._select(x, maxima, values, indices)
 
 
-def _warps(device: Device, elements_per_thread: int) -> int:
-    return max(min(tuning.TILE // elements_per_thread, device.threads) // device.lanes, 1)
-
-
-def _maxima(rows: Rows, count: int, levels: int, plan: Plan, order: Order, device: Device) -> torch.Tensor:
-    padding = tuning.LEVEL_PADDING
-    sizes = [ceil_div(rows.length, plan.chunk**level * padding) * padding for level in range(1, levels + 1)]
-    pitch = offset = sum(sizes)
-    maxima = rows.data.new_empty((count, pitch))
-    tile = tuning.MAXIMA_THREADS * tuning.MAXIMA_LOADS * max(plan.vector, 4)
-    chunks, warps = tile // plan.chunk, tuning.MAXIMA_THREADS // device.lanes
-    for size in sizes:
-        offset -= size
-        level, tiles = maxima[:, offset:] if offset else maxima, ceil_div(size, chunks)
-        chunk_maxima[(count * tiles,)](
-            rows, level, pitch, size, tiles, chunks, plan, order, num_warps=warps
+class _Radix:
+    def __init__(
+        self, rows: Rows, count: int, k: int, sorted: bool, order: Order, device: Device, itemsize: int
+    ) -> None:
+        bins, tile = 1 << tuning.RADIX_BITS, tuning.TILE
+        steps, warps = ceil_div(8 * itemsize, tuning.RADIX_BITS), device.warps(tile // 8)
+        # A program's own histogram has 32-bit counts.
+        parts = max(
+            min(ceil_div(4 * device.processors, count), ceil_div(rows.length, tile)), rows.length >> 29
         )
-        rows = Rows(level, size, 1, pitch, 1, 0)
-    return maxima
+        common = (rows, k, parts, steps, bins, tile, order)
+        self._k, self._inner, self._workspace = k, rows.inner, count * (steps * bins + 2)
+        self._counts = [Launch(count_keys, count * parts, warps, step, *common) for step in range(steps)]
+        self._copy = Launch(copy_best, count * parts, warps, *common)
+        self._sorts = _sorts(count, k, order, device) if sorted else []
+
+    def __call__(self, x: torch.Tensor, values: torch.Tensor, indices: torch.Tensor) -> None:
+        workspace = x.new_zeros(self._workspace, dtype=torch.int64)
+        for launch in self._counts:
+            launch(x, workspace)
+        outputs = values, indices
+        results = _like(outputs) if self._inner > 1 else outputs
+        spare = _like(outputs) if self._sorts else results
+        if len(self._sorts) % 2:
+            results, spare = spare, results
+        self._copy(x, workspace, *results)
+        for launch in self._sorts:
+            launch(*results, *spare)
+            results, spare = spare, results
+        if results is not outputs:
+            for output, result in zip(outputs, results, strict=True):
+                output.view(-1, self._k, self._inner).copy_(result.view(-1, self._inner, self._k).mT)
 
 
-def _select_by_radix(
-    rows: Rows, count: int, k: int, order: Order, device: Device
-) -> tuple[torch.Tensor, torch.Tensor]:
-    x, bins, tile, warps = rows.data, 1 << tuning.RADIX_BITS, tuning.TILE, _warps(device, 8)
-    steps = ceil_div(8 * x.itemsize, tuning.RADIX_BITS)
-    # A program's own histogram has 32-bit counts.
-    parts = max(min(ceil_div(4 * device.processors, count), ceil_div(rows.length, tile)), rows.length >> 29)
-    workspace = x.new_zeros(count * (steps * bins + 2), dtype=torch.int64)
-    counters = workspace[count * steps * bins :]
-    values, indices = x.new_empty((count, k)), x.new_empty((count, k), dtype=torch.int64)
-    for step in range(steps):
-        count_keys[(count * parts,)](
-            rows, workspace, k, parts, step, steps, bins, tile, order, num_warps=warps
-        )
-    copy_best[(count * parts,)](
-        rows, workspace, counters, values, indices, k, parts, steps, bins, tile, order, num_warps=warps
-    )
-    return values, indices
+def _like(pair: tuple[torch.Tensor, torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
+    return torch.empty_like(pair[0]), torch.empty_like(pair[1])
 
 
-def _sort(
-    results: tuple[torch.Tensor, torch.Tensor], order: Order, device: Device
-) -> tuple[torch.Tensor, torch.Tensor]:
-    (count, k), run = results[0].shape, tuning.TILE
-    spare = torch.empty_like(results[0]), torch.empty_like(results[1])
-    tiles = ceil_div(k, run)
-    sort_runs[(count * tiles,)](*results, *spare, k, tiles, run, order, num_warps=_warps(device, 4))
-    tile = run // 8
-    tiles = ceil_div(k, tile)
+def _sorts(count: int, k: int, order: Order, device: Device) -> list[Launch]:
+    """Launches that each read one pair of values and indices, and write another."""
+    run, tile = tuning.TILE, tuning.TILE // 8
+    runs, tiles = ceil_div(k, run), ceil_div(k, tile)
+    launches = [Launch(sort_runs, count * runs, device.warps(run // 4), k, runs, run, order)]
     while run < k:
-        results, spare = spare, results
-        merge_runs[(count * tiles,)](
-            *results, *spare, k, tiles, run, tile, order, num_warps=_warps(device, 16)
+        launches.append(
+            Launch(merge_runs, count * tiles, device.warps(tile // 2), k, tiles, run, tile, order)
         )
         run *= 2
-    return spare
+    return launches

@@ -3,6 +3,8 @@
 Kernels move values as *bits*, signed integers of the same width, so no payload is ever altered.
 """
 
+# mypy: disable-error-code=untyped-decorator
+
 from __future__ import annotations
 
 import functools
@@ -105,6 +107,13 @@ def worst_bits(ORDER: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def load_or_worst(pointers: tl.tensor, mask: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    # Triton 3.6 garbles a negative constant `other` in vectors of 8 or 16 bits, so it must not see one.
+    zero = (tl.program_id(0) < 0).to(ORDER.bits)
+    return tl.load(pointers, mask=mask, other=worst_bits(ORDER) | zero)
+
+
+@triton.jit
 def distance(high: tl.tensor, low: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
     """`high - low`, unsigned. If `low` is the greater, it exceeds the distance to any key below `high`."""
     return tl.sub(high, low, sanitize_overflow=False).to(ORDER.distance, bitcast=True)
@@ -112,7 +121,7 @@ def distance(high: tl.tensor, low: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def to_scores(bits: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
-    """The cheapest stand-in for keys in `better` and `reaches`: floats, where they will do."""
+    """The cheapest stand-in for keys in `better` and `exceeds`: floats, where they will do."""
     if ORDER.native is None:
         scores = to_keys(bits, ORDER)
     elif ORDER.native.primitive_bitwidth > ORDER.bits.primitive_bitwidth:
@@ -148,15 +157,6 @@ def fold(scores: tl.tensor, TIMES: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def is_ordinary(key: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
-    """Whether `reaches` can take this key's score as its bound, and will then refuse the worst value."""
-    ordinary = key > ORDER.worst_key
-    if ORDER.native is not None:
-        ordinary &= key <= ORDER.infinity
-    return ordinary
-
-
-@triton.jit
-def reaches(scores: tl.tensor, bound: tl.tensor) -> tl.tensor:
-    """Whether each score is at least as good as `bound`. Negated, so that NaN passes."""
-    return (scores < bound) == 0
+def exceeds(scores: tl.tensor, floor: tl.tensor) -> tl.tensor:
+    """Whether each score is better than `floor`, which must not be NaN. Negated, so that NaN passes."""
+    return (scores <= floor) == 0

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import triton.language as tl
 
@@ -13,16 +12,21 @@ from tle_ops._device import Device
 LEVEL_PADDING = 16
 #: The largest k that one program selects, if shared memory allows.
 MAX_K = 4096
-#: Rows up to this size are read twice, the second time from cache, instead of through chunk maxima.
-DIRECT_BYTES = 64 * 1024
+#: Chunk maxima pay only in rows above this size, and above this multiple of k.
+DIRECT_BYTES = 128 * 1024
+DIRECT_RATIO = 128
+#: Above this size, a row's bound comes from a sample that holds at least `MIN_SHARE` of its k best.
+SAMPLE_BYTES = 64 * 1024
+MIN_SHARE = 64
+MAX_SPREAD = 8
 #: Smaller chunks would waste memory traffic, and their maxima would exceed a tenth of the input.
 MIN_CHUNK = 16
+MAX_CHUNK = 256
 #: One program reads up to this many values of a level before another level pays for itself.
 LEVEL_VALUES = 64 * 1024
-#: The threads in a program that takes chunk maxima, and the vectors that each of them loads.
+#: The threads in a program that takes chunk maxima.
 MAXIMA_THREADS = 256
-MAXIMA_LOADS = 4
-#: The elements that a program of the many-program kernels takes at a time. Below 2^15.
+#: The elements that a program of the kernels for large k takes at a time. Below 2^15.
 TILE = 4096
 #: The bins of the histograms that programs share.
 RADIX_BITS = 11
@@ -48,6 +52,9 @@ class Plan:
     #: The elements under each maximum, or 1 if rows are read directly.
     chunk: int
     wide: bool
+    #: The plan that guesses a bound, if any. It reads one element in `spread`.
+    sample: Plan | None = None
+    spread: int = 1
 
     @property
     def index(self) -> tl.dtype:
@@ -86,12 +93,12 @@ def vector_of(itemsize: int) -> int:
 
 def _levels(length: int, k: int, itemsize: int) -> tuple[int, int]:
     """The chunk size and the number of levels that leave one program the least to read."""
-    if length * itemsize <= DIRECT_BYTES or length < 2 * k * MIN_CHUNK:
+    if length * itemsize <= DIRECT_BYTES or length <= DIRECT_RATIO * k:
         return 1, 0
     levels = 1
     while True:
         chunk = MIN_CHUNK
-        while chunk < TILE // 16 and length // chunk**levels > 2 * k * chunk:
+        while chunk < MAX_CHUNK and length // chunk**levels > 2 * k * chunk:
             chunk *= 2
         coarsest = length // chunk**levels
         if max(coarsest, k * chunk) <= LEVEL_VALUES or length // MIN_CHUNK ** (levels + 1) < 2 * k:
@@ -99,30 +106,45 @@ def _levels(length: int, k: int, itemsize: int) -> tuple[int, int]:
         levels += 1
 
 
-@functools.lru_cache(maxsize=1024)
-def plan_select(
-    rows: int, length: int, k: int, itemsize: int, aligned: bool, device: Device
-) -> tuple[Plan, int] | None:
+def _threads(loads: int, room: int, device: Device) -> int:
+    """Four loads a thread; in large programs, whose every other step costs more, eight or more."""
+    wanted = loads // 4 if loads <= 1024 else min(loads // 8, max(room, 512))
+    return min(max(wanted, room // 2, device.lanes), device.threads)
+
+
+def _with_sample(plan: Plan, k: int) -> Plan:
+    spread = min(1 << (k // MIN_SHARE).bit_length() - 1, MAX_SPREAD)
+    sample = replace(
+        plan,
+        k=2 * plan.k // spread,
+        capacity=plan.capacity // spread,
+        columns=plan.threads * max(plan.vector, 4),
+        spread=spread,
+    )
+    return replace(plan, sample=sample)
+
+
+def plan_select(length: int, k: int, itemsize: int, aligned: bool, device: Device) -> tuple[Plan, int] | None:
     """The plan and the number of levels of maxima, or `None` if k is too large for one program."""
     room, vector, wide = ceil_power(k), vector_of(itemsize) if aligned else 1, length >= WIDE_LENGTH
-    results, candidates = itemsize + (8 if wide else 4), 2 * (4 + max(itemsize, 4)) + 2
+    results, candidates = itemsize + (10 if wide else 5), 2 * (4 + max(itemsize, 4))
     if k > MAX_K or room * (results + candidates) + 8192 > device.shared_bytes:
         return None
     chunk, levels = _levels(length, k, itemsize)
-    vectors = ceil_power(ceil_div(max(length // chunk**levels, k * chunk), vector))
-    threads = min(ceil_power(device.processors * 512 // rows), vectors // 2)
-    threads = min(max(threads, room // 4, vectors // 32, device.lanes), device.threads)
-    capacity = max(2 * room, threads, 64)
+    values = ceil_power(max(length // chunk**levels, k * chunk))
+    threads = _threads(values // max(vector, 4), room, device)
     plan = Plan(
         threads=threads,
         vector=vector,
-        unroll=min(max(vectors // threads, 1), 4 if aligned else 8),
+        unroll=min(max(values // vector // threads, 1), 32 // vector, 16),
         k=room,
-        capacity=capacity,
+        capacity=max(2 * room, threads, 64),
         columns=max(2 * threads, 4 * room),
-        tighten=capacity < room * (room.bit_length() + 4),
+        tighten=room > 8 or chunk > 1,
         bins=max(threads, 128),
         chunk=chunk,
         wide=wide,
     )
+    if chunk == 1 and length * itemsize > SAMPLE_BYTES and k >= 4 * MIN_SHARE:
+        plan = _with_sample(plan, k)
     return plan, levels

@@ -1,5 +1,7 @@
 """Unsorted top-k for any k: many programs a row build each histogram, then copy out what passes."""
 
+# mypy: disable-error-code=untyped-decorator
+
 from __future__ import annotations
 
 import triton
@@ -13,24 +15,25 @@ from tle_ops._topk.rows import Rows, row_start
 
 @triton.jit(do_not_specialize=["k", "parts", "step", "steps"])
 def count_keys(
+    x: tl.tensor,
+    workspace: tl.tensor,
+    step: tl.tensor,
     rows: Rows,
-    histograms: tl.tensor,
     k: tl.tensor,
     parts: tl.tensor,
-    step: tl.tensor,
     steps: tl.tensor,
     BINS: tl.constexpr,
     TILE: tl.constexpr,
     ORDER: tl.constexpr,
 ) -> None:
-    """Add to `histograms[row, step]`, over the range that the earlier steps leave."""
+    """Add to the row's histogram of this step, over the range that the earlier steps leave."""
     row = tl.program_id(0) // parts
-    histograms += row.to(tl.int64) * steps * BINS
+    histograms = _histograms(workspace, row, steps, BINS)
     low, high, _above = _replay(histograms, step, k, BINS, ORDER)
     if low < high:
         bins = tle.gpu.alloc([BINS], tl.int32, init_value=0)
         for tile in range(tl.program_id(0) % parts, tl.cdiv(tl.cast(rows.length, tl.int64), TILE), parts):
-            bits, indices = _read(rows, row, tile, TILE, ORDER)
+            bits, indices = _read(x, rows, row, tile, TILE, ORDER)
             tally(bins, to_keys(bits, ORDER), indices < rows.length, low, high, ORDER)
         counts = bins.load().to(tl.int64)
         tl.atomic_add(histograms + step * BINS + tl.arange(0, BINS), counts, mask=counts > 0, sem="relaxed")
@@ -38,11 +41,11 @@ def count_keys(
 
 @triton.jit(do_not_specialize=["k", "parts", "steps"])
 def copy_best(
-    rows: Rows,
-    histograms: tl.tensor,
-    counters: tl.tensor,
+    x: tl.tensor,
+    workspace: tl.tensor,
     values: tl.tensor,
     indices: tl.tensor,
+    rows: Rows,
     k: tl.tensor,
     parts: tl.tensor,
     steps: tl.tensor,
@@ -52,11 +55,12 @@ def copy_best(
 ) -> None:
     """Fill outputs of shape `(rows, k)`: first what beats the k-th value, then its ties."""
     row = tl.program_id(0) // parts
-    kth, _high, above = _replay(histograms + row.to(tl.int64) * steps * BINS, steps, k, BINS, ORDER)
-    counters += row.to(tl.int64) * 2
+    histograms = _histograms(workspace, row, steps, BINS)
+    kth, _high, above = _replay(histograms, steps, k, BINS, ORDER)
+    counters = histograms + steps * BINS
     start = row.to(tl.int64) * k
     for tile in range(tl.program_id(0) % parts, tl.cdiv(tl.cast(rows.length, tl.int64), TILE), parts):
-        bits, places = _read(rows, row, tile, TILE, ORDER)
+        bits, places = _read(x, rows, row, tile, TILE, ORDER)
         keys = to_keys(bits, ORDER)
         beats = (places < rows.length) & (keys > kth)
         ties = (places < rows.length) & (keys == kth)
@@ -70,11 +74,17 @@ def copy_best(
 
 
 @triton.jit
+def _histograms(workspace: tl.tensor, row: tl.tensor, steps: tl.tensor, BINS: tl.constexpr) -> tl.tensor:
+    """A row's workspace is a histogram for each step, then two counters of the slots taken."""
+    return workspace + row.to(tl.int64) * (steps * BINS + 2)
+
+
+@triton.jit
 def _read(
-    rows: Rows, row: tl.tensor, tile: tl.tensor, TILE: tl.constexpr, ORDER: tl.constexpr
+    x: tl.tensor, rows: Rows, row: tl.tensor, tile: tl.tensor, TILE: tl.constexpr, ORDER: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
     indices = tl.cast(tile, tl.int64) * TILE + tl.arange(0, TILE)
-    pointers = row_start(rows, row, 1, ORDER) + indices * rows.stride
+    pointers = row_start(x, rows, row, 1, ORDER) + indices * rows.stride
     return tl.load(pointers, mask=indices < rows.length, other=0), indices
 
 

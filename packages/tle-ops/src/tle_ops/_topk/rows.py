@@ -1,10 +1,11 @@
 """How kernels address the rows of a strided tensor."""
 
+# mypy: disable-error-code=untyped-decorator
+
 from __future__ import annotations
 
 from typing import NamedTuple
 
-import torch
 import triton
 import triton.language as tl
 
@@ -12,29 +13,24 @@ from tle_ops._topk.order import as_bits
 
 
 class Rows(NamedTuple):
-    """A tensor of shape `(outer, length, inner)`, whose rows run along the middle dimension."""
+    """The geometry of a tensor of shape `(outer, length, inner)`, whose rows run along the middle."""
 
-    data: torch.Tensor
     length: int
     inner: int
     outer_stride: int
     stride: int
     inner_stride: int
+    offset: int = 0
 
-
-def rows_of(x: torch.Tensor) -> Rows:
-    (outer, length, inner), (outer_stride, stride, inner_stride) = x.shape, x.stride()
-    return Rows(x, length, inner, outer_stride * (outer > 1), stride, inner_stride * (inner > 1))
-
-
-def is_aligned(rows: Rows, vector: int) -> bool:
-    """Whether each row is made of whole, aligned vectors."""
-    sizes = rows.length | rows.outer_stride | rows.inner_stride
-    return rows.stride == 1 and sizes % vector == 0 and rows.data.data_ptr() % 16 == 0
+    def holds_vectors(self, vector: int) -> bool:
+        """Whether each row is made of whole vectors, aligned relative to the tensor's start."""
+        return self.stride == 1 and (self.length | self.outer_stride | self.inner_stride) % vector == 0
 
 
 @triton.jit
-def row_start(rows: Rows, row: tl.tensor, ALIGNMENT: tl.constexpr, ORDER: tl.constexpr) -> tl.tensor:
-    offset = (row // rows.inner).to(tl.int64) * rows.outer_stride
+def row_start(
+    x: tl.tensor, rows: Rows, row: tl.tensor, ALIGNMENT: tl.constexpr, ORDER: tl.constexpr
+) -> tl.tensor:
+    offset = rows.offset + (row // rows.inner).to(tl.int64) * rows.outer_stride
     offset += (row % rows.inner).to(tl.int64) * rows.inner_stride
-    return as_bits(rows.data, ORDER) + offset // ALIGNMENT * ALIGNMENT
+    return as_bits(x, ORDER) + offset // ALIGNMENT * ALIGNMENT

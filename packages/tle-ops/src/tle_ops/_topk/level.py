@@ -1,0 +1,57 @@
+"""How one program reads a level: a row, or the maxima of its chunks."""
+
+# mypy: disable-error-code=untyped-decorator
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+
+from tle_ops._topk.order import load_or_worst
+
+#: A sample takes this many neighbours at a time, so that it uses all of the memory that it fetches.
+_PIECE = tl.constexpr(32)
+
+
+class Level(NamedTuple):
+    """The values to select from, as a sequence of vectors."""
+
+    start: tl.tensor
+    stride: tl.tensor
+    length: tl.tensor
+    vectors: tl.tensor
+    #: Whether only the chunks listed in `chosen` count.
+    sparse: tl.tensor
+    chosen: tl.tensor
+
+
+@triton.jit
+def locate(level: Level, positions: tl.tensor, mask: tl.tensor, PLAN: tl.constexpr) -> tl.tensor:
+    """From positions among the values that count, to indices in the level."""
+    indices = positions.to(PLAN.index)
+    if PLAN.chunk > 1:
+        slots = indices >> PLAN.chunk_bits
+        chunks = tl.load(level.chosen + slots, mask=mask & level.sparse, other=slots)
+        indices = chunks * PLAN.chunk + (indices & (PLAN.chunk - 1))
+    if PLAN.spread > 1:
+        indices += (indices & -_PIECE) * (PLAN.spread - 1)
+    return indices
+
+
+@triton.jit
+def read(
+    level: Level, first: tl.tensor, COUNT: tl.constexpr, PLAN: tl.constexpr, ORDER: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    """The bits of `COUNT` vectors, and which of them exist. The others read as the worst value."""
+    positions = (first + tl.arange(0, COUNT)) * PLAN.vector
+    inside = positions < level.vectors * PLAN.vector
+    heads = locate(level, positions, inside, PLAN)
+    if PLAN.chunk > 1 or PLAN.spread > 1:
+        heads = (heads >> PLAN.vector_bits) * PLAN.vector  # Shows Triton the alignment.
+        inside &= heads < level.length
+    lanes = tl.arange(0, PLAN.vector)[None, :]
+    pointers = (level.start + heads.to(tl.int64) * level.stride)[:, None] + lanes
+    bits = load_or_worst(pointers, inside[:, None], ORDER)
+    return bits, inside[:, None] & (heads[:, None] + lanes < level.length)
