@@ -81,7 +81,9 @@ def test_contended_adds_all_count(target, dtype):
         for start in range(0, count, 512):
             i = start + tl.arange(0, 512)
             key = tl.load(keys + i, i < count, other=1 << 30)
-            tl.atomic_add(tle.gpu.local_ptr(bins, (key,)), tl.load(ones), i < count, sem="relaxed", scope="cta")
+            tl.atomic_add(
+                tle.gpu.local_ptr(bins, (key,)), tl.load(ones), i < count, sem="relaxed", scope="cta"
+            )
         tl.store(y + tl.arange(0, 32), bins.load())
 
     keys, y = target.randint(0, 32, 2000), target.zeros(32, dtype=dtype)
@@ -143,7 +145,9 @@ def test_a_result_that_is_used_in_several_layouts_comes_from_one_atomic(target):
 def test_slots_claimed_by_one_loop_come_before_those_of_the_next(target):
     @triton.jit
     def kernel(x, y, count):
-        counter = tle.gpu.local_ptr(tle.gpu.alloc([1], tl.int32, init_value=0), (0,)) + tl.zeros([256], tl.int32)
+        counter = tle.gpu.local_ptr(tle.gpu.alloc([1], tl.int32, init_value=0), (0,)) + tl.zeros(
+            [256], tl.int32
+        )
         kept = tle.gpu.alloc([1024], tl.int32)
         for odd in tl.static_range(2):
             for start in range(0, count, 256):

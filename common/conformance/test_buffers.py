@@ -5,11 +5,11 @@ import torch
 import triton
 import triton.experimental.tle.language as tle
 import triton.language as tl
-
 from triton.experimental.tle.language.gpu import smem
 from triton.experimental.tle.language.gpu.types import nv_mma_shared_layout, swizzled_shared_layout
 
-DTYPES = "bool int8 uint8 int16 int32 int64 float16 bfloat16 float32 float64 float8_e5m2".split()
+DTYPES = ["bool", "int8", "uint8", "int16", "int32", "int64"]
+DTYPES += ["float16", "bfloat16", "float32", "float64", "float8_e5m2"]
 
 
 @triton.jit
@@ -57,7 +57,9 @@ def test_layouts_do_not_change_results(target, layout):
     @triton.jit
     def kernel(x, y, LAYOUT: tl.constexpr):
         if LAYOUT == "mma object":
-            buffer = tle.gpu.alloc([32, 64], tl.float16, nv_mma_shared_layout.make_default([32, 64], tl.float16))
+            buffer = tle.gpu.alloc(
+                [32, 64], tl.float16, nv_mma_shared_layout.make_default([32, 64], tl.float16)
+            )
         elif LAYOUT == "swizzled object":
             chosen = swizzled_shared_layout(8, 1, 8, [1, 0], [1, 1], [1, 1], [1, 1], [1, 0])
             buffer = tle.gpu.alloc((32, 64), tl.float16, layout=chosen, alignment_bytes=1024)

@@ -5,7 +5,6 @@ import torch
 import triton
 import triton.experimental.tle.language as tle
 import triton.language as tl
-
 from triton.experimental.tle.language.gpu import pipeline
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -24,6 +23,21 @@ def test_masked_off_elements_are_overwritten_on_the_way_in_and_skipped_on_the_wa
     expected = torch.full_like(y, other or 0)
     expected[:, :20], expected[50:] = x.T, 3
     target.expect(y, expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int16])
+def test_a_negative_fill_of_narrow_integers(target, dtype):
+    @triton.jit
+    def kernel(x, y):
+        i = tl.arange(0, 2048)
+        buffer = tle.gpu.alloc([2048], x.dtype.element_ty)
+        tle.gpu.copy(x + i, buffer, [2048], mask=i < 16, other=-100)
+        tl.store(y + i, buffer.load())
+        tl.store(y + 2048 + i, tle.load(x + i, i < 16, -100))
+
+    x, y = target.randint(-99, 99, 16, dtype=dtype), target.zeros(2, 2048, dtype=dtype)
+    kernel[(1,)](x, y)
+    target.expect(y, torch.nn.functional.pad(x, (0, 2032), value=-100).expand(2, -1))
 
 
 def test_shape_and_offsets_do_not_crop_a_copy_through_pointers(target):

@@ -10,7 +10,16 @@ import triton.language as tl
 
 
 @triton.jit
-def scan(x, y, totals, SHAPE: tl.constexpr, SIZE: tl.constexpr, AXIS: tl.constexpr, REVERSE: tl.constexpr, DTYPE: tl.constexpr):
+def scan(
+    x,
+    y,
+    totals,
+    SHAPE: tl.constexpr,
+    SIZE: tl.constexpr,
+    AXIS: tl.constexpr,
+    REVERSE: tl.constexpr,
+    DTYPE: tl.constexpr,
+):
     i = tl.arange(0, SIZE)
     exclusive, total = tle.cumsum(tl.reshape(tl.load(x + i), SHAPE), AXIS, REVERSE, DTYPE)
     tl.static_assert(exclusive.dtype == y.dtype.element_ty)
@@ -43,7 +52,8 @@ def test_vectors(target, size, warps, reverse):
 
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((16, 64), 0), ((16, 64), -1), ((2, 1024), 1), ((256, 2), 0), ((4, 8, 16), 1), ((2, 4, 8, 4), 0)]
+    ("shape", "axis"),
+    [((16, 64), 0), ((16, 64), -1), ((2, 1024), 1), ((256, 2), 0), ((4, 8, 16), 1), ((2, 4, 8, 4), 0)],
 )
 def test_any_rank_and_axis(target, shape, axis, reverse):
     check(target, target.randint(-99, 99, *shape), axis, reverse, warps=8)
@@ -75,7 +85,11 @@ def test_result_types(target, given, result, reverse):
 
 @pytest.mark.parametrize(
     ("given", "result", "dtype"),
-    [(torch.int32, torch.int64, tl.int64), (torch.int32, torch.int8, tl.int8), (torch.int16, torch.float32, tl.float32)],
+    [
+        (torch.int32, torch.int64, tl.int64),
+        (torch.int32, torch.int8, tl.int8),
+        (torch.int16, torch.float32, tl.float32),
+    ],
 )
 def test_an_explicit_dtype(target, given, result, dtype):
     limit = 1 << 30 if result is torch.int64 else 99

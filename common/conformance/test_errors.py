@@ -78,7 +78,10 @@ OTHER_ERRORS = {
     "tle.distributed_barrier()": (NotImplementedError, "unsupported"),
     "tle.shard_id(None, 'x')": (NotImplementedError, "unsupported"),
     "tle.remote(vector, 0)": (NotImplementedError, "unsupported"),
-    "tl.where(i < n, tle.gpu.local_ptr(vector), y + i)": (Exception, "pointer<int32, shared> and pointer<int32>"),
+    "tl.where(i < n, tle.gpu.local_ptr(vector), y + i)": (
+        Exception,
+        "pointer<int32, shared> and pointer<int32>",
+    ),
 }
 ERRORS = {line: (ValueError, message) for line, message in VALUE_ERRORS.items()} | OTHER_ERRORS
 
@@ -183,7 +186,9 @@ def test_too_much_shared_memory_names_the_buffers(target):
         hoard = tle.gpu.alloc([1 << 17], tl.int32)
         tl.store(y, tl.atomic_add(tle.gpu.local_ptr(hoard, (0,)), 1))
 
-    with pytest.raises(triton.OutOfResources, match=r"Required: 524288.*Shrink.*hoard \(.*test_errors.py:\d+"):
+    with pytest.raises(
+        triton.OutOfResources, match=r"Required: 524288.*Shrink.*hoard \(.*test_errors.py:\d+"
+    ):
         kernel[(1,)](target.zeros(1))
 
 

@@ -12,7 +12,9 @@ from tle_testing.errors import refused
 
 
 @pytest.mark.parametrize("warps", [4, 8])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.float16, 0.1), (torch.bfloat16, 1e-4)])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.float16, 0.1), (torch.bfloat16, 1e-4)]
+)
 def test_a_float_cumsum_adds_numbers_not_bit_patterns(target, dtype, tolerance, warps):
     @triton.jit
     def kernel(x, y):
@@ -63,6 +65,25 @@ def test_scans_in_a_noinline_helper_leave_the_callers_buffer_alone(target):
     kernel[(1,)](x, y, kept)
     target.expect(kept, torch.arange(1024).flip(0))
     target.expect(y, (2 * x.cumsum(0) - x + x.sum()).expand(2, 1024))
+
+
+@triton.jit(noinline=True)
+def sum_out_of_line(x, y):
+    tl.store(y, tl.sum(tl.load(x + tl.arange(0, 512))))
+
+
+def test_reductions_in_a_helper_and_its_caller_take_turns(target):
+    @triton.jit
+    def kernel(x, y):
+        i = tl.arange(0, 512)
+        buffer = tle.gpu.alloc([512], tl.int32, init_value=i)
+        tl.store(y, tl.max(tl.load(x + i)))
+        sum_out_of_line(x, y + 1)
+        tl.store(y + 2, tl.min(tl.load(x + i) + buffer.load()))
+
+    x, y = target.randperm(512), target.zeros(3)
+    kernel[(1,)](x, y)
+    target.expect(y, [511, 511 * 256, int((x.cpu() + torch.arange(512)).min())])
 
 
 def test_a_buffer_survives_a_histogram(target):

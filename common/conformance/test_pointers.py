@@ -94,7 +94,7 @@ def test_one_active_lane_among_many_that_share_an_address(target):
 
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.float16, torch.float32, torch.int64])
-@pytest.mark.parametrize(("start", "count"), [(0, 1504), (0, 1501), (3, 1504)])
+@pytest.mark.parametrize(("start", "count"), [(16, 1504), (16, 1501), (3, 1504)])
 def test_masks_that_do_or_do_not_split_vectors(target, dtype, start, count):
     @triton.jit
     def kernel(x, y, start, count):
@@ -133,7 +133,9 @@ def test_where_picks_between_buffers(target):
     def kernel(choice, y):
         i = tl.arange(0, 512)
         up, down = tle.gpu.alloc([512], tl.int32, init_value=i), tle.gpu.alloc([512], tl.int32, init_value=-i)
-        pointers = tl.where(tl.load(choice + i) == 1, tle.gpu.local_ptr(up), tle.gpu.local_ptr(down, (511 - i,)))
+        pointers = tl.where(
+            tl.load(choice + i) == 1, tle.gpu.local_ptr(up), tle.gpu.local_ptr(down, (511 - i,))
+        )
         tl.store(pointers, tl.load(pointers) * 2)
         tl.store(y + i, up.load() + down.load())
 
@@ -147,7 +149,9 @@ def test_casts_reinterpret_the_same_bytes(target, cast):
     @triton.jit
     def kernel(x, y, CAST: tl.constexpr):
         i = tl.arange(0, 256)
-        base = tle.gpu.local_ptr(tle.gpu.alloc([1024], tl.int8, init_value=tl.load(x + tl.arange(0, 1024))), (0,))
+        base = tle.gpu.local_ptr(
+            tle.gpu.alloc([1024], tl.int8, init_value=tl.load(x + tl.arange(0, 1024))), (0,)
+        )
         if CAST == "shared":
             words = base.to(tl.pointer_type(tl.uint32, 3)) + (255 - i)
         elif CAST == "default":

@@ -6,6 +6,8 @@ import triton
 import triton.experimental.tle.language as tle
 import triton.language as tl
 
+from tle_testing.errors import refused
+
 
 @triton.jit
 def places(ROWS: tl.constexpr, COLUMNS: tl.constexpr):
@@ -57,7 +59,9 @@ def test_static_indices(target, form, shape):
 
 
 @pytest.mark.parametrize("form", ["run-time number", "run-time coordinates"])
-@pytest.mark.parametrize(("shape", "at"), [((8, 16), (3, 2)), ((1, 64), (19, 0)), ((32, 1), (0, 37)), ((32, 64), (0, 0))])
+@pytest.mark.parametrize(
+    ("shape", "at"), [((8, 16), (3, 2)), ((1, 64), (19, 0)), ((32, 1), (0, 37)), ((32, 64), (0, 0))]
+)
 def test_run_time_indices(target, form, shape, at):
     check(target, form, shape, at)
 
@@ -81,6 +85,22 @@ def test_a_run_time_index_outside_the_grid_touches_nothing(target, form, at):
     x, new, tile, y = run(target, form, (8, 16), at)
     target.expect(tile, torch.zeros_like(new))
     target.expect(y, x)
+
+
+def test_a_run_time_index_outside_the_grid_asserts_in_debug_mode(target, device, monkeypatch):
+    if device != "cpu":
+        pytest.skip("a failed assertion would leave the GPU unusable for the tests that follow")
+
+    @triton.jit
+    def kernel(y, at):
+        tl.store(y + tl.arange(0, 16), tle.extract_tile(tl.arange(0, 64), at, [16]))
+
+    monkeypatch.setattr(triton.knobs.runtime, "debug", True)
+    y = target.zeros(16)
+    kernel[(1,)](y, 3)
+    target.expect(y, torch.arange(48, 64))
+    with refused("tile index is outside the grid of [4] tiles", kind=Exception):
+        kernel[(1,)](y, 4)
 
 
 def test_tiles_of_rank_three_in_a_loop(target):

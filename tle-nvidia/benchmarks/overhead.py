@@ -112,10 +112,10 @@ def compiles(x: torch.Tensor, y: torch.Tensor) -> None:
             ratios.append(total / host)
             print(f"  {src.name:24} {host * 1e3:7.0f} ms {total * 1e3:7.0f} ms {total / host:6.2f}x")
 
-    for kernel in (plain_reverse, first):
+    for kind, kernel in (("plain", plain_reverse), ("TLE", first)):
         start = time.perf_counter()
         kernel[(1,)](x, y)
-        print(f"First {'TLE' if kernel is first else 'plain'} kernel of a process: {time.perf_counter() - start:.2f} s")
+        print(f"First {kind} kernel of a process: {time.perf_counter() - start:.2f} s")
     print("Cold compile: Triton's stages, the same with TLE's passes, ratio")
     time_stages(inside, outside)
     triton.knobs.compilation.listener = report
@@ -133,7 +133,9 @@ def launches(x: torch.Tensor, y: torch.Tensor) -> None:
             for _ in range(500):
                 kernel[(1,)](x, y)
             best[kernel] = min(best[kernel], (time.perf_counter() - start) / 500)
-    print(f"Host time of a launch: plain {best[plain_reverse] * 1e6:.2f} us, TLE {best[reverse] * 1e6:.2f} us")
+    print(
+        f"Host time of a launch: plain {best[plain_reverse] * 1e6:.2f} us, TLE {best[reverse] * 1e6:.2f} us"
+    )
 
 
 def imports() -> None:

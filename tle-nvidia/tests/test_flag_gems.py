@@ -65,7 +65,9 @@ def test_topk(target, gems, launched, rows, columns, k, dtype):
     assert indices.sort().values.diff().all()
 
 
-@pytest.mark.parametrize("rows, columns, k", [(2, 5000, 300), on_gpu(64, 8192, 2048), on_gpu(64, 131072, 2048)])
+@pytest.mark.parametrize(
+    "rows, columns, k", [(2, 5000, 300), on_gpu(64, 8192, 2048), on_gpu(64, 131072, 2048)]
+)
 def test_bucket_sort_topk(target, gems, launched, rows, columns, k):
     x = target.randn(rows, columns)
     starts, ends = target.randint(0, 999, rows), columns - target.randint(0, 999, rows)

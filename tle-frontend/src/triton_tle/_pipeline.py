@@ -6,11 +6,12 @@ import sys
 from collections import defaultdict
 from typing import Any
 
+from triton_tle._analysis import exchanges
 from triton_tle._analysis.flow import Flow
 from triton_tle._analysis.layout import Layout, Layouts
+from triton_tle._analysis.lifetimes import buffers_of
 from triton_tle._analysis.preferences import preferences
 from triton_tle._analysis.provenance import Provenance
-from triton_tle._analysis.lifetimes import buffers_of
 from triton_tle._host.bridge import Bridge
 from triton_tle._ir import source
 from triton_tle._ir.dialect import AllocOp, TleOp
@@ -22,7 +23,8 @@ from triton_tle._lowering.threads import Target
 from triton_tle._passes.carriers import park, unpark
 from triton_tle._passes.check_rules import check_rules
 from triton_tle._passes.expand_tiles import expand_tiles
-from triton_tle._passes.insert_barriers import EXCHANGES, insert_barriers
+from triton_tle._passes.insert_barriers import insert_barriers
+from triton_tle._passes.isolate_calls import isolate_calls
 from triton_tle._passes.pin_loops import pin_loops
 from triton_tle._passes.place_buffers import place_buffers
 from triton_tle._passes.raise_accesses import raise_accesses
@@ -58,6 +60,8 @@ class Program:
         layouts = self._layouts(module)
         reserve_scratch(module, layouts)
         placed = place_buffers(module, self._limits.shared_bytes)
+        if placed:
+            isolate_calls(module, None if self._bridge.orders_calls else self._bridge.barrier)
         insert_barriers(module, layouts)
         self._verify(module, "tle-insert-barriers")
         metadata.update(_report(module, placed))
@@ -81,7 +85,7 @@ class Program:
                 op.verify_()
 
     def _layouts(self, module: Module) -> Layouts:
-        ops = [op for op in walk(module.root) if isinstance(op, TleOp) or op.name in EXCHANGES]
+        ops = [op for op in walk(module.root) if isinstance(op, TleOp) or exchanges.is_candidate(op)]
         types = {type_of(value): op for op in ops for value in (*op.operands, *op.results)}
         # Types that differ only in their elements share a layout.
         tensors = {type_.of("i32").data: type_.shape for type_ in types if type_.shape}
@@ -116,6 +120,7 @@ def _report(module: Module, placed: list[AllocOp]) -> dict[str, Any]:
                 "name": b["label"],
                 "offset": b["offset"],
                 "size": b["size"],
+                "sync": b["sync"],
                 "location": str(source.position(module, b)),
             }
             for b in placed

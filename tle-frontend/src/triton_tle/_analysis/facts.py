@@ -17,7 +17,7 @@ def divisor(number: int) -> int:
 
 
 class Axis(NamedTuple):
-    """Along one dimension, each aligned group of `run` elements grows by `stride` from a multiple of `start`."""
+    """Along a dimension, each aligned `run` of elements grows by `stride` from a multiple of `start`."""
 
     run: int
     stride: int

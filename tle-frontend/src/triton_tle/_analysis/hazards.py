@@ -43,9 +43,10 @@ def _owner(op: AccessOp, buffer: int, layout: Layout) -> Hashable:
     # Every replica of an element loads it, but only the first stores or updates it.
     if not op["distinct"] or (isinstance(op, LoadOp) and layout.replica_threads):
         return None
-    if op["block"] is not None and layout.shape:
-        return buffer, op["block"], op.data_type.bytes, layout
-    return op.address if layout.shape else (buffer, op.data_type.bytes)
+    if op["block"] is None and layout.shape:
+        return op.address
+    # In an aligned block, each bit of the thread's index is one bit of the address.
+    return buffer, tuple(sum(map(int.__mul__, basis, op["block"] or ())) for basis in layout.threads)
 
 
 class Accesses:

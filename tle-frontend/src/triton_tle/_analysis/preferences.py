@@ -38,7 +38,7 @@ def preferences(module: Module, threads: int, vector_bytes: int) -> dict[TleOp, 
     wishes = {op: v for op in ops if isinstance(op, TleOp) and (v := _wanted(op, threads, vector_bytes))}
     if not wishes:
         return {}
-    # Triton recomputes a tensor that is made of ranges and scalars in any layout, so it ties nothing together.
+    # Triton recomputes a tensor made of ranges and scalars in any layout, so it ties nothing together.
     free: set[SSAValue] = set()
     for op in ops:
         if is_pure(op) and all(value in free or not type_of(value).shape for value in op.operands):

@@ -25,9 +25,25 @@ ACCESSES = ("tt.load", "tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.atomic_
 # Ops whose results hold the addresses of these operands, rearranged or retyped.
 _CARRIES: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(
-        "tt.addptr tt.bitcast tt.broadcast tt.expand_dims tt.gather tt.int_to_ptr tt.ptr_to_int tt.reshape "
-        "tt.splat tt.split tt.trans tt.unsplat arith.extsi arith.extui arith.trunci tle.expect_local "
-        "tle.extract_tile".split(),
+        [
+            "tt.addptr",
+            "tt.bitcast",
+            "tt.broadcast",
+            "tt.expand_dims",
+            "tt.gather",
+            "tt.int_to_ptr",
+            "tt.ptr_to_int",
+            "tt.reshape",
+            "tt.splat",
+            "tt.split",
+            "tt.trans",
+            "tt.unsplat",
+            "arith.extsi",
+            "arith.extui",
+            "arith.trunci",
+            "tle.expect_local",
+            "tle.extract_tile",
+        ],
         (0,),
     ),
     **dict.fromkeys(("tt.cat", "tt.join", "tle.insert_tile"), (0, 1)),

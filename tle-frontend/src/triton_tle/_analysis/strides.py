@@ -11,15 +11,41 @@ from xdsl.ir import BlockArgument, OpResult, SSAValue
 from triton_tle._analysis import facts as f
 from triton_tle._analysis.facts import Axis, Facts
 from triton_tle._analysis.flow import Flow
+from triton_tle._host.markers import MOST_ATTRIBUTE
 from triton_tle._ir import syntax
 from triton_tle._ir.dialect import AllocOp
 from triton_tle._ir.host import HostOp, Type, constant, type_of
 
 _FOLLOWED = frozenset(
-    "tt.addptr tt.bitcast tt.broadcast tt.expand_dims tt.reshape tt.splat tt.trans "
-    "arith.addi arith.andi arith.cmpi arith.divsi arith.divui arith.extsi arith.extui arith.maxsi arith.minsi "
-    "arith.muli arith.ori arith.remsi arith.remui arith.select arith.shli arith.shrsi arith.shrui arith.subi "
-    "arith.trunci arith.xori".split()
+    [
+        "tt.addptr",
+        "tt.bitcast",
+        "tt.broadcast",
+        "tt.expand_dims",
+        "tt.reshape",
+        "tt.splat",
+        "tt.trans",
+        "arith.addi",
+        "arith.andi",
+        "arith.cmpi",
+        "arith.divsi",
+        "arith.divui",
+        "arith.extsi",
+        "arith.extui",
+        "arith.maxsi",
+        "arith.minsi",
+        "arith.muli",
+        "arith.ori",
+        "arith.remsi",
+        "arith.remui",
+        "arith.select",
+        "arith.shli",
+        "arith.shrsi",
+        "arith.shrui",
+        "arith.subi",
+        "arith.trunci",
+        "arith.xori",
+    ]
 )
 # arith.cmpi's slt, sge, ult and uge; then sle, sgt, ule and ugt, which are the same with sides swapped.
 _BELOW, _ABOVE = (2, 5, 6, 9), (3, 4, 7, 8)
@@ -187,9 +213,11 @@ def _arithmetic(op: HostOp, shape: tuple[int, ...], operands: list[Facts]) -> Fa
 
 
 def _hinted(op: HostOp, type_: Type, facts: Facts) -> Facts:
-    """Apply `tl.max_contiguous`, `tl.max_constancy` and `tl.multiple_of`."""
+    """Apply `tl.max_contiguous`, `tl.max_constancy`, `tl.multiple_of` and the range of a view's index."""
     if not op.attribute_text:
         return facts
+    if most := op.integers(MOST_ATTRIBUTE):
+        facts = facts._replace(bounds=facts.bounds or (0, most[0]))
     rank = max(len(type_.shape), 1)
     contiguity, constancy, divisibility = (
         ([f.divisor(number) for number in op.integers(f"tt.{key}")] * rank)[:rank] or [1] * rank

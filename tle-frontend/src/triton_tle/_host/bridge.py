@@ -22,6 +22,8 @@ class Bridge:
     barrier = ("ttg.barrier", "addrSpace = 1 : i32") if RELEASE >= (3, 7) else ("gpu.barrier", "")
     #: Whether a thread holds several copies of an element when its layout repeats it.
     repeats_registers = RELEASE < (3, 9)
+    #: Whether Triton's barriers allow for where a callee's scratch memory starts.
+    orders_calls = RELEASE >= (3, 8)
     #: Source files whose lines are Triton's, not the user's.
     library = os.path.dirname(triton.__file__) + os.sep
 

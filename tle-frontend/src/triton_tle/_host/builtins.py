@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 from triton.language import core
 
-from triton_tle._host import markers
+from triton_tle._host import RELEASE, markers
 
 Tensor: TypeAlias = Any
 DType: TypeAlias = Any
@@ -71,6 +71,15 @@ class Kernel:
     def multiply(self, left: Any, right: int) -> Tensor:
         return left if right == 1 else self.tl.mul(left, right, sanitize_overflow=False)
 
+    def scaled_index(self, index: Any, last: int, stride: int) -> Tensor:
+        """`index * stride`, with a note for the barrier pass that `index` is from 0 to `last`."""
+        product = self.tl.mul(self.tensor(index), stride, sanitize_overflow=False)
+        if not self.interpreted:
+            product.handle.set_attr(
+                markers.MOST_ATTRIBUTE, self._semantic.builder.get_int32_attr(last * stride)
+            )
+        return product
+
     def debug_assert(self, condition: Tensor, message: str) -> None:
         if not self.interpreted:
             self.tl.device_assert(condition, message)
@@ -79,7 +88,13 @@ class Kernel:
 
     def load(self, pointer: Any, mask: Any, other: Any, **options: Any) -> Tensor:
         """`tl.load`, whose block-pointer arguments left with block pointers in Triton 3.9."""
-        return self.tl.load(pointer, mask, other, **{key: value for key, value in options.items() if value})
+        load = functools.partial(self.tl.load, **{key: value for key, value in options.items() if value})
+        element = self.tensor(pointer).dtype.element_ty if other is not None else tl.void
+        if RELEASE >= (3, 9) or mask is None or element not in (tl.int8, tl.int16, tl.uint8, tl.uint16):
+            return load(pointer, mask, other)
+        # Earlier releases spread the sign of a constant `other` over its neighbours in a vector.
+        fill = self.tl.where(mask, self.tl.full([], 0, element), self.tl.cast(self.tensor(other), element))
+        return self._semantic.or_(load(pointer, mask, 0), fill)
 
     def marker(
         self, op: str, operands: Sequence[Tensor], results: Sequence[DType], **properties: object

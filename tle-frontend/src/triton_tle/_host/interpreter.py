@@ -41,7 +41,9 @@ def tensor(data: Array, dtype: DType) -> Tensor:
 def watch_local_accesses(check: Callable[[Array, int], None]) -> None:
     """Call `check(addresses, element_bytes)` with the active lanes before each local access."""
 
-    def watch(method: str, pointer_at: int, mask_at: int | None, run: Callable[..., Any] | None = None) -> None:
+    def watch(
+        method: str, pointer_at: int, mask_at: int | None, run: Callable[..., Any] | None = None
+    ) -> None:
         original = getattr(stock.InterpreterBuilder, method)
 
         @functools.wraps(original)
@@ -52,7 +54,9 @@ def watch_local_accesses(check: Callable[[Array, int], None]) -> None:
             active = pointer.data if mask_at is None else pointer.data[args[mask_at].data.astype(bool)]
             check(active, max(pointer.get_element_ty().primitive_bitwidth // 8, 1))
             result = run(original, builder, *args) if run else original(builder, *args, **kwargs)
-            return result if result is None else stock.TensorHandle(result.data, pointer.dtype.scalar.element_ty)
+            return (
+                result if result is None else stock.TensorHandle(result.data, pointer.dtype.scalar.element_ty)
+            )
 
         setattr(stock.InterpreterBuilder, method, watched)
 
@@ -64,7 +68,9 @@ def watch_local_accesses(check: Callable[[Array, int], None]) -> None:
 
     def element(handle: Any) -> DType:
         """Triton looks through every level of pointers, and would size a buffer of them by their target."""
-        holds_pointers = isinstance(handle.dtype.scalar, LocalPointer) and handle.dtype.scalar.element_ty.is_ptr()
+        holds_pointers = (
+            isinstance(handle.dtype.scalar, LocalPointer) and handle.dtype.scalar.element_ty.is_ptr()
+        )
         return tl.uint64 if holds_pointers else stock_element(handle)
 
     stock.TensorHandle.get_element_ty = element

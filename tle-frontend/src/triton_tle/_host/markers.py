@@ -13,6 +13,8 @@ from triton._C.libtriton import ir
 MODULE_ATTRIBUTE = "tle.markers"
 #: Set on each call: the op's properties, as JSON.
 PROPERTIES_ATTRIBUTE = "tle.properties"
+#: Set on an integer op whose result is from 0 to this number wherever it matters.
+MOST_ATTRIBUTE = "tle.most"
 
 # Triton makes one `codegen_fns` a compile, and shares it between the builders of all its functions.
 _MODULE_KEY = "tle.module"

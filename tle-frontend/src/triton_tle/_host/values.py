@@ -21,7 +21,8 @@ class Constant(core.base_value):
     __triton_builtin__ = True
 
     def __post_init__(self) -> None:
-        vars(self).update({name: unwrap(value) for name, value in vars(self).items()})
+        for name, value in vars(self).items():
+            object.__setattr__(self, name, unwrap(value))
 
     @property
     def type(self) -> Any:

@@ -15,8 +15,20 @@ AnyOp = TypeVar("AnyOp", bound=Operation)
 
 _PREDICATES = {"eq": 0, "ne": 1}
 _PURE = frozenset(
-    "tt.addptr tt.bitcast tt.broadcast tt.expand_dims tt.int_to_ptr tt.make_range tt.ptr_to_int tt.reduce "
-    "tt.reshape tt.splat tt.trans ttg.convert_layout".split()
+    [
+        "tt.addptr",
+        "tt.bitcast",
+        "tt.broadcast",
+        "tt.expand_dims",
+        "tt.int_to_ptr",
+        "tt.make_range",
+        "tt.ptr_to_int",
+        "tt.reduce",
+        "tt.reshape",
+        "tt.splat",
+        "tt.trans",
+        "ttg.convert_layout",
+    ]
 )
 
 

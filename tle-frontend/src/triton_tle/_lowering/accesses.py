@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from triton_tle._ir.dialect import AccessOp, AtomicOp, LoadOp, StoreOp
 from triton_tle._lowering.threads import Thread
 from triton_tle._semantic.checks import row_major
-from triton_tle.plugin import Atomic
+from triton_tle.plugin import Atomic, Value
 
 
 class _Access:
@@ -74,7 +74,7 @@ def lower_atomic(thread: Thread, op: AtomicOp, scratch: SSAValue | None) -> SSAV
     atomic = Atomic(op["kind"], op["element"], op["ordering"], returns=op.result.first_use is not None)
     owner = thread.first_of(layout.replica_threads)
     operands = [access.data, *map(thread.registers, op.data[1:])]
-    old = {}
+    old: dict[int, Value] = {}
     for register in layout.distinct_registers:
         mask, values = thread.both(access.mask(register), owner), [operand[register] for operand in operands]
         old[register] = thread.vendor.atomic(thread, atomic, access.address[register], mask, values)
@@ -85,7 +85,7 @@ def lower_atomic(thread: Thread, op: AtomicOp, scratch: SSAValue | None) -> SSAV
     elif layout.replica_threads:
         first = thread.lane(layout, without=layout.replica_threads)
         old = {register: thread.vendor.shuffle(thread, value, first) for register, value in old.items()}
-    return thread.pack(old, op.data_type)  # type: ignore[arg-type]
+    return thread.pack(old, op.data_type)
 
 
 def _through_memory(

@@ -24,7 +24,6 @@ class Arena:
         self._module = module
         kernel = module.kernel
         thread = Thread(cast(Operation, kernel.regions[0].blocks[0].first_op), target, location(kernel))
-        _offset_callees(module)
         self._addresses = {kernel: self._allocate(thread, size, alignment) if size else thread.constant(0)}
 
     def _allocate(self, thread: Thread, size: int, alignment: int) -> SSAValue:
@@ -47,17 +46,6 @@ class Arena:
                 if call.name == "tt.call" and callee(call) == function.string("sym_name"):
                     call.operands = [*call.operands, self.address(call)]
         return self._addresses[function]
-
-
-def _offset_callees(module: Module) -> None:
-    """Triton reserves room for a callee's scratch memory, but uses it only if the *caller* has an offset.
-
-    Otherwise the callee starts at byte 0, in the arena. The allocator overwrites the calls' offsets.
-    """
-    calls = [op for op in walk(module.root) if op.name == "tt.call"]
-    for op in {*calls, *map(function_of, calls)}:
-        attributes = syntax.entries(cast(HostOp, op).attribute_text) | {"allocation.offset": "0 : i32"}
-        cast(HostOp, op).attribute_text = syntax.dictionary(attributes)
 
 
 def _add_argument(function: HostOp) -> SSAValue:

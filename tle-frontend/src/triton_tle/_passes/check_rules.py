@@ -64,7 +64,7 @@ def _check_one_at_a_time(module: Module, alloc: AllocOp, flow: Flow, origins: Pr
     for scope in _enclosing(alloc, flow):
         if scope.name in LOOPS:
             carried = [argument for argument in entry_arguments(scope) if argument.first_use is not None]
-            outlives = "is carried into the loop's next iteration, which allocates it again; allocate before the loop"
+            outlives = "is still in use when the loop allocates it again; allocate before the loop"
         elif scope.name == "tt.func" and len(flow.calls.get(scope, ())) > 1:
             carried = [value for end in returns(scope) for value in end.operands]
             outlives = "is returned by a helper that is called twice and not inlined; allocate in the callers"

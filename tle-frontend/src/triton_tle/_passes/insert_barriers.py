@@ -13,17 +13,15 @@ from typing import cast
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from triton_tle._analysis import hazards
+from triton_tle._analysis import exchanges, hazards
 from triton_tle._analysis.flow import LOOPS, needed_by_writes
 from triton_tle._analysis.hazards import Accesses
 from triton_tle._analysis.layout import Layouts
 from triton_tle._analysis.lifetimes import allocations
 from triton_tle._ir.builder import Builder
 from triton_tle._ir.dialect import AccessOp, BarrierOp, TleOp
-from triton_tle._ir.host import HostOp, Module, callee, constant, type_of
+from triton_tle._ir.host import HostOp, Module, callee, constant
 
-#: Triton's ops that hold a barrier whenever their axis spans warps.
-EXCHANGES = ("tt.reduce", "tt.scan")
 _SHARED_MEMORY = 1
 
 
@@ -148,7 +146,6 @@ class _Inserter:
             return True
         if op.name == "ttg.barrier":
             return bool(cast(HostOp, op).integers("addrSpace")[0] & _SHARED_MEMORY)
-        if op.name in EXCHANGES and (state.open or any(state.pending)):
-            layout = self._layouts[type_of(op.operands[0]).data]
-            return layout.spans_warps(cast(HostOp, op).integers("axis")[0]) and op in self._needed
+        if exchanges.is_candidate(op) and (state.open or any(state.pending)):
+            return exchanges.crosses_warps(op, self._layouts) and op in self._needed
         return False

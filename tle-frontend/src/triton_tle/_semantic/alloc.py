@@ -68,7 +68,8 @@ def alias(kernel: Kernel, shape: Shape, dtype: DType, of: View, offset: Any) -> 
     )
     check(
         offset + geometry.size <= of.geometry.size,
-        f"an alias of {geometry.size} bytes at offset {offset} overruns its buffer of {of.geometry.size} bytes",
+        f"an alias of {geometry.size} bytes at offset {offset} "
+        f"overruns its buffer of {of.geometry.size} bytes",
     )
     check(
         geometry.alignment % bytes_of(dtype) == 0,

@@ -57,7 +57,8 @@ def static_shape(what: str, shape: Any, error: type[Exception] = ValueError) -> 
     """`error` is for sizes of the right type and the wrong value."""
     check(
         isinstance(shape, tuple) and all(map(is_int, shape)),
-        f"{what} must be a list of compile-time integers, got {describe(shape)}; annotate sizes as tl.constexpr",
+        f"{what} must be a list of compile-time integers, got {describe(shape)}; "
+        "annotate sizes as tl.constexpr",
     )
     check(shape and min(shape) > 0, f"{what} must have one or more positive sizes, got {list(shape)}", error)
     return tuple(shape)

@@ -48,7 +48,7 @@ def _through_pointers(
     if inbound:
         fill = 0.0 if view.geometry.dtype.is_floating() else 0
         other = fill if other is None and mask is not None else other
-        views.store(kernel, view, kernel.tl.load(pointers, mask, other))
+        views.store(kernel, view, kernel.load(pointers, mask, other))
     else:
         kernel.tl.store(pointers, views.load(kernel, view), mask)
 

@@ -56,7 +56,7 @@ def pointers(kernel: Kernel, view: View, indices: Any = None, shape: Any = None)
     if indices is None:
         check(
             all(map(is_power_of_two, geometry.shape)),
-            f"a tensor's sizes are powers of two, so none can cover a buffer of shape {list(geometry.shape)}; "
+            f"a tensor's sizes are powers of two, so none covers a buffer of shape {list(geometry.shape)}; "
             "take a slot or a subslice, or pass indices to local_ptr and mask the access",
         )
         indices = tuple(
@@ -64,7 +64,8 @@ def pointers(kernel: Kernel, view: View, indices: Any = None, shape: Any = None)
         )
     check(
         isinstance(indices, tuple) and len(indices) == rank,
-        f"indices must be a tuple with one index for each of the buffer's {rank} dimensions, got {describe(indices)}",
+        f"indices must be a tuple with one index for each of the buffer's {rank} dimensions, "
+        f"got {describe(indices)}",
     )
     check(all(map(is_index, indices)), f"indices must be integers, got {describe(indices)}")
     offset = None
@@ -80,10 +81,12 @@ def _along(kernel: Kernel, index: Tensor, dim: int, rank: int) -> Tensor:
     return kernel.tl.expand_dims(index, [other for other in range(rank) if other != dim])
 
 
-def _moved(kernel: Kernel, view: View, index: Any, stride: int, shape: Shape, strides: Shape) -> View:
+def _moved(
+    kernel: Kernel, view: View, index: Any, last: int, stride: int, shape: Shape, strides: Shape
+) -> View:
     step = stride * bytes_of(view.geometry.dtype) * (index if is_int(index) else 1)
     alignment = math.gcd(view.geometry.alignment, step)
-    base = kernel.add(view.base, kernel.multiply(kernel.tensor(index), stride))
+    base = kernel.add(view.base, kernel.scaled_index(index, last, stride))
     return View(base, Geometry(view.geometry.dtype, shape, strides, alignment))
 
 
@@ -101,7 +104,7 @@ def slot(kernel: Kernel, view: View, index: Any) -> View:
     shape, strides = view.geometry.shape, view.geometry.strides
     check(len(shape) > 1, f"slot needs a buffer of rank 2 or more, got shape {list(shape)}; use local_ptr")
     _check_position("a slot's index", index, shape[0] - 1)
-    return _moved(kernel, view, index, strides[0], shape[1:], strides[1:])
+    return _moved(kernel, view, index, shape[0] - 1, strides[0], shape[1:], strides[1:])
 
 
 def subslice(kernel: Kernel, view: View, start: Any, length: Any, dim: Any) -> View:
@@ -111,8 +114,9 @@ def subslice(kernel: Kernel, view: View, start: Any, length: Any, dim: Any) -> V
         is_int(length) and 0 < length <= shape[dim],
         f"length must be a compile-time integer from 1 to {shape[dim]}, got {describe(length)}",
     )
-    _check_position(f"the start of {length} elements out of {shape[dim]}", start, shape[dim] - length)
-    return _moved(kernel, view, start, strides[dim], (*shape[:dim], length, *shape[dim + 1 :]), strides)
+    last = shape[dim] - length
+    _check_position(f"the start of {length} elements out of {shape[dim]}", start, last)
+    return _moved(kernel, view, start, last, strides[dim], (*shape[:dim], length, *shape[dim + 1 :]), strides)
 
 
 def reshape(view: View, shape: Any) -> View:

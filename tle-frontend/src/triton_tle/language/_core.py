@@ -39,7 +39,7 @@ def extract_tile(kernel: Kernel, x: Tensor, index: Any, tile_shape: Sequence[int
 
 @builtin
 def insert_tile(kernel: Kernel, x: Tensor, tile: Tensor, index: Any) -> Tensor:
-    """Return `x` with one tile replaced. `index` is as for `extract_tile`; outside the grid, `x` is unchanged."""
+    """Return `x` with one tile replaced. `index` is as for `extract_tile`; outside the grid, none is."""
     return tiles.insert_tile(kernel, x, tile, index)
 
 

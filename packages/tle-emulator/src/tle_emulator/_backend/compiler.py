@@ -3,7 +3,7 @@
 from triton.backends.compiler import BaseBackend
 
 
-class NoCompiler(BaseBackend):  # type: ignore[misc]
+class NoCompiler(BaseBackend):
     hash = parse_options = add_stages = load_dialects = get_module_map = None
 
     @staticmethod

@@ -12,7 +12,7 @@ from .._session import Session
 _TARGET = os.environ.get("TLE_EMULATE")
 
 
-class EnvironmentDriver(DriverBase):  # type: ignore[misc]
+class EnvironmentDriver(DriverBase):
     """Stands in for the real driver, which is too heavy to load at `import triton`."""
 
     map_python_to_cpp_type = get_current_target = get_active_torch_device = get_benchmarker = None

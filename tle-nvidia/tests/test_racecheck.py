@@ -1,0 +1,49 @@
+"""The conformance suite under NVIDIA's own race detector."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tle_testing.source import module_from
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer"),
+]
+
+ROOT = Path(__file__).parents[2]
+RACY = """
+@triton.jit
+def racy(y):
+    i = tl.arange(0, 256)
+    buffer = tle.gpu.alloc([256], tl.int32, init_value=i, sync="manual")
+    tl.store(y + i, tl.load(tle.gpu.local_ptr(buffer, (255 - i,))))
+
+if __name__ == "__main__":
+    import torch
+    racy[(1,)](torch.zeros(256, dtype=torch.int32, device="cuda"))
+"""
+
+
+def racecheck(*arguments):
+    # torch's own kernels have C++ names, and would take most of the time.
+    tool = ["compute-sanitizer", "--tool", "racecheck", "--kernel-name-exclude", "kns=_ZN"]
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST")}
+    command = [*tool, sys.executable, *arguments]
+    return subprocess.run(
+        command, cwd=ROOT, env=environment, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_it_sees_a_race_in_a_tle_buffer(target, tmp_path):
+    assert "Race reported between" in racecheck(module_from(RACY, tmp_path / "racy.py").__file__)
+
+
+@pytest.mark.parametrize("file", sorted(path.name for path in ROOT.glob("common/conformance/test_*.py")))
+def test_it_finds_none_in_the_conformance_suite(target, file):
+    output = racecheck("-m", "pytest", "-q", f"common/conformance/{file}", "--tle-target=nvidia")
+    assert " passed" in output and "RACECHECK SUMMARY: 0 hazards" in output
