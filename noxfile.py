@@ -1,0 +1,108 @@
+"""Every task of the repository. `ci/nox -l` lists them, and arguments after `--` go to pytest."""
+
+import functools
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "venv"
+nox.options.reuse_venv = "yes"
+nox.options.stop_on_first_error = True
+nox.options.sessions = ["lint", "tests"]
+
+TORCH = "torch==2.13.0"
+#: The oldest and the newest supported release. `TLE_TRITON="3.7.1 3.8.0"` tests others.
+TRITONS = os.environ.get("TLE_TRITON", "3.6.0 3.9.0").split()
+SHARED = ["tle-frontend", "packages/tle-emulator", "packages/tle-ops"]
+VENDORS = ["tle-nvidia"]
+#: What the wheels require besides torch and Triton.
+REQUIREMENTS = ["numpy", "xdsl==0.75.0; python_version >= '3.11'", "xdsl", "llvmlite"]
+TEST_TOOLS = ["pytest", "pytest-xdist", "filecheck"]
+_WHEELS = Path(".nox/wheels")
+
+
+@functools.cache
+def _fresh_wheel_folder() -> Path:
+    shutil.rmtree(_WHEELS, ignore_errors=True)
+    return _WHEELS
+
+
+def install(session: nox.Session, projects: list[str], *tools: str) -> None:
+    """Install the projects as wheels, each built once a run."""
+    session.install(TORCH, *REQUIREMENTS, *tools)
+    folders = [_fresh_wheel_folder() / project for project in projects]
+    for project, folder in zip(projects, folders, strict=True):
+        if not folder.exists():
+            session.run("pip", "wheel", "--no-deps", "-w", str(folder), f"./{project}", silent=True)
+    session.install("--no-deps", "--force-reinstall", *(str(next(f.glob("*.whl"))) for f in folders))
+    session.env["TRITON_CACHE_DIR"] = str(Path(session.virtualenv.location, "triton-cache").resolve())
+
+
+def each_triton(session: nox.Session) -> Iterator[str]:
+    for release in TRITONS:
+        session.install("--no-deps", f"triton=={release}")  # After torch, which may pin another.
+        yield release
+
+
+def pytest(session: nox.Session, targets: list[str], *paths: str) -> None:
+    options = [f"--tle-target={target}" for target in targets]
+    session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *options, *paths, *session.posargs)
+
+
+@nox.session
+def demo(session: nox.Session) -> None:
+    """Run top-k and check it against torch: on the GPU if there is one, else on the CPU."""
+    install(session, [*SHARED, "tle-nvidia"])
+    session.install("--no-deps", "triton>=3.6,<3.10")
+    session.run("python", "packages/tle-ops/examples/demo.py")
+
+
+@nox.session(venv_backend="none")
+def tests(session: nox.Session) -> None:
+    """Run every test."""
+    for name in ("shared", *(vendor.removeprefix("tle-") for vendor in VENDORS)):
+        session.notify(name, session.posargs)
+
+
+@nox.session
+def shared(session: nox.Session) -> None:
+    """Test the frontend, the interpreter and the emulator."""
+    install(session, [*SHARED, *VENDORS], *TEST_TOOLS)
+    for _ in each_triton(session):
+        pytest(session, ["interpreter"], "common/conformance", "packages/tle-ops/tests")
+        pytest(session, ["emulate:nvidia"], "tle-frontend/tests", "packages/tle-emulator/tests")
+
+
+@nox.session
+def nvidia(session: nox.Session) -> None:
+    """Test tle-nvidia: emulated, compiled for Blackwell, and on the GPU if there is one."""
+    install(session, [*SHARED, "tle-nvidia"], *TEST_TOOLS, "pyyaml", "sqlalchemy", "packaging")
+    session.install("--no-deps", "flag-gems==5.0.2")
+    for _ in each_triton(session):
+        runs = ["emulate:nvidia:sm_90", "nvidia"]
+        others = ["emulate:nvidia:sm_80", "compile:nvidia:sm_100"]
+        pytest(session, runs + others, "common/conformance")
+        pytest(session, others, "tle-nvidia/tests/test_ptx.py")
+        pytest(session, runs, "common/fuzz", "common/mutation", "packages/tle-ops/tests", "tle-nvidia/tests")
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, types and the layering of imports."""
+    session.install(TORCH, *REQUIREMENTS, "ruff==0.17.8", "mypy==2.5.0", "import-linter", "nox", "pytest")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    sources = os.pathsep.join(f"{project}/src" for project in (*SHARED, *VENDORS))
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": sources})
+
+
+@nox.session
+def wheels(session: nox.Session) -> None:
+    """Build every wheel, from its source distribution, into dist/."""
+    session.install("build")
+    for project in (*SHARED, *VENDORS):
+        session.run("python", "-m", "build", "--outdir", "dist", project, silent=True)
