@@ -103,7 +103,8 @@ def _by_dimension(scope: Scope, buffer: Buffer, shape: Shape) -> tuple[str, Inde
     distinct = all(axis in axes for axis, size in enumerate(shape) if size > 1)
     names, masks = [], []
     for axis, count in zip(axes, buffer.shape, strict=True):
-        if axis is None:
+        # Triton 3.6's interpreter reads past an atomic's mask that is broadcast from one element.
+        if axis is None or shape[axis] == 1:
             names.append(values.position(scope, count).text)
             continue
         start = Index(values.along(shape, axis), 0, shape[axis] - 1)

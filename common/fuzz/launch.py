@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 import torch
-from tle_testing.source import module_from
 
 from fuzz.program import ARGUMENTS, PROGRAMS, Program
 from fuzz.values import INPUT_WORDS
+from tle_testing.source import module_from
 
 _UNWRITTEN = 0x5EED5EED
 

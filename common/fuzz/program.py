@@ -102,9 +102,9 @@ def _loop(scope: Scope) -> None:
         scope.nest(f"while {counter} < {limit}:", [*body, f"{counter} += 1"])
         return
     forms = [f"range({trips})", f"tle.gpu.pipeline({trips}, num_stages=3)", "tl.static_range(2)"]
-    scope.nest(
-        f"for {counter} in {scope.pick(*forms, forms[0], f'tl.range({trips}, loop_unroll_factor=2)')}:", body
-    )
+    # Triton 3.6 crashes on a branch that unrolling a constant loop has left dead.
+    forms.append(forms[0] if trips == "2" else f"tl.range({trips}, loop_unroll_factor=2)")
+    scope.nest(f"for {counter} in {scope.pick(*forms, forms[0])}:", body)
 
 
 def _call(scope: Scope) -> None:
@@ -149,6 +149,7 @@ _STATEMENTS: dict[Callable[[Scope], None], float] = {
     tensors.tile: 2.5,
     tensors.reduce: 2,
     tensors.rearrange: 0.5,
+    tensors.histogram: 0.5,
     tensors.dot: 1.5,
     tensors.assign: 1.5,
     _barrier: 0.3,

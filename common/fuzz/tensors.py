@@ -71,6 +71,11 @@ def rearrange(scope: Scope) -> None:
     result(scope, f"tl.reshape({moved}, {list(shape)})", shape)
 
 
+def histogram(scope: Scope) -> None:
+    shape = _tensor_shape(scope)
+    result(scope, f"tl.histogram(tl.reshape({word(scope, shape)}, [{math.prod(shape)}]) & 63, 64)", (64,))
+
+
 def dot(scope: Scope) -> None:
     matrices = [
         shape for shape in scope.plan.shapes if len(shape) == 2 and min(shape) >= 16 and shape[1] <= 64

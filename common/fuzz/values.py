@@ -117,7 +117,7 @@ def mask(scope: Scope, shape: Shape) -> str:
             )
         case 1:
             return f"({each} {scope.pick('+', '-')} {scalar(scope).text} < {count // 2})"
-        case 2:
+        case 2 if shape[axis] > 1:
             return f"({along(shape, axis)} {scope.pick('<', '>=', '>', '!=')} {scalar(scope).text})"
         case 3:
             return f"({each} {scope.pick('%', '&', '//')} {scope.pick(2, 3, 4, 12)} != 0)"
@@ -128,7 +128,7 @@ def mask(scope: Scope, shape: Shape) -> str:
 def _changed(scope: Scope, index: Index, shape: Shape) -> Index:
     text, low, high, distinct = index
     ones = (1 << max(high, 1).bit_length()) - 1
-    match scope.between(0, 9):
+    match scope.between(0, 13):
         case 0 | 1:
             shift = scalar(scope)
             return Index(f"({text} + {shift.text})", low + shift.low, high + shift.high, distinct)
@@ -148,9 +148,27 @@ def _changed(scope: Scope, index: Index, shape: Shape) -> Index:
             return Index(f"({text} * {odd} & {ones})", 0, ones, distinct)
         case 7 if low >= 0:
             return Index(f"(({text} + {scalar(scope).text}) % {high + 1})", 0, high, distinct)
-        case 8 if low >= 0:
+        case 8:
             divisor = scope.pick(2, 3, 4, 32)
-            return Index(f"({text} // {divisor})", low // divisor, high // divisor, not shape)
+            return Index(f"({text} // {divisor})", int(low / divisor), int(high / divisor), not shape)
+        case 9:
+            period = scope.pick(4, 12, 16, 64)
+            return Index(f"({text} % {period})", 0 if low >= 0 else 1 - period, period - 1, not shape)
+        case 10:
+            bits = scope.between(1, 3)
+            shifted = Index(f"({text} >> {bits})", low >> bits, high >> bits, not shape)
+            spread = Index(
+                f"({text} << {bits} | {scope.pick(0, 1)})", low << bits, (high << bits) + 1, distinct
+            )
+            return scope.pick(shifted, spread)
+        case 11:
+            dtype, least, most = scope.pick(("uint8", 0, 255), ("int8", -128, 127), ("int16", -32768, 32767))
+            narrowed = f"{text}.to(tl.{dtype}).to(tl.int32)"
+            kept = least <= low and high <= most
+            return Index(narrowed, low, high, distinct) if kept else Index(narrowed, least, most, not shape)
+        case 12:
+            step = scope.pick(1, 4, 16)
+            return Index(f"tl.where({condition(scope)}, {text}, {text} + {step})", low, high + step, distinct)
         case _:
             return index
 
