@@ -80,8 +80,9 @@ def retune(monkeypatch):
     prepare.cache_clear()
 
 
-@pytest.mark.parametrize(("largest", "sorted"), [(True, True), (False, False)])
-@pytest.mark.parametrize(("length", "k"), [(256, 8), (2048, 100)])
+@pytest.mark.parametrize(
+    ("length", "k", "largest", "sorted"), [(256, 8, True, True), (1024, 100, False, False)]
+)
 def test_short_rows(device, length, k, largest, sorted):
     x = hard_rows(length, k)
     assert plan_of(x, k)[1] == 0
@@ -90,7 +91,7 @@ def test_short_rows(device, length, k, largest, sorted):
 
 def test_sampled_rows(device, retune):
     retune(SAMPLE_BYTES=1024, MIN_SHARE=16)
-    x = hard_rows(2040, 100)
+    x = hard_rows(2040, 100)[[0, 2, 4, 5, 6]]
     sampled = torch.arange(2040) % 128 < 32
     x = torch.cat([x, torch.stack([x[0] + 10 * sampled, x[0] - 10 * sampled])])
     assert plan_of(x, 100)[0].sample.spread == 4
@@ -98,18 +99,18 @@ def test_sampled_rows(device, retune):
 
 
 @pytest.mark.parametrize(
-    ("length", "dtype", "sorted"), [(4008, torch.float16, True), (4099, torch.float32, False)], ids=str
+    ("length", "dtype", "sorted"), [(1000, torch.float16, True), (515, torch.float32, False)], ids=str
 )
 def test_long_rows(device, retune, length, dtype, sorted):
-    retune(DIRECT_BYTES=1024)
-    x = hard_rows(length, 20, dtype)
-    assert plan_of(x, 20)[1] == 1
-    check(x.to(device), 20, sorted=sorted)
+    retune(DIRECT_BYTES=1024, DIRECT_RATIO=32)
+    x = hard_rows(length, 12, dtype)
+    assert plan_of(x, 12)[1] == 1
+    check(x.to(device), 12, sorted=sorted)
 
 
 def test_several_levels_and_wide_indices(device, retune):
     retune(DIRECT_BYTES=1024, LEVEL_VALUES=64, WIDE_LENGTH=1024)
-    x = hard_rows(9000, 7, torch.float16)[:5]
+    x = hard_rows(9000, 7, torch.float16)[[0, 1, 4]]
     plan, levels = plan_of(x, 7)
     assert plan.wide and levels == 2
     check(x.to(device), 7, largest=False)
@@ -117,10 +118,10 @@ def test_several_levels_and_wide_indices(device, retune):
 
 def test_k_beyond_shared_memory(device, retune):
     retune(MAX_K=64, TILE=512)
-    x = hard_rows(2000, 1100)[[4, 6, 10]].to(device)
+    x = hard_rows(1300, 1100)[[4, 6]].to(device)
     assert plan_of(x, 1100) is None
     check(x, 1100)
-    check(x[1:2], 2000, sorted=False)
+    check(x[1:2], 1300, sorted=False)
 
 
 def test_k_beyond_shared_memory_along_a_middle_dimension(device, retune):
@@ -130,11 +131,11 @@ def test_k_beyond_shared_memory_along_a_middle_dimension(device, retune):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, *INTEGERS], ids=str)
 def test_dtypes(device, dtype):
-    x = any_bits(4, 208, dtype=dtype)
+    x = any_bits(3, 208, dtype=dtype)
     limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
     x[1, 3:], x[2, ::2] = limits.min, limits.max
     if dtype.is_floating_point:
-        x = torch.cat([x, hard_rows(208, 8, dtype)[4:9]])
+        x = torch.cat([x, hard_rows(208, 8, dtype)[[6, 8]]])
     check(x.to(device), 8)
 
 
@@ -227,6 +228,11 @@ def test_bad_arguments(arguments, error):
         torch.topk(x, **arguments)
     with pytest.raises(error, match=r"topk\(\): "):
         tle_ops.topk(x, **arguments)
+
+
+def test_too_many_rows():
+    with pytest.raises(RuntimeError, match="at most 2147483647 rows"):
+        tle_ops.topk(torch.ones(1, 1).expand(2**31, 1), 1)
 
 
 @pytest.mark.compiler

@@ -43,11 +43,12 @@ def bound(level: Level, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr) -
 
 
 @triton.jit
-def guess_bound(level: Level, k: tl.tensor, SAMPLE: tl.constexpr, ORDER: tl.constexpr) -> tl.tensor:
+def guess_bound(level: Level, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr) -> tl.tensor:
     """A key that k values very probably reach, from a sample of the level.
 
     The sample's share of the k best varies by its square root. The margin is three such deviations.
     """
+    SAMPLE: tl.constexpr = PLAN.sample
     share = k.to(tl.float32) / SAMPLE.spread
     vectors = tl.cdiv(level.vectors, SAMPLE.spread)
     sample = Level(level.start, level.stride, level.length, vectors, level.sparse, level.chosen)

@@ -121,7 +121,7 @@ def _like(pair: tuple[torch.Tensor, torch.Tensor]) -> tuple[torch.Tensor, torch.
 
 def _sorts(count: int, k: int, order: Order, device: Device) -> list[Launch]:
     """Launches that each read one pair of values and indices, and write another."""
-    run, tile = tuning.TILE, tuning.TILE // 8
+    run, tile = tuning.run_length(device), tuning.TILE // 8
     runs, tiles = ceil_div(k, run), ceil_div(k, tile)
     launches = [Launch(sort_runs, count * runs, device.warps(run // 4), k, runs, run, order)]
     while run < k:

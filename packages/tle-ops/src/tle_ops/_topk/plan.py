@@ -91,6 +91,11 @@ def vector_of(itemsize: int) -> int:
     return min(16 // itemsize, 8)
 
 
+def run_length(device: Device) -> int:
+    """How many results one program sorts. Each takes up to 16 bytes of shared memory."""
+    return TILE if 16 * TILE < device.shared_bytes else TILE // 2
+
+
 def _levels(length: int, k: int, itemsize: int) -> tuple[int, int]:
     """The chunk size and the number of levels that leave one program the least to read."""
     if length * itemsize <= DIRECT_BYTES or length <= DIRECT_RATIO * k:

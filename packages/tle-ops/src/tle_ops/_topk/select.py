@@ -66,7 +66,7 @@ def _select_directly(
     count, low = tl.zeros_like(k), tl.full([], ORDER.worst_key, ORDER.key)
     top = low
     if PLAN.sample is not None:
-        low = guess_bound(row, k, tl.constexpr(PLAN.sample), ORDER)
+        low = guess_bound(row, k, PLAN, ORDER)
         count = list_reaching(row, candidates, low, PLAN, ORDER)
         tl.debug_barrier()
     if (count < k) | (count > PLAN.capacity):
