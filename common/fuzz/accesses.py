@@ -103,7 +103,7 @@ def whole(scope: Scope) -> None:
         other = ", other=5" if mask and scope.chance(0.5) else ""
         scope.lines.append(f"tle.gpu.copy({source}, {name}, {list(shape)}{mask}{other})")
     elif kind == "out" and is_integer(dtype):
-        target = f"({scope.claim(2 * buffer.count)}).to(tl.pointer_type(tl.{dtype})) + {each}"
+        target = f"({scope.claim(2 * buffer.elements)}).to(tl.pointer_type(tl.{dtype})) + {each}"
         scope.lines.append(f"tle.gpu.copy({name}, {target}, {list(shape)}{mask})")
     elif kind in ("store", "in"):
         scope.lines.append(f"{name}.store({encode(word(scope, scope.pick(shape, shape, ())), dtype)})")

@@ -59,11 +59,11 @@ def view(scope: Scope) -> None:
     if kind == "slot" and len(shape) > 1:
         text, shape = f"{of.name}.slot({values.position(scope, shape[0]).text})", shape[1:]
     elif kind == "reshape" and contiguous:
-        columns = math.gcd(of.count, scope.pick(2, 8, 32))
-        shape = scope.pick((of.count,), (of.count // columns, columns))
+        columns = math.gcd(of.elements, scope.pick(2, 8, 32))
+        shape = scope.pick((of.elements,), (of.elements // columns, columns))
         text = f"{of.name}.reshape({list(shape)})"
     elif kind == "alias" and contiguous and is_integer(dtype):
-        size, width = of.count * BYTES[dtype], BYTES[dtype]
+        size, width = of.elements * BYTES[dtype], BYTES[dtype]
         # A view's start is aligned to its own elements and no further.
         widest = 8 if of.name.startswith("b") else width
         dtype = scope.pick(*(name for name in BYTES if is_integer(name) and BYTES[name] <= min(widest, size)))
@@ -101,7 +101,7 @@ def _by_dimension(scope: Scope, buffer: Buffer, shape: Shape) -> tuple[str, Inde
     axes = [axes[at] for at in scope.shuffled(len(axes))] if scope.chance(0.4) else axes
     axes = axes[-len(buffer.shape) :]
     distinct = all(axis in axes for axis, size in enumerate(shape) if size > 1)
-    names, masks = [], []
+    names, masks = list[str](), list[str]()
     for axis, count in zip(axes, buffer.shape, strict=True):
         # Triton 3.6's interpreter reads past an atomic's mask that is broadcast from one element.
         if axis is None or shape[axis] == 1:
@@ -111,12 +111,12 @@ def _by_dimension(scope: Scope, buffer: Buffer, shape: Shape) -> tuple[str, Inde
         index, own = values.fit(scope, values.index(scope, shape, start), count)
         names, masks, distinct = [*names, index.text], masks + own, distinct and index.distinct
     terms = [f"{name} * {stride}" for name, stride in zip(names, row_major(buffer.shape), strict=True)]
-    keys = Index(f"({' + '.join([*terms, 'tl.full([], 0, tl.int32)'])})", 0, buffer.count - 1, distinct)
+    keys = Index(f"({' + '.join([*terms, 'tl.full([], 0, tl.int32)'])})", 0, buffer.elements - 1, distinct)
     return f"tle.gpu.local_ptr(BUFFER, [{', '.join(names)}]{f', {list(shape)}' * bool(shape)})", keys, masks
 
 
 def _by_offset(scope: Scope, buffer: Buffer, shape: Shape, slack: int) -> tuple[str, Index, list[str]]:
-    index, masks = values.fit(scope, values.index(scope, shape), buffer.count - slack)
+    index, masks = values.fit(scope, values.index(scope, shape), buffer.elements - slack)
     at, width = index.text, BYTES[buffer.dtype]
     base = f"tle.gpu.local_ptr(BUFFER, {[0] * len(buffer.shape)})"
     typed = f"tl.pointer_type(tl.{buffer.dtype}, 3)"
@@ -127,7 +127,7 @@ def _by_offset(scope: Scope, buffer: Buffer, shape: Shape, slack: int) -> tuple[
         narrow = f"{at}.to(tl.{scope.pick('int32', 'int32', 'int64')})"
         forms += [
             f"({base} + {narrow})",
-            f"tle.gpu.local_ptr(BUFFER.reshape([{buffer.count}]), [{narrow}])",
+            f"tle.gpu.local_ptr(BUFFER.reshape([{buffer.elements}]), [{narrow}])",
         ] * 2
     if buffer.contiguous and buffer.dtype != "int1":
         forms.append(f"({base}.to(tl.pointer_type(tl.int8, 3)) + {at} * {width}).to({typed})")
@@ -169,10 +169,12 @@ def dump(scope: Scope, buffer: Buffer) -> None:
     if is_tensor_shape(buffer.shape):
         shape, text = buffer.shape, f"{buffer.name}.load()"
     else:
-        shape = (1 << (buffer.count - 1).bit_length(),)
+        shape = (1 << (buffer.elements - 1).bit_length(),)
         each = values.numbering(shape).text
-        pointers = f"tle.gpu.local_ptr({buffer.name}.reshape([{buffer.count}]), [{each}])"
-        text = f"tl.load({pointers}, {each} < {buffer.count}, {encode(values.word(scope, ()), buffer.dtype)})"
+        pointers = f"tle.gpu.local_ptr({buffer.name}.reshape([{buffer.elements}]), [{each}])"
+        text = (
+            f"tl.load({pointers}, {each} < {buffer.elements}, {encode(values.word(scope, ()), buffer.dtype)})"
+        )
     values.observe(scope, values.decode(scope.let("t", text), buffer.dtype), shape)
 
 

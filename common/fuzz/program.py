@@ -79,7 +79,7 @@ def _branch(scope: Scope) -> None:
 
 def _loop(scope: Scope) -> None:
     buffer, step, walker = buffers.any_buffer(scope), scope.pick(1, 2, 4, 16), None
-    if buffer.contiguous and buffer.count > _MAX_TRIPS * step and scope.chance(0.4):
+    if buffer.contiguous and buffer.elements > _MAX_TRIPS * step and scope.chance(0.4):
         walker = buffers.new_place(scope, buffer, _MAX_TRIPS * step)
     trips = scope.pick("2", "three", values.wrap(scope, values.scalar(scope), _MAX_TRIPS + 1).text)
     counter, turn = scope.name("n"), scope.name("s")

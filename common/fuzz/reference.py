@@ -41,8 +41,11 @@ class Reference:
 
 
 def _serve() -> None:
-    while sys.stdin.buffer.peek(1):
-        program, seed, path = pickle.load(sys.stdin.buffer)
+    while True:
+        try:
+            program, seed, path = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
         try:
             answer: object = launch(program, seed, "cpu", path).numpy()
         except Exception:

@@ -39,7 +39,7 @@ class Buffer(NamedTuple):
     twin: str | None = None
 
     @property
-    def count(self) -> int:
+    def elements(self) -> int:
         return math.prod(self.shape)
 
 

@@ -1,34 +1,41 @@
 """The emulator, with checks on, against Triton's interpreter; then its scaling with the grid.
 
-These are timings of the emulator on a CPU. They say nothing about a GPU.
+These are timings of the emulator on a CPU, in CPU time and without compilation. They say nothing about a
+GPU. Top-k needs `tle-ops`, and is left out on a target that TLE has no backend for.
 
     python benchmarks/speed.py [nvidia:sm_90 amd:gfx90a ...]
 """
 
 import json
 import os
-import resource
+import re
 import statistics
 import subprocess
 import sys
+import time
 import timeit
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 
-ROWS, COLUMNS, SIDE, TILE = 512, 1024, 256, 64
+import tle_ops
+
+ROWS, COLUMNS, SIDE, TILE, K = 512, 1024, 256, 64, 32
+TOP_ROWS = 32  # The interpreter takes a tenth of a second for each.
+TLE_VENDORS = ("nvidia",)
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def add(x: tl.tensor, y: tl.tensor, out: tl.tensor, N: tl.constexpr) -> None:
     i = tl.program_id(0) * N + tl.arange(0, N)
     tl.store(out + i, tl.load(x + i) + tl.load(y + i))
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def softmax(x: tl.tensor, y: tl.tensor, out: tl.tensor, N: tl.constexpr) -> None:
     i = tl.program_id(0) * N + tl.arange(0, N)
     row = tl.load(x + i)
@@ -36,13 +43,13 @@ def softmax(x: tl.tensor, y: tl.tensor, out: tl.tensor, N: tl.constexpr) -> None
     tl.store(out + i, e / tl.sum(e))
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def cumsum(x: tl.tensor, y: tl.tensor, out: tl.tensor, N: tl.constexpr) -> None:
     i = tl.program_id(0) * N + tl.arange(0, N)
     tl.store(out + i, tl.cumsum(tl.load(x + i)))
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, N: tl.constexpr, TILE: tl.constexpr) -> None:
     i = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     j = tl.program_id(1) * TILE + tl.arange(0, TILE)[None, :]
@@ -53,8 +60,10 @@ def matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, N: tl.constexpr, TILE: tl.c
     tl.store(c + i * N + j, total)
 
 
-def measure(scale: int) -> dict[str, list[float]]:
+def measure(scale: int, with_tle: bool) -> dict[str, list[float]]:
     """The best seconds of each kernel, and how far its launches raised the peak memory, in MiB."""
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
     x, y, out = torch.randn(3, scale * ROWS, COLUMNS)
     a, b = torch.randn(scale * SIDE, SIDE, dtype=torch.half), torch.randn(SIDE, SIDE, dtype=torch.half)
     c = torch.zeros(scale * SIDE, SIDE)
@@ -70,18 +79,24 @@ def measure(scale: int) -> dict[str, list[float]]:
         "cumsum": lambda: out[-8:] - x[-8:].cumsum(1),
         "matmul": lambda: c[-8:] - a[-8:].float() @ b.float(),
     }
+    if with_tle:
+        launches["top-k"] = lambda n: out[-n * TOP_ROWS :, :K].copy_(
+            tle_ops.topk(x[-n * TOP_ROWS :], K).values
+        )
+        checks["top-k"] = lambda: out[-8:, :K] - x[-8:].topk(K).values
     results = {}
     for name, launch in launches.items():
         launch(1)
+        Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak that compiling reached.
         before = peak_memory()
-        seconds = min(timeit.repeat(lambda: launch(scale), number=1, repeat=3))  # noqa: B023
+        seconds = min(timeit.repeat(lambda: launch(scale), timer=time.process_time, number=1, repeat=3))  # noqa: B023
         results[name] = [seconds, peak_memory() - before]
         assert checks[name]().abs().max() < 1e-3, name
     return results
 
 
 def peak_memory() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def in_process(scale: int, **environment: str) -> Any:
@@ -106,6 +121,10 @@ def main(targets: list[str]) -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--measure"]:
-        print(json.dumps(measure(int(sys.argv[2]))))
+        print(
+            json.dumps(
+                measure(int(sys.argv[2]), os.environ.get("TLE_EMULATE", "nvidia").startswith(TLE_VENDORS))
+            )
+        )
     else:
         main(sys.argv[1:] or ["nvidia:sm_90", "nvidia:sm_80", "amd:gfx90a"])
