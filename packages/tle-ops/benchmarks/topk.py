@@ -60,8 +60,13 @@ def check(x: torch.Tensor, k: int, sorted: bool) -> None:
         raise SystemExit(f"wrong result for shape {tuple(x.shape)}, k={k}, sorted={sorted}")
 
 
-def device_microseconds(call: Callable[[], object]) -> float:
-    return 1000 * float(triton.testing.do_bench(call, return_mode="median"))
+def device_microseconds(calls: list[Callable[[], object]], rounds: int = 7) -> list[float]:
+    """`do_bench` also counts any time that the GPU waits for a busy host, so the calls take turns."""
+    times = [
+        [1000 * triton.testing.do_bench(call, warmup=5, rep=20, return_mode="median") for call in calls]
+        for _ in range(rounds)
+    ]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
 def host_microseconds(call: Callable[[], object], calls: int = 100) -> float:
@@ -100,7 +105,7 @@ def main() -> None:
         cells: list[object] = []
         for sorted in ratios:
             check(x, case.k, sorted)
-            theirs, ours = (device_microseconds(functools.partial(call, sorted=sorted)) for call in calls)
+            theirs, ours = device_microseconds([functools.partial(call, sorted=sorted) for call in calls])
             ratios[sorted].append(theirs / ours)
             cells += [theirs, ours, f"{theirs / ours:.2f}"]
         print_row(case, *cells, *map(host_microseconds, calls))

@@ -161,12 +161,13 @@ def test_any_dimension(device, dim):
 @pytest.mark.parametrize(
     "view",
     [
-        lambda x: x[:, 2:, 1:15:2],
+        lambda x: x[:, ::2, 1:15:2],
         lambda x: x[:, :, :3].permute(2, 0, 1),
         lambda x: x[:, :2, :1].expand(2, 2, 7),
+        lambda x: x.transpose(0, 1),
         lambda x: x.flatten()[1:17],
     ],
-    ids=["sliced", "permuted", "expanded", "misaligned"],
+    ids=["sliced", "permuted", "expanded", "transposed", "misaligned"],
 )
 def test_strided_input(device, view):
     check(view(torch.randn(2, 4, 16, device=device)), 3)
@@ -187,7 +188,15 @@ def test_negated_view(device):
 
 @pytest.mark.parametrize(
     ("shape", "k", "dim"),
-    [((0, 5), 2, 1), ((3, 0), 0, 1), ((5, 0), 2, 0), ((), 1, 0), ((), 1, -1), ((), 0, 0)],
+    [
+        ((0, 5), 2, 1),
+        ((3, 0), 0, 1),
+        ((5, 0), 2, 0),
+        ((3, 0, 4, 5), 2, 3),
+        ((), 1, 0),
+        ((), 1, -1),
+        ((), 0, 0),
+    ],
 )
 def test_empty_and_zero_dimensional(device, shape, k, dim):
     x = torch.randn(shape)
@@ -296,3 +305,14 @@ def test_no_host_synchronisation(device, length, k):
     x.normal_()
     graph.replay()
     assert torch.equal(values, torch.topk(x, k).values)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("length", "k"), [(8192, 128), (1 << 20, 2048), (100_000, 30_000)])
+def test_workspace(device, length, k):
+    x = torch.randn(12, length, device=device)
+    torch.cuda.reset_peak_memory_stats()
+    results = tle_ops.topk(x, k)
+    memory = torch.cuda.memory_stats()
+    workspace = memory["requested_bytes.all.peak"] - memory["requested_bytes.all.current"]
+    assert workspace <= x.nbytes // 10 + 2**20 + sum(result.nbytes for result in results)

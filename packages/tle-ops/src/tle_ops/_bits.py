@@ -1,7 +1,5 @@
 """Bit counting in portable Triton."""
 
-# mypy: disable-error-code=untyped-decorator
-
 from __future__ import annotations
 
 import triton

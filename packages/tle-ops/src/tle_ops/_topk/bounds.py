@@ -1,7 +1,5 @@
 """Lower bounds on the key of a level's k-th best value."""
 
-# mypy: disable-error-code=untyped-decorator
-
 from __future__ import annotations
 
 import triton

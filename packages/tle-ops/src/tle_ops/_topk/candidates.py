@@ -1,7 +1,5 @@
 """Lists, in shared memory, the positions of a few more than a level's k best values."""
 
-# mypy: disable-error-code=untyped-decorator
-
 from __future__ import annotations
 
 import triton

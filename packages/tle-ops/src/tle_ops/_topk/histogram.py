@@ -4,8 +4,6 @@ The range is `low` to `high`, and `above` keys, fewer than k, exceed it. Bins ru
 `low` itself is never counted: where it fills most of a row, as a mask of -inf does, one step settles it.
 """
 
-# mypy: disable-error-code=untyped-decorator
-
 from __future__ import annotations
 
 import triton

@@ -25,19 +25,16 @@ def prepare(
     driver: Any,
     place: torch.device,
     kind: Kind,
-    shape: tuple[int, ...],
-    strides: tuple[int, ...],
+    rows: Rows,
+    count: int,
     k: int,
     largest: bool,
     sorted: bool,
 ) -> Callable[[torch.Tensor, torch.Tensor, torch.Tensor], None]:
-    """A function of the input, of shape `(outer, length, inner)`, and the outputs, with k for `length`."""
-    (outer, length, inner), (outer_stride, stride, inner_stride) = shape, strides
-    rows = Rows(length, inner, outer_stride * (outer > 1), stride, inner_stride * (inner > 1))
-    count, itemsize = outer * inner, kind.dtype.itemsize
-    device, order = describe(driver, place), order_of(kind.dtype, largest)
+    """A function of the input, which has `count` rows, and of the outputs, shaped `(outer, k, inner)`."""
+    device, order, itemsize = describe(driver, place), order_of(kind.dtype, largest), kind.dtype.itemsize
     aligned = kind.aligned and rows.holds_vectors(tuning.vector_of(itemsize))
-    if planned := tuning.plan_select(length, k, itemsize, aligned, device):
+    if planned := tuning.plan_select(rows.length, k, itemsize, aligned, device):
         return _Select(rows, count, k, sorted, order, device, *planned)
     return _Radix(rows, count, k, sorted, order, device, itemsize)
 

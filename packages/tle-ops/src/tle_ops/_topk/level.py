@@ -1,7 +1,5 @@
 """How one program reads a level: a row, or the maxima of its chunks."""
 
-# mypy: disable-error-code=untyped-decorator
-
 from __future__ import annotations
 
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Shrinks rows to the best value of each chunk. The k best chunks hold the k best values."""
 
-# mypy: disable-error-code=untyped-decorator
-
 from __future__ import annotations
 
 import triton

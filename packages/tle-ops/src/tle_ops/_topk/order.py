@@ -3,8 +3,6 @@
 Kernels move values as *bits*, signed integers of the same width, so no payload is ever altered.
 """
 
-# mypy: disable-error-code=untyped-decorator
-
 from __future__ import annotations
 
 import functools

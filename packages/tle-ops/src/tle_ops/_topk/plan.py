@@ -12,7 +12,7 @@ from tle_ops._device import Device
 LEVEL_PADDING = 16
 #: The largest k that one program selects, if shared memory allows.
 MAX_K = 4096
-#: Chunk maxima pay only in rows above this size, and above this multiple of k.
+#: Chunk maxima pay only in rows above this size (half of it, if unaligned), and above this multiple of k.
 DIRECT_BYTES = 128 * 1024
 DIRECT_RATIO = 128
 #: Above this size, a row's bound comes from a sample that holds at least `MIN_SHARE` of its k best.
@@ -93,12 +93,12 @@ def vector_of(itemsize: int) -> int:
 
 def run_length(device: Device) -> int:
     """How many results one program sorts. Each takes up to 16 bytes of shared memory."""
-    return TILE if 16 * TILE < device.shared_bytes else TILE // 2
+    return TILE if device.shared_bytes > 16 * TILE else TILE // 2
 
 
-def _levels(length: int, k: int, itemsize: int) -> tuple[int, int]:
+def _levels(length: int, k: int, itemsize: int, aligned: bool) -> tuple[int, int]:
     """The chunk size and the number of levels that leave one program the least to read."""
-    if length * itemsize <= DIRECT_BYTES or length <= DIRECT_RATIO * k:
+    if length * itemsize * (1 if aligned else 2) <= DIRECT_BYTES or length <= DIRECT_RATIO * k:
         return 1, 0
     levels = 1
     while True:
@@ -135,7 +135,7 @@ def plan_select(length: int, k: int, itemsize: int, aligned: bool, device: Devic
     results, candidates = itemsize + (10 if wide else 5), 2 * (4 + max(itemsize, 4))
     if k > MAX_K or room * (results + candidates) + 8192 > device.shared_bytes:
         return None
-    chunk, levels = _levels(length, k, itemsize)
+    chunk, levels = _levels(length, k, itemsize, aligned)
     values = ceil_power(max(length // chunk**levels, k * chunk))
     threads = _threads(values // max(vector, 4), room, device)
     plan = Plan(

@@ -1,7 +1,5 @@
 """Unsorted top-k for any k: many programs a row build each histogram, then copy out what passes."""
 
-# mypy: disable-error-code=untyped-decorator
-
 from __future__ import annotations
 
 import triton

@@ -5,8 +5,6 @@ from `start` on, and so `size` counters: enough to split it by log2(size) more b
 buckets at once. When those that matter are small, their keys are compared with each other.
 """
 
-# mypy: disable-error-code=untyped-decorator
-
 from __future__ import annotations
 
 import triton

@@ -1,9 +1,9 @@
 """How kernels address the rows of a strided tensor."""
 
-# mypy: disable-error-code=untyped-decorator
-
 from __future__ import annotations
 
+import itertools
+import math
 from typing import NamedTuple
 
 import triton
@@ -25,6 +25,21 @@ class Rows(NamedTuple):
     def holds_vectors(self, vector: int) -> bool:
         """Whether each row is made of whole vectors, aligned relative to the tensor's start."""
         return self.stride == 1 and (self.length | self.outer_stride | self.inner_stride) % vector == 0
+
+
+def rows_of(shape: tuple[int, ...], strides: tuple[int, ...], dim: int) -> Rows | None:
+    """The rows along `dim`, or `None` if the dimensions before or after it do not merge into one."""
+    outer, inner = _merge(shape[:dim], strides[:dim]), _merge(shape[dim + 1 :], strides[dim + 1 :])
+    if (outer is None or inner is None) and 0 not in shape:
+        return None
+    return Rows(shape[dim], math.prod(shape[dim + 1 :]), outer or 0, strides[dim], inner or 0)
+
+
+def _merge(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
+    dims = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size > 1]
+    if any(major != size * minor for (_, major), (size, minor) in itertools.pairwise(dims)):
+        return None
+    return dims[-1][1] if dims else 0
 
 
 @triton.jit

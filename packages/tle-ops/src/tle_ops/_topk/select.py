@@ -5,8 +5,6 @@ are ranked. A long row comes with levels of chunk maxima. The program selects in
 then in each finer one reads only the chunks that it has just chosen.
 """
 
-# mypy: disable-error-code=untyped-decorator
-
 from __future__ import annotations
 
 import triton

@@ -1,7 +1,5 @@
 """Sorts results of shape `(rows, k)` that do not fit shared memory: runs first, then merges of pairs."""
 
-# mypy: disable-error-code=untyped-decorator
-
 from __future__ import annotations
 
 import triton
