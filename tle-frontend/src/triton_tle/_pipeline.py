@@ -45,6 +45,9 @@ class Program:
         check_rules(module, flow, origins)
         raise_accesses(module, flow, origins, self._limits.vector_bytes)
         self._verify(module, "tle-raise")
+        for name, run in self._vendor.passes.items():
+            run(module)
+            self._verify(module, name)
         place_buffers(module, self._limits.shared_bytes)  # To refuse now what cannot fit; it is redone below.
         expand_tiles(module)
         pin_loops(module)

@@ -23,11 +23,17 @@ def _installed() -> dict[str, type[Backend] | Exception]:
     return found
 
 
+def working() -> list[type[Backend]]:
+    return [vendor for vendor in _installed().values() if not isinstance(vendor, Exception)]
+
+
 def find(target: Target) -> Backend | None:
-    for vendor in _installed().values():
-        if not isinstance(vendor, Exception) and vendor.supports(target):
-            return vendor(target)
-    return None
+    return next((vendor(target) for vendor in working() if vendor.supports(target)), None)
+
+
+def offline_host(target: Target) -> type | None:
+    vendor = find(target)
+    return vendor.offline_host() if vendor else None
 
 
 def why_missing(target: Target, host_backend: str) -> str:
@@ -44,7 +50,7 @@ def why_missing(target: Target, host_backend: str) -> str:
 
 @cache
 def _digest(path: Path) -> bytes:
-    files = sorted(path.rglob("*.py")) if path.is_dir() else [path]
+    files = sorted([*path.rglob("*.py"), *path.rglob("*.ll")]) if path.is_dir() else [path]
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).digest()
 
 

@@ -10,15 +10,17 @@ shared-memory address is an `i32`.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
-__all__ = ["Atomic", "Backend", "Emitter", "Limits", "Lowering", "Target", "Value"]
+__all__ = ["Atomic", "Backend", "Emitter", "Limits", "Lowering", "Stage", "Target", "Value"]
 
 #: A scalar that one thread holds. Only an `Emitter` can look inside it.
 Value: TypeAlias = Any
+#: One of Triton's stages: from the previous stage's result and the kernel's metadata, to its own result.
+Stage: TypeAlias = Callable[[Any, dict[str, Any]], Any]
 
 
 class Target(Protocol):
@@ -76,6 +78,14 @@ class Emitter(Protocol):
     ) -> list[Value]:
         """Inline assembly with side effects, in LLVM's syntax."""
 
+    def op(self, name: str, operands: Sequence[Value], result: str = "", properties: str = "") -> Value:
+        """An op of MLIR's `arith` or `llvm` dialect, with its properties as MLIR prints them."""
+
+    def when(
+        self, mask: Value | None, build: Callable[[Emitter], Sequence[Value]], otherwise: Sequence[Value] = ()
+    ) -> list[Value]:
+        """What `build` emits and returns, in threads where `mask` is set; `otherwise` in the rest."""
+
 
 class Lowering(ABC):
     """A target's instructions. A `mask` is an `i1`, or `None` for a thread that always takes part."""
@@ -113,19 +123,23 @@ class Lowering(ABC):
         """The `value` of another lane of the warp."""
 
     @abstractmethod
-    def scan_step(self, emit: Emitter, value: Value, distance: int, width: int, reverse: bool) -> Value:
-        """Add to `value` that of the lane `distance` below, or above if `reverse`.
+    def scan(self, emit: Emitter, value: Value, spacing: int, count: int, reverse: bool) -> Value:
+        """Add to `value` those of the lanes `spacing`, `2 * spacing`, ... below, or above if `reverse`.
 
-        The warp is cut into segments of `width` lanes. A lane whose partner lies outside its segment
-        keeps its value. The type is `i32`, `i64`, `f16`, `f32` or `f64`.
+        The warp is cut into segments of `spacing * count` lanes, and no sum leaves its segment. Both
+        numbers are powers of two. The type is `i32`, `i64`, `f16`, `f32` or `f64`.
         """
 
-    def announce_arena(self, emit: Emitter, address: Value) -> None:  # noqa: B027
-        """Mark, for tools that read the final code, where TLE's shared memory starts."""
+    def announce_arena(self, emit: Emitter, address: Value) -> Value:
+        """Mark, for tools that read the final code, where TLE's shared memory starts, and return that."""
+        return address
 
 
 class Backend(ABC):
     """A vendor's support for one target. Importing it should be quick: every compile asks for it."""
+
+    #: Where the vendor's users get a Triton that TLE supports.
+    host_release: ClassVar[str] = ""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -146,3 +160,16 @@ class Backend(ABC):
     @property
     @abstractmethod
     def lowering(self) -> Lowering: ...
+
+    @property
+    def passes(self) -> Mapping[str, Callable[[Any], None]]:
+        """Rewrites of the `triton_tle.ir.Module`, by name. They run once its `tle` ops are raised."""
+        return {}
+
+    def adapt(self, stages: dict[str, Stage], options: Any) -> None:  # noqa: B027
+        """Wrap the host's stages, for every kernel. One that uses TLE has `tle_buffers` after `ttgir`."""
+
+    @classmethod
+    def offline_host(cls) -> type | None:
+        """A `triton_tle.offline.Host`, to compile for the targets that the installed Triton lacks."""
+        return None

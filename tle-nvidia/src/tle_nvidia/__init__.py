@@ -10,6 +10,8 @@ __all__ = ["Nvidia"]
 
 
 class Nvidia(Backend):
+    host_release = "NVIDIA: triton 3.6.0 or later, from PyPI"
+
     @classmethod
     def supports(cls, target: Target) -> bool:
         return target.backend == "cuda" and int(target.arch) >= 80

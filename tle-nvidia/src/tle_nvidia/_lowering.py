@@ -66,8 +66,9 @@ class Ptx(Lowering):
     def thread_id(self, emit: Emitter) -> Value:
         return emit.call("__tle_thread_id", [], "i32")
 
-    def announce_arena(self, emit: Emitter, address: Value) -> None:
+    def announce_arena(self, emit: Emitter, address: Value) -> Value:
         emit.asm("// tle.arena $0", "r", [address])
+        return address
 
     def load(
         self, emit: Emitter, address: Value, mask: Value | None, other: Sequence[Value], volatile: bool
@@ -108,10 +109,14 @@ class Ptx(Lowering):
         word = "i64" if _bits(emit, value) == 64 else "i32"
         return emit.cast(emit.call(f"__tle_shuffle_{word}", [emit.cast(value, word), lane], word), type_)
 
-    def scan_step(self, emit: Emitter, value: Value, distance: int, width: int, reverse: bool) -> Value:
+    def scan(self, emit: Emitter, value: Value, spacing: int, count: int, reverse: bool) -> Value:
         # `shfl` takes the mask of a lane's segment in bits 8 to 12, and its last valid lane below them.
-        segment = (_WARP - width) << 8 | (_WARP - 1 if reverse else 0)
-        type_, arguments = emit.type_of(value), [value, emit.constant(distance), emit.constant(segment)]
-        if type_ == "i32":
-            return emit.call(f"__tle_scan_{'down' if reverse else 'up'}_i32", arguments, type_)
-        return emit.call(f"__tle_scan_{type_}", [*arguments, emit.constant(reverse, "i1")], type_)
+        segment = emit.constant((_WARP - spacing * count) << 8 | (_WARP - 1 if reverse else 0))
+        type_ = emit.type_of(value)
+        for power in range(count.bit_length() - 1):
+            arguments = [value, emit.constant(spacing << power), segment]
+            if type_ == "i32":
+                value = emit.call(f"__tle_scan_{'down' if reverse else 'up'}_i32", arguments, type_)
+            else:
+                value = emit.call(f"__tle_scan_{type_}", [*arguments, emit.constant(reverse, "i1")], type_)
+        return value

@@ -1,7 +1,7 @@
-"""Makes `triton.experimental.tle` importable, and does nothing else.
+"""Makes `triton.experimental.tle` importable.
 
 Triton imports this package as a `triton.backends` entry point. It insists on a compiler and a driver
-from each, so the two modules beside this one offer a pair that is never chosen.
+from each, so the modules beside this one offer a compiler for offline targets, and a driver that is idle.
 """
 
 import os

@@ -9,8 +9,11 @@ _OLDEST, _NEWEST = (3, 6), (3, 9)
 RELEASE = tuple(int(part) for part in re.findall(r"\d+", triton.__version__)[:2])
 
 if not _OLDEST <= RELEASE <= _NEWEST:
+    from triton_tle._vendors import working
+
     # An ImportError, because that is what libraries catch before they fall back to plain Triton.
     raise ImportError(
         "TLE supports Triton {}.{} to {}.{}, but found Triton {}. Install a supported release, or your "
         "GPU vendor's build of one.".format(*_OLDEST, *_NEWEST, triton.__version__)
+        + "".join(f"\n  {vendor.host_release}" for vendor in working() if vendor.host_release)
     )

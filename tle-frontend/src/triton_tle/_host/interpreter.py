@@ -51,6 +51,8 @@ def watch_local_accesses(check: Callable[[Array, int], None]) -> None:
             pointer = args[pointer_at]
             if not isinstance(pointer.dtype.scalar, LocalPointer):
                 return original(builder, *args, **kwargs)
+            # Triton 3.6 reads past a mask that was broadcast from one element.
+            args = tuple(_dense(arg) if isinstance(arg, stock.TensorHandle) else arg for arg in args)
             active = pointer.data if mask_at is None else pointer.data[args[mask_at].data.astype(bool)]
             check(active, max(pointer.get_element_ty().primitive_bitwidth // 8, 1))
             result = run(original, builder, *args) if run else original(builder, *args, **kwargs)
@@ -74,6 +76,10 @@ def watch_local_accesses(check: Callable[[Array, int], None]) -> None:
         return tl.uint64 if holds_pointers else stock_element(handle)
 
     stock.TensorHandle.get_element_ty = element
+
+
+def _dense(handle: Any) -> Any:
+    return stock.TensorHandle(np.ascontiguousarray(handle.data), handle.dtype)
 
 
 def _read_modify_write(

@@ -15,9 +15,7 @@ from triton.compiler import ASTSource, CompilationError
 from triton_tle import _vendors
 from triton_tle._errors import KernelError, LimitError
 from triton_tle._host import markers
-from triton_tle.plugin import Backend
-
-Stage = Callable[[Any, dict[str, Any]], Any]
+from triton_tle.plugin import Backend, Stage
 
 # Libraries catch a failed compile, fall back, and try again on every call. This makes the retry instant.
 _failures: dict[object, Exception] = {}
@@ -26,11 +24,13 @@ _failures: dict[object, Exception] = {}
 def install() -> None:
     for name, backend in triton.backends.backends.items():
         if name != "tle":
-            _wrap_backend(name, backend.compiler)
+            wrap_backend(name, backend.compiler)
     _remember_failures()
 
 
-def _wrap_backend(name: str, backend: Any) -> None:
+def wrap_backend(name: str, backend: Any) -> None:
+    if hasattr(backend.add_stages, "tle"):  # It inherits from a backend that is wrapped already.
+        return
     stock_hash, stock_add_stages = backend.hash, backend.add_stages
 
     @functools.wraps(stock_hash)
@@ -42,8 +42,11 @@ def _wrap_backend(name: str, backend: Any) -> None:
         # The stages keep this copy, so the device library can still be added once TLE shows up.
         options = copy.copy(options)
         stock_add_stages(self, stages, options, *args, **kwargs)
+        if vendor := _vendors.find(self.target):
+            vendor.adapt(stages, options)
         _Compile(name, self.target, options).wrap(stages)
 
+    vars(add_stages)["tle"] = True
     backend.hash, backend.add_stages = hash_, add_stages
 
 
@@ -114,7 +117,7 @@ class _Compile:
             return bridge.parse(program.after_layouts(bridge.print(module), metadata))
 
     def link(self, stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
-        libraries = (*self.options.extern_libs, ("tle", str(self.vendor.device_library)))
+        libraries = (*(self.options.extern_libs or ()), ("tle", str(self.vendor.device_library)))
         object.__setattr__(self.options, "extern_libs", libraries)
         result = stock(module, metadata)
         total, limit = metadata["shared"], self.vendor.limits.shared_bytes

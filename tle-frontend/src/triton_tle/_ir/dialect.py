@@ -207,7 +207,7 @@ def tile_grid(source: Type, tile: Type) -> tuple[int, ...]:
     return tuple(size // part for size, part in zip(source.shape, tile.shape, strict=True))
 
 
-def _verify_tile(source: Type, tile: Type, index: Type) -> None:
+def verify_tile(source: Type, tile: Type, index: Type) -> None:
     _require(source.element == tile.element, "tile and source must have one element type")
     _require(source.shape and len(source.shape) == len(tile.shape), "tile and source must have one rank")
     _require(math.prod(tile_grid(source, tile)) * tile.size == source.size, "the tile must divide the source")
@@ -225,7 +225,7 @@ class ExtractTileOp(TleOp):
     tile = result_def(Type)
 
     def verify_(self) -> None:
-        _verify_tile(type_of(self.input), type_of(self.tile), type_of(self.index))
+        verify_tile(type_of(self.input), type_of(self.tile), type_of(self.index))
 
 
 @irdl_op_definition
@@ -240,7 +240,7 @@ class InsertTileOp(TleOp):
     result = result_def(Type)
 
     def verify_(self) -> None:
-        _verify_tile(type_of(self.input), type_of(self.tile), type_of(self.index))
+        verify_tile(type_of(self.input), type_of(self.tile), type_of(self.index))
         _require(self.result.type == self.input.type, "the result must have the input's type")
 
 

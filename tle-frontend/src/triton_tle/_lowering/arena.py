@@ -34,8 +34,7 @@ class Arena:
             Builder(end).host("ttg.local_dealloc", [memory], [])
         pointer = thread.field(thread.opened(memory, ["ptr<3>", "i32", "i32"]), 0, "!llvm.ptr<3>")
         address = thread.value("llvm.ptrtoint", [pointer], type_("i32"))
-        thread.vendor.announce_arena(thread, address)
-        return address
+        return cast(SSAValue, thread.vendor.announce_arena(thread, address))
 
     def address(self, op: Operation) -> SSAValue:
         """The arena's `i32` address in the function of `op`, which gains an argument for it if need be."""

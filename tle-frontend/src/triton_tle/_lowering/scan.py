@@ -78,11 +78,6 @@ class _Scan:
             sums[first] = cast(SSAValue, running)
         return offsets, sums
 
-    def _inclusive(self, value: SSAValue, spacing: int, count: int, reverse: bool) -> SSAValue:
-        for power in range(count.bit_length() - 1):
-            value = self.vendor.scan_step(self.thread, value, spacing << power, spacing * count, reverse)
-        return value
-
     def _from_lane(self, value: SSAValue, lane: SSAValue, is_first: SSAValue) -> SSAValue:
         moved = self.vendor.shuffle(
             self.thread, value, self.thread.arith("andi", lane, self.layout.lane_mask)
@@ -95,7 +90,8 @@ class _Scan:
         previous = thread.arith("addi", thread.id, spacing if self.reverse else -spacing)
         last = thread.arith("ori", thread.lane(self.layout, without=mask), 0 if self.reverse else mask)
         scans = {
-            n: self._inclusive(v, spacing, 1 << len(level.bits), self.reverse) for n, v in values.items()
+            n: self.vendor.scan(thread, v, spacing, 1 << len(level.bits), self.reverse)
+            for n, v in values.items()
         }
         offsets: Offsets = {
             number: self._from_lane(scan, previous, is_first) for number, scan in scans.items()
@@ -132,7 +128,7 @@ class _Scan:
     def _row_by_lanes(self, row: SSAValue, count: int, rank: SSAValue) -> tuple[SSAValue, SSAValue]:
         thread = self.thread
         mine = thread.arith("muli", thread.arith("andi", thread.id, count - 1), self.type.bytes)
-        scan = self._inclusive(self._read(thread.arith("addi", row, mine), 1)[0], 1, count, False)
+        scan = self.vendor.scan(thread, self._read(thread.arith("addi", row, mine), 1)[0], 1, count, False)
         offset = self._from_lane(scan, thread.arith("addi", rank, -1), thread.compare("eq", rank, 0))
         return offset, self.vendor.shuffle(thread, scan, thread.constant(count - 1))
 

@@ -6,17 +6,17 @@ exposes those registers as scalars, and the two casts cancel when Triton's own l
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from triton_tle._analysis.layout import Layout, Layouts
 from triton_tle._ir import syntax
 from triton_tle._ir.builder import Builder
-from triton_tle._ir.host import Type, constant, producer, type_, type_of
-from triton_tle.plugin import Lowering
+from triton_tle._ir.host import Type, constant, host_op, producer, type_, type_of
+from triton_tle.plugin import Emitter, Lowering, Value
 
 _CAST = "builtin.unrealized_conversion_cast"
 
@@ -98,6 +98,24 @@ class Thread(Builder):
             if results[1:]
             else list(values)
         )
+
+    def op(self, name: str, operands: Sequence[SSAValue], result: str = "", properties: str = "") -> Value:
+        op = self.host(name, operands, [type_(result)] if result else [], properties)
+        return op.results[0] if result else None
+
+    def when(
+        self,
+        mask: SSAValue | None,
+        build: Callable[[Emitter], Sequence[SSAValue]],
+        otherwise: Sequence[SSAValue] = (),
+    ) -> list[SSAValue]:
+        if mask is None:
+            return list(build(self))
+        ends = [host_op("scf.yield").create(operands=otherwise) for _ in range(2)]
+        regions = [Region(Block([end])) for end in ends]
+        branch = self.host("scf.if", [mask], [type_of(value) for value in otherwise], regions=regions)
+        ends[0].operands = build(Thread(ends[0], self.target, self._where))
+        return list(branch.results)
 
     def field(self, value: SSAValue, index: int, element: str) -> SSAValue:
         return self.value("llvm.extractvalue", [value], type_(element), f"position = array<i64: {index}>")

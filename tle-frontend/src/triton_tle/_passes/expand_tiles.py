@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.dialect import ExtractTileOp, InsertTileOp, tile_grid
-from triton_tle._ir.host import Module, tensor, type_of, walk
+from triton_tle._ir.host import Module, Type, tensor, type_of, walk
 
 Shape = tuple[int, ...]
 
@@ -17,9 +17,9 @@ Shape = tuple[int, ...]
 def expand_tiles(module: Module) -> None:
     for op in walk(module.root):
         if isinstance(op, ExtractTileOp):
-            replace(op, [_extract(op)])
+            replace(op, [extract_tile(Builder(op), op.input, op.index, type_of(op.tile))])
         elif isinstance(op, InsertTileOp):
-            replace(op, [_insert(op)])
+            replace(op, [insert_tile(Builder(op), op.input, op.tile, op.index)])
 
 
 def _coordinates(build: Builder, index: SSAValue, grid: Shape) -> Iterator[tuple[int, SSAValue]]:
@@ -47,14 +47,13 @@ def _is_at(build: Builder, shape: Shape, dim: int, tile_size: int, at: SSAValue)
     return build.reshaped("tt.broadcast", mask, shape)
 
 
-def _extract(op: ExtractTileOp) -> SSAValue:
-    build, tile = Builder(op), type_of(op.tile)
-    grid = tile_grid(type_of(op.input), tile)
+def extract_tile(build: Builder, source: SSAValue, index: SSAValue, tile: Type) -> SSAValue:
+    grid = tile_grid(type_of(source), tile)
     # As integers, an `or` with zeros keeps every bit: signed zeros and the payloads of NaNs too.
-    bits = build.as_integer(op.input)
+    bits = build.as_integer(source)
     if math.prod(grid) == 1:
-        bits = build.select(build.compare("eq", op.index, 0), bits, build.full(0, type_of(bits)))
-    for dim, at in _coordinates(build, op.index, grid):
+        bits = build.select(build.compare("eq", index, 0), bits, build.full(0, type_of(bits)))
+    for dim, at in _coordinates(build, index, grid):
         shape = type_of(bits).shape
         bits = build.select(
             _is_at(build, shape, dim, tile.shape[dim], at), bits, build.full(0, type_of(bits))
@@ -66,19 +65,19 @@ def _extract(op: ExtractTileOp) -> SSAValue:
     return build.convert(bits, tile.element)
 
 
-def _insert(op: InsertTileOp) -> SSAValue:
-    build, shape, tile = Builder(op), type_of(op.input).shape, type_of(op.tile).shape
-    grid = tile_grid(type_of(op.input), type_of(op.tile))
+def insert_tile(build: Builder, source: SSAValue, new: SSAValue, index: SSAValue) -> SSAValue:
+    shape, tile = type_of(source).shape, type_of(new).shape
+    grid = tile_grid(type_of(source), type_of(new))
     if math.prod(grid) == 1:
-        return build.select(build.compare("eq", op.index, 0), op.tile, op.input)
+        return build.select(build.compare("eq", index, 0), new, source)
     pairs = [(count, size) if count > 1 else (size,) for count, size in zip(grid, tile, strict=True)]
     single = build.reshaped(
-        "tt.reshape", op.tile, [size for pair in pairs for size in (1, pair[-1])[-len(pair) :]]
+        "tt.reshape", new, [size for pair in pairs for size in (1, pair[-1])[-len(pair) :]]
     )
     repeated = build.reshaped("tt.broadcast", single, [size for pair in pairs for size in pair])
     chosen, *others = (
-        _is_at(build, shape, dim, tile[dim], at) for dim, at in _coordinates(build, op.index, grid)
+        _is_at(build, shape, dim, tile[dim], at) for dim, at in _coordinates(build, index, grid)
     )
     for other in others:
         chosen = build.arith("andi", chosen, other)
-    return build.select(chosen, build.reshaped("tt.reshape", repeated, shape), op.input)
+    return build.select(chosen, build.reshaped("tt.reshape", repeated, shape), source)

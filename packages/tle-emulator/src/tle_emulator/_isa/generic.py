@@ -64,6 +64,13 @@ def _fused(b: Builder, call: Call, name: Match[str]) -> Value:
     return b.intrinsic("fma", *call.arguments)
 
 
+@intrinsics(r"llvm\.annotation\.i32(\.p\d)?")
+def _arena(b: Builder, call: Call, name: Match[str]) -> Value:
+    """How a lowering without inline assembly says where TLE's buffers start."""
+    b.runtime("void", "arena", call.arguments[0])
+    return call.arguments[0]
+
+
 @intrinsics(r"llvm\.(canonicalize|expect)\.\w+")
 def _identity(b: Builder, call: Call, name: Match[str]) -> Value:
     return call.arguments[0]

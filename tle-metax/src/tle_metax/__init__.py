@@ -1,0 +1,43 @@
+"""TLE for MetaX GPUs. The frontend finds `Metax` through the `tle.backends` entry point."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tle_metax._limits import LIMITS
+from tle_metax._lowering import Maca
+from triton_tle.plugin import Backend, Limits, Lowering, Target
+
+__all__ = ["Metax"]
+
+
+class Metax(Backend):
+    host_release = "MetaX: triton 3.6.0+metax3.8.1.0, or flagtree 0.6.1+metax3.6"
+
+    @classmethod
+    def supports(cls, target: Target) -> bool:
+        return target.backend == "maca"
+
+    @property
+    def limits(self) -> Limits:
+        return LIMITS
+
+    @property
+    def device_library(self) -> Path:
+        return Path(__file__).with_name("device.ll")
+
+    @property
+    def lowering(self) -> Lowering:
+        return Maca()
+
+    @property
+    def passes(self) -> Mapping[str, Callable[[Any], None]]:
+        from tle_metax import _mctle
+
+        return {"tle-to-mctle": _mctle.convert, "mctle-lower": _mctle.lower}
+
+    @classmethod
+    def offline_host(cls) -> type:
+        from tle_metax._offline import OfflineMaca
+
+        return OfflineMaca

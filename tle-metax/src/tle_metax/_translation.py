@@ -1,0 +1,209 @@
+"""What replaces each of AMD's intrinsics and library calls in MACA LLVM IR."""
+
+from __future__ import annotations
+
+import re
+from typing import cast
+
+from triton_tle.offline import Call, Machine, Rule
+
+_LAYOUT = (
+    "e-p:64:64-p1:64:64-p2:32:32-p3:32:32-p4:64:64-p5:32:32-p6:32:32-i64:64-v16:16-v24:32-v32:32-v48:64"
+    "-v96:128-v192:256-v256:256-v512:512-v1024:1024-v2048:2048-n32:64-S32-A5-G1-ni:7"
+)
+_SCOPES = {"wavefront": "warp", "workgroup": "block", "agent": "device"}
+_MATH = (
+    "a?(?:cos|sin|tan)h?|atan2|ceil|copysign|erfc?|exp|exp2|expm1|fabs|floor|fma|fmod|hypot|ilogb|[jy][01]"
+    "|ldexp|lgamma|log|log10|log1p|log2|nearbyint|nextafter|pow|rint|round|r?sqrt|trunc"
+)
+#: The masks of `llvm.is.fpclass`.
+_CLASSES = {"isnan": 3, "isinf": 516, "isfinite": 504}
+_LANE = "$tid = call i32 @llvm.mxc.thread.id.x()\n$tlane = and i32 $tid, 63\n"
+
+
+def _from_lane(value: str, lane: str) -> str:
+    """For any type of 32 bits."""
+    return f"""$tbyte = shl i32 {lane}, 2
+        $tbits = bitcast $T {value} to i32
+        $tmoved = call i32 @llvm.mxc.bsm.bpermute(i32 $tbyte, i32 $tbits)
+        $r = bitcast i32 $tmoved to $T"""
+
+
+def _swizzle(call: Call) -> str:
+    pattern = int(call.arguments[1][1])
+    if pattern >> 8 == 0x80:  # Two bits for each lane of a quad.
+        source = f"""$tplace = and i32 $tlane, 3
+            $tshift = shl i32 $tplace, 1
+            $tfield = lshr i32 {pattern & 0xFF}, $tshift
+            $tlow = and i32 $tfield, 3
+            $tquad = and i32 $tlane, 60
+            $tsource = or i32 $tquad, $tlow\n"""
+    elif 0 <= pattern < 0x8000:  # Masks to and, or and xor with, within 32 lanes.
+        source = f"""$tkept = and i32 $tlane, {pattern & 31 | 32}
+            $tset = or i32 $tkept, {pattern >> 5 & 31}
+            $tsource = xor i32 $tset, {pattern >> 10 & 31}\n"""
+    else:
+        raise LookupError
+    return _LANE + source + _from_lane("$0", "$tsource")
+
+
+def _grid_size(call: Call) -> str:
+    """The dispatch packet counts the grid in threads."""
+    axis = int(call.arguments[0][1])
+    return f"""$tpacket = call ptr addrspace(4) @llvm.mxc.dispatch.ptr()
+        $tblock.at = getelementptr i8, ptr addrspace(4) $tpacket, i64 {4 + 2 * axis}
+        $tgrid.at = getelementptr i8, ptr addrspace(4) $tpacket, i64 {12 + 4 * axis}
+        $tblock.short = load i16, ptr addrspace(4) $tblock.at, align 2
+        $tgrid = load i32, ptr addrspace(4) $tgrid.at, align 4
+        $tblock = zext i16 $tblock.short to i32
+        $tcount = udiv i32 $tgrid, $tblock
+        $r = zext i32 $tcount to i64"""
+
+
+def _typed(call: Call, count: int | None = None) -> str:
+    return ", ".join(f"{type_} ${index}" for index, (type_, _) in enumerate(call.arguments[:count]))
+
+
+def _bfloat16_mma(call: Call) -> str:
+    """MetaX's instruction is twice as deep. Zeros in the same places of both factors add nothing."""
+    widened = (
+        f"""$twide{side} = shufflevector <2 x i16> ${side}, <2 x i16> zeroinitializer, \
+<4 x i32> <i32 0, i32 1, i32 2, i32 3>
+        $thalves{side} = bitcast <4 x i16> $twide{side} to <4 x half>\n"""
+        for side in range(2)
+    )
+    factors = "<4 x half> $thalves0, <4 x half> $thalves1"
+    return "".join(widened) + f"$r = call $T @llvm.mxc.mma.f32.16x16x2bf16({factors}, $T $2)"
+
+
+def _dot(call: Call) -> str:
+    """A short dot product that is added to the third argument."""
+    count, narrow, extend, op = (2, "half", "fpext", "f") if call.type == "float" else (4, "i8", "sext", "")
+    lines = [
+        f"$tv{side} = bitcast {call.arguments[side][0]} ${side} to <{count} x {narrow}>" for side in (0, 1)
+    ]
+    total = "$2"
+    for index in range(count):
+        for side in (0, 1):
+            lines.append(f"$te{side}.{index} = extractelement <{count} x {narrow}> $tv{side}, i32 {index}")
+            lines.append(f"$tw{side}.{index} = {extend} {narrow} $te{side}.{index} to $T")
+        after = "$r" if index == count - 1 else f"$tsum{index}"
+        lines += [
+            f"$tp{index} = {op}mul $T $tw0.{index}, $tw1.{index}",
+            f"{after} = {op}add $T {total}, $tp{index}",
+        ]
+        total = after
+    return "\n".join(lines)
+
+
+def _bytes(call: Call) -> str:
+    """`v_perm_b32` with constant selectors: bytes of the second argument, then of the first, or zero."""
+    if not call.arguments[2][1].lstrip("-").isdigit():
+        raise LookupError
+    selectors = (int(call.arguments[2][1]) >> shift & 255 for shift in (0, 8, 16, 24))
+    places = ", ".join(f"i32 {({**dict(enumerate(range(8))), 12: 8})[selector]}" for selector in selectors)
+    return f"""$tlow = insertelement <2 x i32> poison, i32 $1, i32 0
+        $tboth = insertelement <2 x i32> $tlow, i32 $0, i32 1
+        $tall = bitcast <2 x i32> $tboth to <8 x i8>
+        $tchosen = shufflevector <8 x i8> $tall, <8 x i8> zeroinitializer, <4 x i32> <{places}>
+        $r = bitcast <4 x i8> $tchosen to i32"""
+
+
+# AMD prints by a chain of calls, each of which takes the result of the one before.
+
+
+def _append_text(call: Call) -> str:
+    """A format starts a message. Text that is a whole message is that of a failed assertion."""
+    (_, chain), (_, text), _, (_, last) = call.arguments
+    if chain in call.notes:
+        raise LookupError
+    if last != "0":
+        return "call void @llvm.mxc.assertfail(ptr $1, ptr $1, i64 0, ptr $1)\n$r = add i64 0, 0"
+    call.notes[call.result] = (text, [])
+    return "$r = add i64 0, 0"
+
+
+def _append_values(call: Call) -> str:
+    (_, chain), (_, count), *slots, (_, last) = call.arguments
+    text, earlier = cast(tuple[str, list[str]], call.notes[chain])
+    values = earlier + [value for _, value in slots[: int(count)]]
+    call.notes[call.result] = (text, values)
+    if last == "0":
+        return "$r = add i64 0, 0"
+    lines, arguments = [], [f"ptr {text}"]
+    conversions = re.findall(r"%[\d.]*(l*)([a-z])", call.constants[text].replace("%%", ""))
+    for index, (value, (long, letter)) in enumerate(zip(values, conversions, strict=True)):
+        type_ = "double" if letter in "efg" else "i64" if long or letter == "p" else "i32"
+        lines.append(f"$t{index} = {'trunc' if type_ == 'i32' else 'bitcast'} i64 {value} to {type_}")
+        arguments.append(f"{type_} $t{index}")
+    lines.append(f"$tcount = call i32 (ptr, ...) @llvm.mxc.vprintf({', '.join(arguments)})")
+    return "\n".join([*lines, "$r = add i64 0, 0"])
+
+
+_RULES: dict[str, Rule] = {
+    r"llvm\.amdgcn\.workitem\.id\.x": "$r = call i32 @llvm.mxc.thread.id.x()",
+    r"llvm\.amdgcn\.workgroup\.id\.([xyz])": lambda call: (
+        f"$r = call i32 @llvm.mxc.block.id.{call.name[1]}()"
+    ),
+    r"__ockl_get_num_groups": _grid_size,
+    # AMD's lowering orders memory by waiting for counters, and MetaX's by fences.
+    r"llvm\.amdgcn\.s\.barrier": """fence syncscope("block") release
+        call void @llvm.mxc.barrier()
+        fence syncscope("block") acquire""",
+    r"llvm\.amdgcn\.wave\.barrier": """fence syncscope("warp") release
+        call void @llvm.mxc.barrier.warp()
+        fence syncscope("warp") acquire""",
+    r"llvm\.amdgcn\.s\.waitcnt|asm s_waitcnt [\w() ]+": 'fence syncscope("block") acq_rel',
+    r"llvm\.amdgcn\.(s\.setprio|sched\.(group\.)?barrier|iglp\.opt)": "",
+    r"asm s_trap 2": "call void @llvm.trap()",
+    r"llvm\.amdgcn\.ds\.bpermute": "$r = call i32 @llvm.mxc.bsm.bpermute(i32 $0, i32 $1)",
+    r"llvm\.amdgcn\.ds\.swizzle": _swizzle,
+    r"llvm\.amdgcn\.readlane\.[if]32": _from_lane("$0", "$1"),
+    r"llvm\.amdgcn\.readfirstlane\.[if]32": """$tactive = call i64 @llvm.mxc.icmp.i64.i32(i32 1, i32 0, i32 33)
+        $tzeros = call i64 @llvm.cttz.i64(i64 $tactive, i1 true)
+        $tfirst = trunc i64 $tzeros to i32\n"""
+    + _from_lane("$0", "$tfirst"),
+    r"llvm\.amdgcn\.ballot\.i64": """$tset = zext i1 $0 to i32
+        $r = call i64 @llvm.mxc.icmp.i64.i32(i32 $tset, i32 0, i32 33)""",
+    r"llvm\.amdgcn\.mfma\.(f32\.16x16x16f16|f32\.16x16x4f32|i32\.16x16x16i8)": lambda call: (
+        f"$r = call $T @llvm.mxc.mma.{call.name[1]}({_typed(call, 3)})"
+    ),
+    r"llvm\.amdgcn\.mfma\.f32\.16x16x8bf16": _bfloat16_mma,
+    r"llvm\.amdgcn\.(fdot2|sdot4)": _dot,
+    r"llvm\.amdgcn\.perm": _bytes,
+    r"llvm\.amdgcn\.(exp2|sqrt)\.(f\d+)": lambda call: (
+        f"$r = call $T @llvm.{call.name[1]}.{call.name[2]}($T $0)"
+    ),
+    r"llvm\.amdgcn\.rcp\.f\d+": "$r = fdiv $T 1.0, $0",
+    r"llvm\.amdgcn\.rsq\.f32": "$r = call float @mc_math_func_rsqrtf(float $0)",
+    r"llvm\.amdgcn\.fmed3\.(f\d+)": lambda call: (
+        f"""$tlow = call $T @llvm.maxnum.{call.name[1]}($T $0, $T $1)
+        $r = call $T @llvm.minnum.{call.name[1]}($T $tlow, $T $2)"""
+    ),
+    rf"(?:__ocml_({_MATH})_|llvm\.(sin|cos|exp|log|pow)\.)f(32|64)": lambda call: (
+        f"$r = call $T @mc_math_func_{call.name[1] or call.name[2]}{'f' * (call.name[3] == '32')}({_typed(call)})"
+    ),
+    rf"__ocml_({'|'.join(_CLASSES)})_f(\d+)": lambda call: (
+        f"""\
+        $tis = call i1 @llvm.is.fpclass.f{call.name[2]}({_typed(call)}, i32 {_CLASSES[call.name[1]]})
+        $r = zext i1 $tis to $T"""
+    ),
+    r"__ockl_(printf_begin|fprintf_stderr_begin)": "$r = add i64 0, 0",
+    r"__ockl_printf_append_string_n": _append_text,
+    r"__ockl_printf_append_args": _append_values,
+}
+
+
+def machine(threads: int) -> Machine:
+    return Machine(
+        name="MetaX",
+        triple="mxc-metax-macahca",
+        layout=_LAYOUT,
+        convention="metaxgpu_kernel",
+        kernel_attributes=(
+            f'"target-cpu"="xcore1000" "target-features"="+xcore1000" "metaxgpu-max-block-size"="{threads}"'
+        ),
+        scopes=_SCOPES | {f"{name}-one-as": scope for name, scope in _SCOPES.items()},
+        rules=_RULES,
+        own=r"llvm\.mxc\..*|mc_math_func_\w+",
+    )
