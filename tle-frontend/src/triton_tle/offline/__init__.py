@@ -2,5 +2,6 @@
 
 from triton_tle._host.offline import Host
 from triton_tle.offline._retarget import Call, Machine, Rule, retarget
+from triton_tle.offline._rules import ARITHMETIC, printing
 
-__all__ = ["Call", "Host", "Machine", "Rule", "retarget"]
+__all__ = ["ARITHMETIC", "Call", "Host", "Machine", "Rule", "printing", "retarget"]
