@@ -17,10 +17,14 @@ TORCH = "torch==2.13.0"
 #: The oldest and the newest supported release. `TLE_TRITON="3.7.1 3.8.0"` tests others.
 TRITONS = os.environ.get("TLE_TRITON", "3.6.0 3.9.0").split()
 SHARED = ["tle-frontend", "packages/tle-emulator", "packages/tle-ops"]
-VENDORS = ["tle-nvidia"]
+VENDORS = ["tle-nvidia", "tle-hcu", "tle-metax"]
 #: What the wheels require besides torch and Triton.
 REQUIREMENTS = ["numpy", "xdsl==0.75.0; python_version >= '3.11'", "xdsl", "llvmlite"]
+EVERY_VENDOR = ["common/conformance", "common/fuzz", "packages/tle-ops/tests"]
 TEST_TOOLS = ["pytest", "pytest-xdist", "filecheck"]
+#: With `TLE_HOST=1`, a vendor's session keeps the machine's torch and Triton, and tests only on its GPU.
+ON_HOST = os.environ.get("TLE_HOST") == "1"
+VENDOR_VENV = ["--system-site-packages"] if ON_HOST else []
 _WHEELS = Path(".nox/wheels")
 
 
@@ -32,7 +36,7 @@ def _fresh_wheel_folder() -> Path:
 
 def install(session: nox.Session, projects: list[str], *tools: str) -> None:
     """Install the projects as wheels, each built once a run."""
-    session.install(TORCH, *REQUIREMENTS, *tools)
+    session.install(*([] if ON_HOST else [TORCH]), *REQUIREMENTS, *tools)
     folders = [_fresh_wheel_folder() / project for project in projects]
     for project, folder in zip(projects, folders, strict=True):
         if not folder.exists():
@@ -42,14 +46,18 @@ def install(session: nox.Session, projects: list[str], *tools: str) -> None:
 
 
 def each_triton(session: nox.Session) -> Iterator[str]:
+    if ON_HOST:
+        yield "the host's"
+        return
     for release in TRITONS:
         session.install("--no-deps", f"triton=={release}")  # After torch, which may pin another.
         yield release
 
 
 def pytest(session: nox.Session, targets: list[str], *paths: str) -> None:
-    options = [f"--tle-target={target}" for target in targets]
-    session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *options, *paths, *session.posargs)
+    options = [f"--tle-target={target}" for target in targets if not ON_HOST or ":" not in target]
+    if options:
+        session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *options, *paths, *session.posargs)
 
 
 @nox.session
@@ -76,7 +84,7 @@ def shared(session: nox.Session) -> None:
         pytest(session, ["emulate:nvidia"], "tle-frontend/tests", "packages/tle-emulator/tests")
 
 
-@nox.session
+@nox.session(venv_params=VENDOR_VENV)
 def nvidia(session: nox.Session) -> None:
     """Test tle-nvidia: emulated, compiled for Blackwell, and on the GPU if there is one."""
     install(session, [*SHARED, "tle-nvidia"], *TEST_TOOLS, "pyyaml", "sqlalchemy", "packaging")
@@ -87,6 +95,23 @@ def nvidia(session: nox.Session) -> None:
         pytest(session, runs + others, "common/conformance")
         pytest(session, others, "tle-nvidia/tests/test_ptx.py")
         pytest(session, runs, "common/fuzz", "common/mutation", "packages/tle-ops/tests", "tle-nvidia/tests")
+
+
+@nox.session(venv_params=VENDOR_VENV)
+def hcu(session: nox.Session) -> None:
+    """Test tle-hcu: emulated as AMD's nearest GPUs, and on the card if there is one."""
+    install(session, [*SHARED, "tle-hcu"], *TEST_TOOLS)
+    for _ in each_triton(session):
+        pytest(session, ["emulate:hcu:gfx942", "hcu"], *EVERY_VENDOR, "tle-hcu/tests")
+        pytest(session, ["emulate:hcu:gfx90a", "emulate:hcu:gfx908"], "tle-hcu/tests/test_assembly.py")
+
+
+@nox.session(venv_params=VENDOR_VENV)
+def metax(session: nox.Session) -> None:
+    """Test tle-metax: its offline target emulated, and on the card if there is one."""
+    install(session, [*SHARED, "tle-metax"], *TEST_TOOLS)
+    for _ in each_triton(session):
+        pytest(session, ["emulate:metax", "metax"], *EVERY_VENDOR, "tle-metax/tests")
 
 
 @nox.session

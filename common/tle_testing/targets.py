@@ -10,9 +10,14 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from tle_testing.offline import OfflineDriver
+from triton_tle import _vendors
 
 #: For each vendor: torch's device type, and Triton's target for the name of an architecture.
-VENDORS = {"nvidia": ("cuda", lambda arch: GPUTarget("cuda", int(arch.removeprefix("sm_")), 32))}
+VENDORS = {
+    "nvidia": ("cuda", lambda arch: GPUTarget("cuda", int(arch.removeprefix("sm_")), 32)),
+    "hcu": ("cuda", lambda arch: GPUTarget("hip", arch, 64)),
+    "metax": ("cuda", lambda arch: GPUTarget("maca", 80, 64)),
+}
 
 
 @dataclass
@@ -64,6 +69,11 @@ def _offline_driver(name):
     return OfflineDriver(VENDORS[vendor][1](arch))
 
 
+def _vendor():
+    """The package that serves the machine's GPU."""
+    return type(_vendors.find(triton.runtime.driver.active.get_current_target())).__module__
+
+
 def _lanes():
     return triton.runtime.driver.active.get_current_target().warp_size
 
@@ -83,6 +93,6 @@ def activate(name):
             yield Target(lanes=_lanes())
     else:
         device = VENDORS[mode][0]
-        if not getattr(torch, device).is_available():
+        if not getattr(torch, device).is_available() or _vendor() != f"tle_{mode}":
             pytest.skip(f"no {mode} GPU")
         yield Target(device, _lanes())

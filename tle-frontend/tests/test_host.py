@@ -1,16 +1,14 @@
 """How TLE attaches to Triton, and what it must leave alone. Each test has a process of its own."""
 
-import os
 import shutil
-import subprocess
-import sys
-import textwrap
 from pathlib import Path
 
 import pytest
 
 import tle_nvidia
 import triton_tle
+from tle_testing.source import run_python
+from triton_tle import _vendors
 
 pytestmark = pytest.mark.compiler
 
@@ -40,14 +38,7 @@ IMPORT = "import triton.experimental.tle.language as tle\n"
 
 @pytest.fixture
 def python(tmp_path):
-    def run(program):
-        script = tmp_path / "script.py"
-        script.write_text(textwrap.dedent(program), encoding="utf-8")
-        environment = os.environ | {"TRITON_CACHE_DIR": str(tmp_path / "cache"), "TRITON_ALWAYS_COMPILE": "1"}
-        done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
-        return done.stdout.strip() if done.returncode == 0 else done.stderr
-
-    return run
+    return lambda program: run_python(program, tmp_path)
 
 
 def test_importing_triton_loads_no_more_than_the_entry_point(python):
@@ -88,6 +79,8 @@ def test_a_kernel_without_tle_compiles_to_the_same_binary(python):
 def test_an_unsupported_triton(python, release):
     error = python(f"import triton\ntriton.__version__ = '{release}'\n{IMPORT}")
     assert f"ImportError: TLE supports Triton 3.6 to 3.9, but found Triton {release}. Install" in error
+    assert all(vendor.host_release in error for vendor in _vendors.working())
+    assert "NVIDIA: triton 3.6.0" in error
 
 
 def test_a_missing_vendor_wheel(python):

@@ -15,7 +15,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 CASES = {}
 
 
-def case(*variants, tolerance=1e-5, only=("nvidia", "amd")):
+def case(*variants, tolerance=1e-5, only=("nvidia", "amd", "metax")):
     """Register a case once per variant, for the targets that start with one of `only`."""
 
     def register(function):

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from typing import cast
-
+from tle_metax import _lanes, _printing
 from triton_tle.offline import Call, Machine, Rule
 
 _LAYOUT = (
@@ -18,33 +16,6 @@ _MATH = (
 )
 #: The masks of `llvm.is.fpclass`.
 _CLASSES = {"isnan": 3, "isinf": 516, "isfinite": 504}
-_LANE = "$tid = call i32 @llvm.mxc.thread.id.x()\n$tlane = and i32 $tid, 63\n"
-
-
-def _from_lane(value: str, lane: str) -> str:
-    """For any type of 32 bits."""
-    return f"""$tbyte = shl i32 {lane}, 2
-        $tbits = bitcast $T {value} to i32
-        $tmoved = call i32 @llvm.mxc.bsm.bpermute(i32 $tbyte, i32 $tbits)
-        $r = bitcast i32 $tmoved to $T"""
-
-
-def _swizzle(call: Call) -> str:
-    pattern = int(call.arguments[1][1])
-    if pattern >> 8 == 0x80:  # Two bits for each lane of a quad.
-        source = f"""$tplace = and i32 $tlane, 3
-            $tshift = shl i32 $tplace, 1
-            $tfield = lshr i32 {pattern & 0xFF}, $tshift
-            $tlow = and i32 $tfield, 3
-            $tquad = and i32 $tlane, 60
-            $tsource = or i32 $tquad, $tlow\n"""
-    elif 0 <= pattern < 0x8000:  # Masks to and, or and xor with, within 32 lanes.
-        source = f"""$tkept = and i32 $tlane, {pattern & 31 | 32}
-            $tset = or i32 $tkept, {pattern >> 5 & 31}
-            $tsource = xor i32 $tset, {pattern >> 10 & 31}\n"""
-    else:
-        raise LookupError
-    return _LANE + source + _from_lane("$0", "$tsource")
 
 
 def _grid_size(call: Call) -> str:
@@ -62,6 +33,26 @@ def _grid_size(call: Call) -> str:
 
 def _typed(call: Call, count: int | None = None) -> str:
     return ", ".join(f"{type_} ${index}" for index, (type_, _) in enumerate(call.arguments[:count]))
+
+
+def _math(call: Call) -> str:
+    """MetaX's library has the names of C's."""
+    name = (call.name[1] or call.name[2]) + "f" * (call.name[3] == "32")
+    return f"$r = call $T @mc_math_func_{name}({_typed(call)})"
+
+
+def _median(call: Call) -> str:
+    """With a NaN, the least of the others."""
+    least, most = (f"call $T @llvm.{name}num.{call.name[1]}" for name in ("min", "max"))
+    return f"""$tlow = {least}($T $0, $T $1)
+        $thigh = {most}($T $0, $T $1)
+        $tcapped = {least}($T $thigh, $T $2)
+        $tmedian = {most}($T $tlow, $T $tcapped)
+        $tleast = {least}($T $tlow, $T $2)
+        $tnan.first = fcmp uno $T $0, $1
+        $tnan.last = fcmp uno $T $2, $2
+        $tnan = or i1 $tnan.first, $tnan.last
+        $r = select i1 $tnan, $T $tleast, $T $tmedian"""
 
 
 def _bfloat16_mma(call: Call) -> str:
@@ -109,37 +100,6 @@ def _bytes(call: Call) -> str:
         $r = bitcast <4 x i8> $tchosen to i32"""
 
 
-# AMD prints by a chain of calls, each of which takes the result of the one before.
-
-
-def _append_text(call: Call) -> str:
-    """A format starts a message. Text that is a whole message is that of a failed assertion."""
-    (_, chain), (_, text), _, (_, last) = call.arguments
-    if chain in call.notes:
-        raise LookupError
-    if last != "0":
-        return "call void @llvm.mxc.assertfail(ptr $1, ptr $1, i64 0, ptr $1)\n$r = add i64 0, 0"
-    call.notes[call.result] = (text, [])
-    return "$r = add i64 0, 0"
-
-
-def _append_values(call: Call) -> str:
-    (_, chain), (_, count), *slots, (_, last) = call.arguments
-    text, earlier = cast(tuple[str, list[str]], call.notes[chain])
-    values = earlier + [value for _, value in slots[: int(count)]]
-    call.notes[call.result] = (text, values)
-    if last == "0":
-        return "$r = add i64 0, 0"
-    lines, arguments = [], [f"ptr {text}"]
-    conversions = re.findall(r"%[\d.]*(l*)([a-z])", call.constants[text].replace("%%", ""))
-    for index, (value, (long, letter)) in enumerate(zip(values, conversions, strict=True)):
-        type_ = "double" if letter in "efg" else "i64" if long or letter == "p" else "i32"
-        lines.append(f"$t{index} = {'trunc' if type_ == 'i32' else 'bitcast'} i64 {value} to {type_}")
-        arguments.append(f"{type_} $t{index}")
-    lines.append(f"$tcount = call i32 (ptr, ...) @llvm.mxc.vprintf({', '.join(arguments)})")
-    return "\n".join([*lines, "$r = add i64 0, 0"])
-
-
 _RULES: dict[str, Rule] = {
     r"llvm\.amdgcn\.workitem\.id\.x": "$r = call i32 @llvm.mxc.thread.id.x()",
     r"llvm\.amdgcn\.workgroup\.id\.([xyz])": lambda call: (
@@ -156,15 +116,6 @@ _RULES: dict[str, Rule] = {
     r"llvm\.amdgcn\.s\.waitcnt|asm s_waitcnt [\w() ]+": 'fence syncscope("block") acq_rel',
     r"llvm\.amdgcn\.(s\.setprio|sched\.(group\.)?barrier|iglp\.opt)": "",
     r"asm s_trap 2": "call void @llvm.trap()",
-    r"llvm\.amdgcn\.ds\.bpermute": "$r = call i32 @llvm.mxc.bsm.bpermute(i32 $0, i32 $1)",
-    r"llvm\.amdgcn\.ds\.swizzle": _swizzle,
-    r"llvm\.amdgcn\.readlane\.[if]32": _from_lane("$0", "$1"),
-    r"llvm\.amdgcn\.readfirstlane\.[if]32": """$tactive = call i64 @llvm.mxc.icmp.i64.i32(i32 1, i32 0, i32 33)
-        $tzeros = call i64 @llvm.cttz.i64(i64 $tactive, i1 true)
-        $tfirst = trunc i64 $tzeros to i32\n"""
-    + _from_lane("$0", "$tfirst"),
-    r"llvm\.amdgcn\.ballot\.i64": """$tset = zext i1 $0 to i32
-        $r = call i64 @llvm.mxc.icmp.i64.i32(i32 $tset, i32 0, i32 33)""",
     r"llvm\.amdgcn\.mfma\.(f32\.16x16x16f16|f32\.16x16x4f32|i32\.16x16x16i8)": lambda call: (
         f"$r = call $T @llvm.mxc.mma.{call.name[1]}({_typed(call, 3)})"
     ),
@@ -176,21 +127,15 @@ _RULES: dict[str, Rule] = {
     ),
     r"llvm\.amdgcn\.rcp\.f\d+": "$r = fdiv $T 1.0, $0",
     r"llvm\.amdgcn\.rsq\.f32": "$r = call float @mc_math_func_rsqrtf(float $0)",
-    r"llvm\.amdgcn\.fmed3\.(f\d+)": lambda call: (
-        f"""$tlow = call $T @llvm.maxnum.{call.name[1]}($T $0, $T $1)
-        $r = call $T @llvm.minnum.{call.name[1]}($T $tlow, $T $2)"""
-    ),
-    rf"(?:__ocml_({_MATH})_|llvm\.(sin|cos|exp|log|pow)\.)f(32|64)": lambda call: (
-        f"$r = call $T @mc_math_func_{call.name[1] or call.name[2]}{'f' * (call.name[3] == '32')}({_typed(call)})"
-    ),
+    r"llvm\.amdgcn\.fmed3\.(f\d+)": _median,
+    rf"(?:__ocml_({_MATH})_|llvm\.(sin|cos|exp|log|pow)\.)f(32|64)": _math,
+    r"__ockl_mul_hi_u32": "$r = call i32 @mc_math_func_umulhi(i32 $0, i32 $1)",
+    r"__ockl_mul_hi_u64": "$r = call i64 @mc_math_func_umul64hi(i64 $0, i64 $1)",
     rf"__ocml_({'|'.join(_CLASSES)})_f(\d+)": lambda call: (
         f"""\
         $tis = call i1 @llvm.is.fpclass.f{call.name[2]}({_typed(call)}, i32 {_CLASSES[call.name[1]]})
         $r = zext i1 $tis to $T"""
     ),
-    r"__ockl_(printf_begin|fprintf_stderr_begin)": "$r = add i64 0, 0",
-    r"__ockl_printf_append_string_n": _append_text,
-    r"__ockl_printf_append_args": _append_values,
 }
 
 
@@ -204,6 +149,6 @@ def machine(threads: int) -> Machine:
             f'"target-cpu"="xcore1000" "target-features"="+xcore1000" "metaxgpu-max-block-size"="{threads}"'
         ),
         scopes=_SCOPES | {f"{name}-one-as": scope for name, scope in _SCOPES.items()},
-        rules=_RULES,
+        rules=_RULES | _lanes.RULES | _printing.RULES,
         own=r"llvm\.mxc\..*|mc_math_func_\w+",
     )

@@ -20,7 +20,7 @@ class Host(BaseBackend):
     stand_in: ClassVar[str]
     #: AMD's options that a kernel cannot change here.
     fixed_options: ClassVar[Mapping[str, object]] = {}
-    #: Those of AMD's device libraries, `ocml` and `ockl`, that are linked. Calls into others are left as calls.
+    #: Those of AMD's device libraries, `ocml` and `ockl`, that are linked. Calls into others stay calls.
     libraries: ClassVar[tuple[str, ...]] = ("ocml", "ockl")
     #: The name of the last stage.
     binary_ext: ClassVar[str]

@@ -90,7 +90,7 @@ class _Rewriter:
             elif line.startswith("  "):
                 lines += self._instruction(line)
             else:
-                lines.append(older(line) if line.startswith("@") and ' c"' not in line else line)
+                lines.append(_global(line) if line.startswith("@") else line)
         return "\n".join([*lines, *self._declarations.values(), *self._metadata(lines), ""])
 
     def _define(self, line: str) -> str:
@@ -179,6 +179,13 @@ class _Rewriter:
             f"{where}the offline target for {self._machine.name} has no translation of {what}; "
             "compile this kernel with the vendor's own Triton"
         )
+
+
+def _global(line: str) -> str:
+    """AMD passes a text with its length. Others need a zero at its end."""
+    if text := re.fullmatch(r'(.*? )\[(\d+) x i8\] c"(.*)"(.*)', line):
+        return f'{text[1]}[{int(text[2]) + 1} x i8] c"{text[3]}\\00"{text[4]}'
+    return older(line)
 
 
 def _match(pattern: re.Pattern[str], text: str) -> re.Match[str]:

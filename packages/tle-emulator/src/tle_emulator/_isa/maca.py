@@ -99,6 +99,12 @@ def _reciprocal_root(b: Builder, call: Call, name: Match[str]) -> Value:
     return reciprocal(b, b.intrinsic("sqrt", *call.arguments))
 
 
+@intrinsics(r"mc_math_func_umul(64)?hi")
+def _high_product(b: Builder, call: Call, name: Match[str]) -> Value:
+    left, right = (b.cast(value, "i128") for value in call.arguments)
+    return b.cast(b.op("lshr", b.op("mul", left, right), 64 if name[1] else 32), call.type)
+
+
 @intrinsics(r"llvm\.mxc\.vprintf")
 def _print(b: Builder, call: Call, name: Match[str]) -> Value:
     text, *values = call.arguments
