@@ -31,7 +31,8 @@ def locate(level: Level, positions: tl.tensor, mask: tl.tensor, PLAN: tl.constex
     indices = positions.to(PLAN.index)
     if PLAN.chunk > 1:
         slots = indices >> PLAN.chunk_bits
-        chunks = tl.load(level.chosen + slots, mask=mask & level.sparse, other=slots)
+        listed = (mask & level.sparse) != 0  # In Triton 3.9's interpreter, the `&` alone gives integers.
+        chunks = tl.load(level.chosen + slots, mask=listed, other=slots)
         indices = chunks * PLAN.chunk + (indices & (PLAN.chunk - 1))
     if PLAN.spread > 1:
         indices += (indices & -_PIECE) * (PLAN.spread - 1)
