@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -39,7 +40,7 @@ class Bridge:
         module.set_attr(_INVALID, ir.builder(self._context).get_unit_attr())
         text: str = module.str()
         body, _, tail = text.rpartition("\n}) {")
-        return f"{body}\n}}) {{" + tail.replace(f"{_INVALID}, ", "", 1).replace(f", {_INVALID}", "", 1)
+        return f"{body}\n}}) {{" + re.sub(f"{_INVALID}, |(, )?{_INVALID}", "", tail, count=1)
 
     def parse(self, text: str) -> Any:
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".mlir") as file:
