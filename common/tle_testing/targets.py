@@ -17,6 +17,7 @@ VENDORS = {
     "nvidia": ("cuda", lambda arch: GPUTarget("cuda", int(arch.removeprefix("sm_")), 32)),
     "hcu": ("cuda", lambda arch: GPUTarget("hip", arch, 64)),
     "metax": ("cuda", lambda arch: GPUTarget("maca", 80, 64)),
+    "intel": ("xpu", lambda arch: GPUTarget("xpu", arch, 16)),
 }
 
 

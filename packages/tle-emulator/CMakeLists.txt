@@ -20,7 +20,8 @@ nanobind_add_module(_runtime NOMINSIZE
   runtime/shadow.cpp
   runtime/isa/amdgcn.cpp
   runtime/isa/sm80.cpp
-  runtime/isa/sm90.cpp)
+  runtime/isa/sm90.cpp
+  runtime/isa/xe.cpp)
 target_compile_features(_runtime PRIVATE cxx_std_20)
 target_include_directories(_runtime PRIVATE runtime)
 # Fibers return on another stack, which a hardware shadow stack would refuse.

@@ -74,6 +74,8 @@ def explain(
         case "assertion":
             prefix = "device assertion failed"
             error, message = DeviceAssertionError, f"{prefix} in {who}: {text.removeprefix(prefix + ': ')}"
+        case "illegal":
+            message = f"illegal operand in {who}: {text}"
         case "trap":
             error, message = DeviceAssertionError, f"{who} trapped"
         case _:

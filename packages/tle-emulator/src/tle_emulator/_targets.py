@@ -23,6 +23,7 @@ TARGETS = (
     Target("amd:gfx942", "hip", "gfx942", 64, 64 * 1024, "amdgcn"),
     Target("amd:gfx90a", "hip", "gfx90a", 64, 64 * 1024, "amdgcn"),
     Target("amd:gfx908", "hip", "gfx908", 64, 64 * 1024, "amdgcn"),
+    Target("intel:pvc", "xpu", "pvc", 16, 128 * 1024, "xe"),
 )
 
 

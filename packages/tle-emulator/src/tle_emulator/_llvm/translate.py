@@ -14,6 +14,7 @@ from .syntax import Function, Instruction, Module, Value
 ENTRY = "emu.entry"
 CONSTANTS = "emu.constants"
 _MAX_SITES = 2**21
+_MERGED_VALUE = r"[^,]* %(spec\.select|simplifycfg\.merge)[^,]*, ptr addrspace\(3\)"
 # A thread's stack holds the runtime's frames, and at worst one spilled vector for each instruction.
 _STACK_BYTES, _STACK_BYTES_PER_LINE = 128 * 1024, 64
 
@@ -146,7 +147,9 @@ class _Translator:
         return result
 
     def _site(self, instruction: Instruction, from_tle: bool = False) -> Site:
-        frames = self._positions.frames(instruction.location)
+        # LLVM merges a run of masked stores into one, and gives it the place of whatever comes next.
+        merged = instruction.opcode == "store" and re.match(_MERGED_VALUE, instruction.operands)
+        frames = () if merged else self._positions.frames(instruction.location)
         own = (frame for frame in frames if frame.line and not frame.file.startswith(self._library))
         return Site(frames, next(own, frames[-1] if frames else UNKNOWN), from_tle)
 

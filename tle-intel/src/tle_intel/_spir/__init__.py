@@ -1,0 +1,1 @@
+"""From the LLVM IR of Triton's AMD backend to SPIR-V."""

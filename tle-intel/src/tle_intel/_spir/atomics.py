@@ -1,0 +1,112 @@
+"""The atomics that the SPIR-V translator lacks, on floats and on 16 bits, as loops round a word's swap."""
+
+from __future__ import annotations
+
+import re
+
+_POINTER = r"(ptr addrspace\(\d\)) (.+?)"
+_ORDERING = r"(monotonic|acquire|release|acq_rel|seq_cst)"
+_UPDATE = re.compile(
+    rf"(?m)= atomicrmw (?:volatile |elementwise )*(\w+) {_POINTER}, "
+    rf"(i16|half|bfloat|float|double|<2 x (?:half|bfloat)>) (.*) {_ORDERING}, align \d+$"
+)
+_SWAP = re.compile(rf"(?m)= cmpxchg {_POINTER}, i16 (\S+), i16 (\S+) {_ORDERING} \w+, align \d+$")
+_BITS = {"float": 32, "double": 64, "<2 x half>": 32, "<2 x bfloat>": 32}
+
+
+def _add_bfloat(old: str, operand: str, new: str) -> str:
+    """On their bits. The sum is rounded to the nearest even."""
+    return f"""{new}.a = zext i16 {old} to i32
+        {new}.b = zext i16 {operand} to i32
+        {new}.c = shl i32 {new}.a, 16
+        {new}.d = shl i32 {new}.b, 16
+        {new}.e = bitcast i32 {new}.c to float
+        {new}.f = bitcast i32 {new}.d to float
+        {new}.sum = fadd float {new}.e, {new}.f
+        {new}.bits = bitcast float {new}.sum to i32
+        {new}.high = lshr i32 {new}.bits, 16
+        {new}.odd = and i32 {new}.high, 1
+        {new}.up = add i32 {new}.bits, 32767
+        {new}.rounded = add i32 {new}.up, {new}.odd
+        {new}.kept = lshr i32 {new}.rounded, 16
+        {new}.short = trunc i32 {new}.kept to i16
+        {new}.nan = fcmp uno float {new}.sum, 0.0
+        {new} = select i1 {new}.nan, i16 32704, i16 {new}.short\n"""
+
+
+def _change(operation: str, type_: str, held: str) -> str:
+    """The instructions that make `%new` from `%old` and `%operand`. All have the type `held`."""
+    if operation == "xchg":
+        return f"%new = bitcast {held} %operand to {held}"
+    if operation == "cmpxchg":
+        return "%same = icmp eq i16 %old, %expected\n%new = select i1 %same, i16 %operand, i16 %old"
+    if operation == "fadd" and type_ == "bfloat":
+        return _add_bfloat("%old", "%operand", "%new")
+    if operation == "fadd" and type_ == "<2 x bfloat>":
+        halves = (
+            f"%x{i} = extractelement {held} %old, i32 {i}\n%y{i} = extractelement {held} %operand, i32 {i}\n"
+            + _add_bfloat(f"%x{i}", f"%y{i}", f"%z{i}")
+            for i in (0, 1)
+        )
+        return f"""{"".join(halves)}%low = insertelement {held} undef, i16 %z0, i32 0
+            %new = insertelement {held} %low, i16 %z1, i32 1"""
+    if operation in ("max", "min", "umax", "umin"):
+        predicate = {"max": "sgt", "min": "slt", "umax": "ugt", "umin": "ult"}[operation]
+        return f"%wins = icmp {predicate} i16 %old, %operand\n%new = select i1 %wins, i16 %old, i16 %operand"
+    return f"%new = {operation} {held} %old, %operand"
+
+
+def _function(name: str, operation: str, pointer: str, type_: str, ordering: str) -> str:
+    held, bits = type_.replace("bfloat", "i16"), _BITS.get(type_, 16)
+    word, swaps = f"i{max(bits, 32)}", operation == "cmpxchg"
+    resize = ("trunc", "zext") if bits == 16 else ("bitcast", "bitcast")
+    result = "%pair = insertvalue { i16, i1 } undef, i16 %old, 0\n"
+    result += "%both = insertvalue { i16, i1 } %pair, i1 %same, 1\nret { i16, i1 } %both"
+    parameters = f"{pointer} %pointer, {'i16 %expected, ' * swaps}{held} %operand"
+    body = f"""%address = ptrtoint {pointer} %pointer to {word}
+        %inside = and {word} %address, {2 if bits == 16 else 0}
+        %back = sub {word} 0, %inside
+        %aligned = getelementptr i8, {pointer} %pointer, {word} %back
+        %shift = shl {word} %inside, 3
+        %mask = shl {word} {65535 if bits == 16 else -1}, %shift
+        %others = xor {word} %mask, -1
+        br label %again
+        again:
+        %guess = phi {word} [ 0, %entry ], [ %found, %again ]
+        %down = lshr {word} %guess, %shift
+        %old.integer = {resize[0]} {word} %down to i{bits}
+        %old = bitcast i{bits} %old.integer to {held}
+        {_change(operation, type_, held).strip()}
+        %new.integer = bitcast {held} %new to i{bits}
+        %wide = {resize[1]} i{bits} %new.integer to {word}
+        %up = shl {word} %wide, %shift
+        %rest = and {word} %guess, %others
+        %wanted = or {word} %rest, %up
+        %outcome = cmpxchg {pointer} %aligned, {word} %guess, {word} %wanted {ordering} monotonic, align {max(bits, 32) // 8}
+        %found = extractvalue {{ {word}, i1 }} %outcome, 0
+        %done = icmp eq {word} %found, %guess
+        br i1 %done, label %end, label %again
+        end:
+        {result if swaps else f"ret {held} %old"}"""
+    head = f"define internal {'{ i16, i1 }' if swaps else held} {name}({parameters}) alwaysinline {{\nentry:"
+    return "\n  ".join([head, *(line.strip() for line in body.splitlines())]) + "\n}"
+
+
+def expand(ir: str) -> str:
+    functions: dict[tuple[str, str, str, str], str] = {}
+
+    def function(*key: str) -> str:
+        return functions.setdefault((key[0], key[1], key[2], key[3]), f"@tle.atomic.{len(functions)}")
+
+    def update(match: re.Match[str]) -> str:
+        operation, pointer, address, type_, operand, ordering = match.groups()
+        name = function(operation, pointer, type_, ordering)
+        return f"= call {type_} {name}({pointer} {address}, {type_} {operand})"
+
+    def swap(match: re.Match[str]) -> str:
+        pointer, address, expected, operand, ordering = match.groups()
+        name = function("cmpxchg", pointer, "i16", ordering)
+        return f"= call {{ i16, i1 }} {name}({pointer} {address}, i16 {expected}, i16 {operand})"
+
+    ir = _SWAP.sub(swap, _UPDATE.sub(update, ir))
+    return "\n".join([ir, *(_function(name, *key) for key, name in functions.items())])

@@ -1,0 +1,67 @@
+"""Lowers block reads and dots together, so that a block is read straight into the registers DPAS wants."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import cast
+
+from xdsl.ir import Operation, SSAValue
+
+from tle_intel._blocks.fields import resolve_arguments
+from tle_intel._blocks.flow import holder, incoming
+from tle_intel._blocks.remarks import Remark
+from tle_intel._xe.dots import is_dpas, lower_dot, plan
+from tle_intel._xe.reads import Marker, Wish, lower_read
+from triton_tle import ir
+
+_SAME_PLACES = ("arith.", "math.", "tt.bitcast", "tt.fp_to_fp", "tt.clampf", "ttg.convert_layout")
+#: These would have Triton reorder ops whose effects it cannot see.
+_SCHEDULING = ("tt.num_stages", "tt.flatten", "tt.warp_specialize")
+
+
+def keeps_places(op: Operation) -> bool:
+    """Whether each element of its result comes from the same element of its operands."""
+    return op.name.startswith(_SAME_PLACES)
+
+
+def _makers(value: SSAValue) -> Iterator[tuple[Operation, bool]]:
+    """The ops whose results become `value` element by element, and whether they are transposed on the way."""
+    pending, seen = [(value, False)], set()
+    while pending:
+        value, turned = step = pending.pop()
+        if step in seen or len(ir.type_of(value).shape) != 2:
+            continue
+        seen.add(step)
+        op = holder(value)
+        if keeps_places(op) or op.name == "tt.trans":
+            turned ^= op.name == "tt.trans" and cast(ir.HostOp, op).integers("order") == [1, 0]
+            pending += [(operand, turned) for operand in op.operands]
+        elif sources := incoming(value):
+            pending += [(source, turned) for source in sources]
+        else:
+            yield op, turned
+
+
+def lower(module: ir.Module, groups: int, remarks: list[Remark]) -> None:
+    """For a module whose tensors have just been given Triton's default layouts."""
+    resolve_arguments(module)
+    ops = cast(list[ir.HostOp], ir.walk(module.root))
+    factors = {dot: [list(_makers(factor)) for factor in dot.operands[:2]] for dot in ops if is_dpas(dot)}
+    # Where one product is the next one's A, whole rows in each sub-group let it stay in its registers.
+    chained = any(op in factors for left, _ in factors.values() for op, _ in left)
+    plans, wishes = {}, dict[Operation, Wish]()
+    for dot, (left, right) in factors.items():
+        column_major = any(m.column_major != turned for op, turned in left if (m := Marker.at(op)))
+        plans[dot] = shares = plan(dot, groups, column_major, rows_first=chained)
+        for op, turned in left:
+            wishes.setdefault(op, Wish(shares.a.turned(turned), "plain"))
+        for op, turned in right:
+            wishes.setdefault(op, Wish(shares.b.turned(turned), "vnni"))
+    for op in ops:
+        if marker := Marker.at(op):
+            remarks[marker.remark]["tiles"] = lower_read(marker, wishes.get(op), groups)
+        elif op in plans:
+            lower_dot(op, plans[op])
+        elif op.name == "scf.for":
+            kept = {k: v for k, v in ir.syntax.entries(op.attribute_text).items() if k not in _SCHEDULING}
+            op.attribute_text = ir.syntax.dictionary(kept)
