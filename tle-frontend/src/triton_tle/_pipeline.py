@@ -20,11 +20,13 @@ from triton_tle._ir.reader import read
 from triton_tle._ir.writer import write
 from triton_tle._lowering.lower import lower
 from triton_tle._lowering.threads import Target
+from triton_tle._lowering.tiles import lower_tiles
 from triton_tle._passes.carriers import park, unpark
 from triton_tle._passes.check_rules import check_rules
 from triton_tle._passes.expand_tiles import expand_tiles
 from triton_tle._passes.insert_barriers import insert_barriers
 from triton_tle._passes.isolate_calls import isolate_calls
+from triton_tle._passes.park_tiles import drop_hints, park_tiles
 from triton_tle._passes.pin_loops import pin_loops
 from triton_tle._passes.place_buffers import place_buffers
 from triton_tle._passes.raise_accesses import raise_accesses
@@ -50,7 +52,10 @@ class Program:
             self._verify(module, name)
         place_buffers(module, self._limits.shared_bytes)  # To refuse now what cannot fit; it is redone below.
         expand_tiles(module)
+        drop_hints(module, self._limits.shared_bytes if self._limits.tiles else 0)
         pin_loops(module)
+        if self._limits.tiles:
+            park_tiles(module, self._limits.vector_bytes)
         park(
             module,
             preferences(module, self._warps * self._vendor.target.warp_size, self._limits.vector_bytes),
@@ -60,6 +65,10 @@ class Program:
     def after_layouts(self, text: str, metadata: dict[str, Any]) -> str:
         module = self._read(text)
         unpark(module)
+        tiles, metadata["tle_tiles"] = lower_tiles(module)
+        if tiles:
+            self._verify(module, "tle-lower-tiles")
+            self._vendor.overlap(module, tiles)
         layouts = self._layouts(module)
         reserve_scratch(module, layouts)
         placed = place_buffers(module, self._limits.shared_bytes)

@@ -72,6 +72,9 @@ class _Reference:
             data[window] = array(tile)
         return tensor(data, source.dtype)
 
+    def stage(self, input: Tensor) -> Tensor:
+        return input
+
 
 def _window(shape: tuple[int, ...], tile: tuple[int, ...], index: Tensor) -> tuple[slice, ...] | None:
     number = int(array(index).item())

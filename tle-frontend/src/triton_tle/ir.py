@@ -2,7 +2,7 @@
 
 from triton_tle._host.rewriting import BARRIER, op_names, rewritten, run_passes, uses_tle
 from triton_tle._ir import syntax
-from triton_tle._ir.builder import Builder, replace
+from triton_tle._ir.builder import Builder, detach, is_pure, replace
 from triton_tle._ir.dialect import ExtractTileOp, InsertTileOp, TleOp, verify_tile
 from triton_tle._ir.host import (
     HostOp,
@@ -21,6 +21,7 @@ from triton_tle._ir.host import (
     walk,
 )
 from triton_tle._ir.source import position
+from triton_tle._lowering.tiles import Tile, readers
 from triton_tle._passes.expand_tiles import extract_tile, insert_tile
 
 __all__ = [
@@ -30,19 +31,23 @@ __all__ = [
     "HostOp",
     "InsertTileOp",
     "Module",
+    "Tile",
     "TleOp",
     "Type",
     "ancestors",
     "constant",
+    "detach",
     "extract_tile",
     "function_of",
     "host_op",
     "insert_tile",
+    "is_pure",
     "locate",
     "location",
     "op_names",
     "position",
     "producer",
+    "readers",
     "replace",
     "rewritten",
     "run_passes",

@@ -44,6 +44,8 @@ class Limits:
     threads: int
     #: The widest single access to shared memory.
     vector_bytes: int
+    #: Whether the host's own shared-memory descriptors may hold the buffers that move a slot at a time.
+    tiles: bool = False
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,9 @@ class Backend(ABC):
     def passes(self) -> Mapping[str, Callable[[Any], None]]:
         """Rewrites of the `triton_tle.ir.Module`, by name. They run once its `tle` ops are raised."""
         return {}
+
+    def overlap(self, module: Any, tiles: Sequence[Any]) -> None:  # noqa: B027
+        """Make the copies and dots of these `triton_tle.ir.Tile`s asynchronous. Layouts are final."""
 
     def adapt(self, stages: dict[str, Stage], options: Any) -> None:  # noqa: B027
         """Wrap the host's stages, for every kernel. One that uses TLE has `tle_buffers` after `ttgir`."""

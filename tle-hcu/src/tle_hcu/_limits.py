@@ -12,7 +12,7 @@ class Arch(NamedTuple):
 
     @property
     def limits(self) -> Limits:
-        return Limits(shared_bytes=self.shared_kib * 1024, threads=1024, vector_bytes=16)
+        return Limits(shared_bytes=self.shared_kib * 1024, threads=1024, vector_bytes=16, tiles=True)
 
 
 ARCHS = {

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from tle_metax import _lanes, _printing
-from triton_tle.offline import Call, Machine, Rule
+from tle_metax import _lanes
+from triton_tle.offline import ARITHMETIC, Call, Machine, Rule, printing
 
 _LAYOUT = (
     "e-p:64:64-p1:64:64-p2:32:32-p3:32:32-p4:64:64-p5:32:32-p6:32:32-i64:64-v16:16-v24:32-v32:32-v48:64"
     "-v96:128-v192:256-v256:256-v512:512-v1024:1024-v2048:2048-n32:64-S32-A5-G1-ni:7"
 )
+_ASSERT = "call void @llvm.mxc.assertfail(ptr $1, ptr $1, i64 0, ptr $1)"
 _SCOPES = {"wavefront": "warp", "workgroup": "block", "agent": "device"}
 _MATH = (
     "a?(?:cos|sin|tan)h?|atan2|ceil|copysign|erfc?|exp|exp2|expm1|fabs|floor|fma|fmod|hypot|ilogb|[jy][01]"
@@ -41,20 +42,6 @@ def _math(call: Call) -> str:
     return f"$r = call $T @mc_math_func_{name}({_typed(call)})"
 
 
-def _median(call: Call) -> str:
-    """With a NaN, the least of the others."""
-    least, most = (f"call $T @llvm.{name}num.{call.name[1]}" for name in ("min", "max"))
-    return f"""$tlow = {least}($T $0, $T $1)
-        $thigh = {most}($T $0, $T $1)
-        $tcapped = {least}($T $thigh, $T $2)
-        $tmedian = {most}($T $tlow, $T $tcapped)
-        $tleast = {least}($T $tlow, $T $2)
-        $tnan.first = fcmp uno $T $0, $1
-        $tnan.last = fcmp uno $T $2, $2
-        $tnan = or i1 $tnan.first, $tnan.last
-        $r = select i1 $tnan, $T $tleast, $T $tmedian"""
-
-
 def _bfloat16_mma(call: Call) -> str:
     """MetaX's instruction is twice as deep. Zeros in the same places of both factors add nothing."""
     widened = (
@@ -65,39 +52,6 @@ def _bfloat16_mma(call: Call) -> str:
     )
     factors = "<4 x half> $thalves0, <4 x half> $thalves1"
     return "".join(widened) + f"$r = call $T @llvm.mxc.mma.f32.16x16x2bf16({factors}, $T $2)"
-
-
-def _dot(call: Call) -> str:
-    """A short dot product that is added to the third argument."""
-    count, narrow, extend, op = (2, "half", "fpext", "f") if call.type == "float" else (4, "i8", "sext", "")
-    lines = [
-        f"$tv{side} = bitcast {call.arguments[side][0]} ${side} to <{count} x {narrow}>" for side in (0, 1)
-    ]
-    total = "$2"
-    for index in range(count):
-        for side in (0, 1):
-            lines.append(f"$te{side}.{index} = extractelement <{count} x {narrow}> $tv{side}, i32 {index}")
-            lines.append(f"$tw{side}.{index} = {extend} {narrow} $te{side}.{index} to $T")
-        after = "$r" if index == count - 1 else f"$tsum{index}"
-        lines += [
-            f"$tp{index} = {op}mul $T $tw0.{index}, $tw1.{index}",
-            f"{after} = {op}add $T {total}, $tp{index}",
-        ]
-        total = after
-    return "\n".join(lines)
-
-
-def _bytes(call: Call) -> str:
-    """`v_perm_b32` with constant selectors: bytes of the second argument, then of the first, or zero."""
-    if not call.arguments[2][1].lstrip("-").isdigit():
-        raise LookupError
-    selectors = (int(call.arguments[2][1]) >> shift & 255 for shift in (0, 8, 16, 24))
-    places = ", ".join(f"i32 {({**dict(enumerate(range(8))), 12: 8})[selector]}" for selector in selectors)
-    return f"""$tlow = insertelement <2 x i32> poison, i32 $1, i32 0
-        $tboth = insertelement <2 x i32> $tlow, i32 $0, i32 1
-        $tall = bitcast <2 x i32> $tboth to <8 x i8>
-        $tchosen = shufflevector <8 x i8> $tall, <8 x i8> zeroinitializer, <4 x i32> <{places}>
-        $r = bitcast <4 x i8> $tchosen to i32"""
 
 
 _RULES: dict[str, Rule] = {
@@ -114,20 +68,12 @@ _RULES: dict[str, Rule] = {
         call void @llvm.mxc.barrier.warp()
         fence syncscope("warp") acquire""",
     r"llvm\.amdgcn\.s\.waitcnt|asm s_waitcnt [\w() ]+": 'fence syncscope("block") acq_rel',
-    r"llvm\.amdgcn\.(s\.setprio|sched\.(group\.)?barrier|iglp\.opt)": "",
     r"asm s_trap 2": "call void @llvm.trap()",
     r"llvm\.amdgcn\.mfma\.(f32\.16x16x16f16|f32\.16x16x4f32|i32\.16x16x16i8)": lambda call: (
         f"$r = call $T @llvm.mxc.mma.{call.name[1]}({_typed(call, 3)})"
     ),
     r"llvm\.amdgcn\.mfma\.f32\.16x16x8bf16": _bfloat16_mma,
-    r"llvm\.amdgcn\.(fdot2|sdot4)": _dot,
-    r"llvm\.amdgcn\.perm": _bytes,
-    r"llvm\.amdgcn\.(exp2|sqrt)\.(f\d+)": lambda call: (
-        f"$r = call $T @llvm.{call.name[1]}.{call.name[2]}($T $0)"
-    ),
-    r"llvm\.amdgcn\.rcp\.f\d+": "$r = fdiv $T 1.0, $0",
     r"llvm\.amdgcn\.rsq\.f32": "$r = call float @mc_math_func_rsqrtf(float $0)",
-    r"llvm\.amdgcn\.fmed3\.(f\d+)": _median,
     rf"(?:__ocml_({_MATH})_|llvm\.(sin|cos|exp|log|pow)\.)f(32|64)": _math,
     r"__ockl_mul_hi_u32": "$r = call i32 @mc_math_func_umulhi(i32 $0, i32 $1)",
     r"__ockl_mul_hi_u64": "$r = call i64 @mc_math_func_umul64hi(i64 $0, i64 $1)",
@@ -149,6 +95,6 @@ def machine(threads: int) -> Machine:
             f'"target-cpu"="xcore1000" "target-features"="+xcore1000" "metaxgpu-max-block-size"="{threads}"'
         ),
         scopes=_SCOPES | {f"{name}-one-as": scope for name, scope in _SCOPES.items()},
-        rules=_RULES | _lanes.RULES | _printing.RULES,
+        rules=_RULES | _lanes.RULES | ARITHMETIC | printing("llvm.mxc.vprintf", _ASSERT),
         own=r"llvm\.mxc\..*|mc_math_func_\w+",
     )

@@ -1,6 +1,8 @@
 """TLE for NVIDIA GPUs. The frontend finds `Nvidia` through the `tle.backends` entry point."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tle_nvidia._limits import limits
 from tle_nvidia._lowering import Ptx
@@ -27,3 +29,8 @@ class Nvidia(Backend):
     @property
     def lowering(self) -> Lowering:
         return Ptx(int(self.target.arch))
+
+    def overlap(self, module: Any, tiles: Sequence[Any]) -> None:
+        from tle_nvidia._overlap import overlap
+
+        overlap(module, tiles)

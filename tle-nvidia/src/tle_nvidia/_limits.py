@@ -8,4 +8,4 @@ _SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 12
 def limits(capability: int) -> Limits:
     # An unlisted GPU gets the largest size, and Triton checks the real one when it loads the kernel.
     kib = _SHARED_KIB.get(capability, max(_SHARED_KIB.values()))
-    return Limits(shared_bytes=kib * 1024, threads=1024, vector_bytes=16)
+    return Limits(shared_bytes=kib * 1024, threads=1024, vector_bytes=16, tiles=True)

@@ -10,6 +10,8 @@ from triton_tle._analysis.layout import Layouts
 from triton_tle._ir.dialect import TleOp
 from triton_tle._ir.host import HostOp, type_of
 
+_OPAQUE = ("tt.load", "tt.store", "scf.for")
+
 
 def is_candidate(op: Operation) -> bool:
     """Whether the layouts of the op's values are worth looking up."""
@@ -18,7 +20,7 @@ def is_candidate(op: Operation) -> bool:
     # Triton may still fold a conversion into other neighbours than these.
     neighbours = [op.operands[0].owner, *(use.operation for use in op.results[0].uses)]
     return all(
-        isinstance(other, TleOp) or (isinstance(other, HostOp) and other.name in ("tt.load", "tt.store"))
+        isinstance(other, TleOp) or (isinstance(other, HostOp) and other.name in _OPAQUE)
         for other in neighbours
     )
 

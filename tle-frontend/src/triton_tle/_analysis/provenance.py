@@ -43,6 +43,7 @@ _CARRIES: dict[str, tuple[int, ...]] = {
             "arith.trunci",
             "tle.expect_local",
             "tle.extract_tile",
+            "tle.stage",
         ],
         (0,),
     ),

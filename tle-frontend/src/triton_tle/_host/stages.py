@@ -123,6 +123,7 @@ class _Compile:
         total, limit = metadata["shared"], self.vendor.limits.shared_bytes
         if total > limit:
             ours = max((b["offset"] + b["size"] for b in metadata.get("tle_buffers", ())), default=0)
+            ours += sum(tile["size"] for tile in metadata.get("tle_tiles", ()))
             advice = (
                 f"TLE's buffers take {ours} bytes and Triton's own scratch memory {total - ours}. "
                 "Shrink the buffers, the block sizes or num_stages."

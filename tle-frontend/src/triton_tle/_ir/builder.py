@@ -149,6 +149,11 @@ def replace(op: Operation, values: Sequence[SSAValue] = ()) -> None:
     erase_unused(operands)
 
 
+def detach(op: Operation) -> None:
+    """Take the op out of its block. It still uses its operands."""
+    cast(Block, op.parent).detach_op(op)
+
+
 def erase_unused(values: Iterable[SSAValue]) -> None:
     pending = list(values)
     while pending:

@@ -121,6 +121,8 @@ class AccessOp(TleOp):
     #: The strides, if the elements fill an aligned block, so that an address determines its index.
     block = opt_prop_def(ArrayAttr[IntAttr])
     volatile = opt_prop_def(IntAttr)
+    #: The type of what the memory holds.
+    element = opt_prop_def(StringAttr)
     #: The user's `tl.multiple_of` and its kin on the result, as Triton's attributes.
     hints = opt_prop_def(StringAttr)
 
@@ -171,13 +173,13 @@ class AtomicOp(AccessOp):
 
     result = result_def(Type)
     kind = prop_def(StringAttr)
-    element = prop_def(StringAttr)
     ordering = prop_def(StringAttr)
     #: The buffer through which the result reaches other warps.
     scratch = opt_prop_def(IntAttr)
 
     def verify_(self) -> None:
         _require(self["kind"] in _ATOMIC_KINDS, f"kind must be one of {_ATOMIC_KINDS}")
+        _require(self["element"], "an atomic must name its element type")
         self.verify_access(2 if self["kind"] == "cas" else 1)
         _require(self.data_type.bits >= 16, "atomics need 16 bits or more")
 
@@ -245,6 +247,20 @@ class InsertTileOp(TleOp):
 
 
 @irdl_op_definition
+class StageOp(TleOp):
+    """`input`, with a request to keep it in shared memory until it is used."""
+
+    name = "tle.stage"
+
+    input = operand_def(Type)
+    result = result_def(Type)
+
+    def verify_(self) -> None:
+        _require(type_of(self.input).shape, "the input must be a tensor")
+        _require(self.result.type == self.input.type, "the result must have the input's type")
+
+
+@irdl_op_definition
 class BarrierOp(TleOp):
     """Every thread of the program waits for all others, and then sees their shared-memory writes."""
 
@@ -253,6 +269,17 @@ class BarrierOp(TleOp):
 
 TLE = Dialect(
     "tle",
-    [AllocOp, ExpectLocalOp, LoadOp, StoreOp, AtomicOp, CumsumOp, ExtractTileOp, InsertTileOp, BarrierOp],
+    [
+        AllocOp,
+        ExpectLocalOp,
+        LoadOp,
+        StoreOp,
+        AtomicOp,
+        CumsumOp,
+        ExtractTileOp,
+        InsertTileOp,
+        StageOp,
+        BarrierOp,
+    ],
 )
 OPS: dict[str, type[TleOp]] = {op.name: op for op in TLE.operations if issubclass(op, TleOp)}

@@ -24,6 +24,7 @@ from triton_tle._ir.source import error
 
 _BODY, _KEEP, _TOTAL, _LAYOUT = "tle.body", "tle.keep", "tle.total", "tle.layout"
 _I32 = type_("i32")
+_MOVED = "Triton moved this shared-memory access; try num_stages=1, and please report the kernel"
 
 
 def _symbol(op: Operation | None) -> str:
@@ -41,6 +42,8 @@ def park(module: Module, preferences: Mapping[TleOp, Vector]) -> None:
             donors[key] = donors.get(key) or _donor(*key)
             extra.append(donors[key])
         replace(op, _park(op, extra))
+    for number, pin in enumerate(cast(HostOp, op) for op in walk(module.root) if _is_pin(op)):
+        pin.property_text = pin.property_text.replace('libname = ""', f'libname = "{number}"', 1)
 
 
 def _donor(function: Operation, type_: Type, vector: Vector) -> SSAValue:
@@ -77,6 +80,7 @@ def _park(op: TleOp, extra: list[SSAValue]) -> list[SSAValue]:
 
 def unpark(module: Module) -> None:
     ops = [cast(HostOp, op) for op in walk(module.root)]
+    _check_order(module, ops)
     symbols = {op: symbol for op in ops if (symbol := _symbol(op)).startswith("tle.")}
     bodies: dict[Operation, list[HostOp]] = defaultdict(list)
     stand_ins: dict[Operation, list[HostOp]] = defaultdict(list)
@@ -104,6 +108,20 @@ def unpark(module: Module) -> None:
             _unpark(module, carrier, bodies[carrier], stand_ins[carrier], in_place)
     for donor in donors:
         replace(donor)
+
+
+def _is_pin(op: Operation) -> bool:
+    return _symbol(op).startswith(("tle.", "tile.")) and cast(HostOp, op).get("pure") == "false"
+
+
+def _check_order(module: Module, ops: list[HostOp]) -> None:
+    """A host pass that hoists a load with all that it depends on could take a pin along."""
+    latest: dict[object, int] = {}
+    for op in filter(_is_pin, ops):
+        number = int(op.string("libname"))
+        if number < latest.get(op.parent, 0):
+            raise error(module, op, _MOVED)
+        latest[op.parent] = number
 
 
 def _upstream(op: Operation) -> Operation:
@@ -146,7 +164,7 @@ def _unpark(
         type_ = type_of(body.results[0])
         if kind is LoadOp or not built:
             if body not in in_place or list(type_.shape) != record["shape"]:
-                raise error(module, body, "Triton moved this shared-memory access; please report the kernel")
+                raise error(module, body, _MOVED)
             types = [] if kind is StoreOp else [type_]
             if kind is CumsumOp:
                 types.append(_without(type_, values["axis"]))

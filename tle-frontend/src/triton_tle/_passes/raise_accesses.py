@@ -38,6 +38,7 @@ def raise_accesses(module: Module, flow: Flow, origins: Provenance, vector_bytes
         if mask is None:
             _check_bounds(module, op, facts, buffers)
         values = _describe(type_, facts, vector_bytes) | {"buffers": [buffer["id"] for buffer in buffers]}
+        values["distinct"] = values.get("distinct") or _chooses_among_distinct(pointer, known, origins)
         if mask in known:
             values["uniform"] = [axis.constancy for axis in known[mask].axes]
         raised.append((op, _raise(op, addresses.of(pointer), values, buffers)))
@@ -97,6 +98,15 @@ def _describe(pointer: Type, facts: Facts, vector_bytes: int) -> dict[str, Any]:
     return values
 
 
+def _chooses_among_distinct(
+    pointer: SSAValue, known: dict[SSAValue, Facts], origins: Provenance
+) -> int | None:
+    """1 for a choice between tensors in different buffers, neither of which repeats an address."""
+    sides = choice.operands[1:] if (choice := producer(pointer, "arith.select")) else ()
+    distinct = (side in known and _describe(type_of(side), known[side], 1).get("distinct") for side in sides)
+    return 1 if sides and all(distinct) and not origins[sides[0]] & origins[sides[1]] else None
+
+
 def _raise(op: HostOp, address: SSAValue, values: dict[str, Any], buffers: list[AllocOp]) -> list[SSAValue]:
     """Build the `tle` op before `op`, and return what replaces its results."""
     build = Builder(op)
@@ -107,12 +117,12 @@ def _raise(op: HostOp, address: SSAValue, values: dict[str, Any], buffers: list[
     operands += [build.convert(value, integers.element) for value in data] or [build.full(0, integers)]
     hints = {key: value for key in _HINTS if (value := op.get(key)) is not None}
     values["hints"] = syntax.dictionary(hints) or None
+    values["element"] = element
     kind: type[AccessOp]
     if op.name in ("tt.atomic_rmw", "tt.atomic_cas"):
         # Barriers order the accesses to an automatic buffer, so its atomics need no fence.
         manual = any(buffer["sync"] == "manual" for buffer in buffers)
         kind = AtomicOp
-        values["element"] = element
         values["kind"] = "cas" if op.name == "tt.atomic_cas" else _KINDS[op.integers("atomic_rmw_op")[0] - 1]
         values["ordering"] = _ORDERINGS[op.integers("sem")[0] - 1 if manual else 0]
     else:

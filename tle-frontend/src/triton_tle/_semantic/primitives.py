@@ -20,6 +20,8 @@ class Primitives(Protocol):
 
     def insert_tile(self, source: Tensor, tile: Tensor, index: Tensor) -> Tensor: ...
 
+    def stage(self, input: Tensor) -> Tensor: ...
+
 
 class _Markers:
     def __init__(self, kernel: Kernel) -> None:
@@ -41,6 +43,14 @@ class _Markers:
 
     def insert_tile(self, source: Tensor, tile: Tensor, index: Tensor) -> Tensor:
         return self._emit("tle.insert_tile", [source, tile, index], [source.type])[0]
+
+    def stage(self, input: Tensor) -> Tensor:
+        return self._emit("tle.stage", [input], [input.type])[0]
+
+
+def staged(kernel: Kernel, value: Tensor) -> Tensor:
+    """`value`, with a request to keep it in shared memory if it is a tensor of numbers."""
+    return primitives(kernel).stage(value) if shape_of(value) and not value.dtype.is_ptr() else value
 
 
 def primitives(kernel: Kernel) -> Primitives:

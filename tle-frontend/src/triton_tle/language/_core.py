@@ -11,6 +11,7 @@ from triton_tle._host.builtins import DType, Kernel, Tensor, builtin
 from triton_tle._host.values import Range
 from triton_tle._semantic import scan, tiles
 from triton_tle._semantic.checks import check, describe
+from triton_tle._semantic.primitives import staged
 
 
 @builtin
@@ -60,9 +61,9 @@ def load(
     volatile: bool = False,
     is_async: bool = False,
 ) -> Tensor:
-    """`tl.load`. `is_async` is a hint that never changes the result."""
+    """`tl.load`. `is_async` asks for a copy to shared memory that is waited for at the first use."""
     check(isinstance(is_async, int), f"is_async must be a compile-time bool, got {describe(is_async)}")
-    return kernel.load(
+    value = kernel.load(
         pointer,
         mask,
         other,
@@ -72,6 +73,7 @@ def load(
         eviction_policy=eviction_policy,
         volatile=volatile,
     )
+    return staged(kernel, value) if is_async else value
 
 
 class range(Range):

@@ -44,6 +44,20 @@ def _bytes(call: Call) -> str:
 
 
 #: AMD's arithmetic in LLVM's own instructions, and its scheduling hints, which are dropped.
+def _median(call: Call) -> str:
+    """With a NaN, the least of the others."""
+    least, most = (f"call $T @llvm.{name}num.{call.name[1]}" for name in ("min", "max"))
+    return f"""$tlow = {least}($T $0, $T $1)
+        $thigh = {most}($T $0, $T $1)
+        $tcapped = {least}($T $thigh, $T $2)
+        $tmedian = {most}($T $tlow, $T $tcapped)
+        $tleast = {least}($T $tlow, $T $2)
+        $tnan.first = fcmp uno $T $0, $1
+        $tnan.last = fcmp uno $T $2, $2
+        $tnan = or i1 $tnan.first, $tnan.last
+        $r = select i1 $tnan, $T $tleast, $T $tmedian"""
+
+
 ARITHMETIC: dict[str, Rule] = {
     r"llvm\.amdgcn\.(s\.setprio|sched\.(group\.)?barrier|iglp\.opt)": "",
     r"llvm\.amdgcn\.(fdot2|sdot4)": _dot,
@@ -52,10 +66,7 @@ ARITHMETIC: dict[str, Rule] = {
         f"$r = call $T @llvm.{call.name[1]}.{call.name[2]}($T $0)"
     ),
     r"llvm\.amdgcn\.rcp\.f\d+": "$r = fdiv $T 1.0, $0",
-    r"llvm\.amdgcn\.fmed3\.(f\d+)": lambda call: (
-        f"""$tlow = call $T @llvm.maxnum.{call.name[1]}($T $0, $T $1)
-        $r = call $T @llvm.minnum.{call.name[1]}($T $tlow, $T $2)"""
-    ),
+    r"llvm\.amdgcn\.fmed3\.(f\d+)": _median,
 }
 
 

@@ -11,6 +11,7 @@ from triton_tle._semantic import alloc as allocation
 from triton_tle._semantic import copy as copying
 from triton_tle._semantic import views
 from triton_tle._semantic.checks import check, describe
+from triton_tle._semantic.primitives import staged
 from triton_tle.language.gpu import _layouts as layouts
 from triton_tle.language.gpu._buffer import buffered_tensor, buffered_tensor_type
 from triton_tle.language.gpu._layouts import smem, tmem
@@ -115,7 +116,7 @@ def memory_space(kernel: Kernel, input: Tensor, space: str | layouts.scope) -> T
         isinstance(space, layouts.scope) or (isinstance(space, str) and space in spaces),
         f"space must be one of {spaces}, got {describe(space)}",
     )
-    return input
+    return staged(kernel, input) if space in ("shared_memory", smem) else input
 
 
 # FlagTree's manual uses this name both for the function and for a namespace of the scopes.

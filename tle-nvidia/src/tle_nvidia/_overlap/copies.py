@@ -1,0 +1,138 @@
+"""Recognises the stores to a tile that a copy engine can do, and takes the loads that feed them apart."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.ir import Operation, SSAValue
+
+from triton_tle import ir
+
+TMA_IN, TMA_OUT = "ttng.async_tma_copy_global_to_local", "ttng.async_tma_copy_local_to_global"
+_LEAST_BYTES = 4
+#: Of the properties of a load, those that `cp.async` has too.
+_KEPT = ("cache", "evict")
+_GLOBAL_WRITES = ("store", "atomic", "tt.call", "to_global", "tma_reduce", "scatter", "tensormap")
+_LOCAL_WRITES = ("ttg.local_store", "ttng.async_tma_store_wait", "ttng.tmem_store", "llvm.store")
+
+
+def writes_global(op: Operation) -> bool:
+    """Whether `op` may change what a copy in flight has yet to read, or tell others that they may."""
+    if isinstance(op, ir.TleOp) or op.name in _LOCAL_WRITES:
+        return False
+    if op.name in ("tt.extern_elementwise", "tt.elementwise_inline_asm"):
+        return cast(ir.HostOp, op).get("pure") != "true"
+    return any(word in op.name for word in _GLOBAL_WRITES)
+
+
+def _reaches(source: Operation, store: Operation) -> bool:
+    """Whether reading global memory at `store` gives what reading it at `source` does."""
+    op = source.next_op
+    while op is not None and op is not store:
+        if any(writes_global(inner) or inner.name.endswith(".barrier") for inner in (op, *ir.walk(op))):
+            return False
+        op = op.next_op
+    return op is store
+
+
+def _used_once(value: SSAValue) -> bool:
+    return len(list(value.uses)) == 1
+
+
+@dataclass
+class FromPointers:
+    operands: list[SSAValue]
+    properties: dict[str, str]
+
+    def start(self, build: ir.Builder, view: SSAValue) -> None:
+        pointers, *mask = self.operands
+        segments = {"operandSegmentSizes": f"array<i32: 1, 1, {len(mask)}, 0>"}
+        token = ir.type_("!ttg.async.token")
+        properties = ir.syntax.dictionary(self.properties | segments)
+        copy = build.value("ttg.async_copy_global_to_local", [pointers, view, *mask], token, properties)
+        build.value("ttg.async_commit_group", [copy], token)
+
+
+def from_pointers(module: ir.Module, tile: ir.Tile, store: ir.HostOp) -> FromPointers | None:
+    """`cp.async` moves 4 to 16 adjacent bytes, and fills with zeros alone."""
+    value = store.operands[0]
+    load = ir.producer(value, "tt.load")
+    if load is None or not _used_once(value) or not tile.row_major or load.get("isVolatile") == "true":
+        return None
+    vector = min(tile.writes[store], _held_together(module, ir.type_of(value)))
+    if vector * tile.type.bytes < _LEAST_BYTES or not all(map(_is_zero, load.operands[2:])):
+        return None
+    if not _reaches(load, store):
+        return None
+    properties = {key: text for key in _KEPT if (text := load.get(key))}
+    return FromPointers(list(load.operands[:2]), properties | {"contiguity": f"{vector} : i32"})
+
+
+def _held_together(module: ir.Module, type_: ir.Type) -> int:
+    """How many neighbours in a row one thread holds."""
+    text = module.aliases.get(type_.encoding, type_.encoding)
+    if not text.startswith("#ttg.blocked"):
+        return 1
+    fields = ir.syntax.entries(text.partition("<{")[2][:-2])
+    along_rows = ir.syntax.integers(fields["order"])[0] == len(type_.shape) - 1
+    return ir.syntax.integers(fields["sizePerThread"])[-1] if along_rows else 1
+
+
+def _is_zero(value: SSAValue) -> bool:
+    literal = ir.producer(value, "arith.constant")
+    return literal is not None and (literal.get("value") or "").startswith(
+        ("dense<0>", "dense<0.000000e+00>")
+    )
+
+
+@dataclass
+class FromDescriptor:
+    """Triton's own ops for a descriptor's load, which ends in a buffer and an mbarrier of their own."""
+
+    copy: ir.HostOp
+    expect: ir.HostOp
+    buffer: SSAValue
+    barrier: SSAValue
+
+    def start(self, build: ir.Builder, view: SSAValue, barrier: SSAValue) -> None:
+        for op in (self.expect, self.copy):
+            operands = [{self.buffer: view, self.barrier: barrier}.get(value, value) for value in op.operands]
+            build.host(op.name, operands, [], op.property_text)
+
+    def detach(self) -> None:
+        """Take the ops out of the kernel. They keep their operands, and so keep those alive."""
+        users = {use.operation for descriptor in (self.barrier, self.buffer) for use in descriptor.uses}
+        for op in (*users, self.barrier.owner, self.buffer.owner):
+            ir.detach(cast(Operation, op))
+
+
+def from_descriptor(store: ir.HostOp) -> FromDescriptor | None:
+    value, view = store.operands
+    load = ir.producer(value, "ttg.local_load")
+    if (
+        load is None
+        or not _used_once(value)
+        or not ir.producer(buffer := load.operands[0], "ttg.local_alloc")
+    ):
+        return None
+    others = [use.operation for use in buffer.uses if use.operation is not load]
+    if (
+        [op.name for op in others] != [TMA_IN]
+        or _bare(buffer) != _bare(view)
+        or not _reaches(others[0], store)
+    ):
+        return None
+    copy = cast(ir.HostOp, others[0])
+    barrier = next(
+        v for v in copy.operands if v is not buffer and ir.type_of(v).data.startswith("!ttg.memdesc")
+    )
+    users = {use.operation.name: use.operation for use in barrier.uses}
+    if not ir.producer(barrier, "ttg.local_alloc") or len(users) != len(list(barrier.uses)):
+        return None
+    return FromDescriptor(copy, cast(ir.HostOp, users["ttng.barrier_expect"]), buffer, barrier)
+
+
+def _bare(descriptor: SSAValue) -> list[str]:
+    """The shape, the element type and the encoding."""
+    return ir.syntax.split(ir.type_of(descriptor).data.partition("<")[2][:-1])[:2]
