@@ -30,10 +30,27 @@ def _dot(call: Call) -> str:
     return "\n".join(lines)
 
 
+def _chosen_bytes() -> str:
+    """Triton's run-time selectors, in a change of layout, only ever name one of the eight bytes."""
+    lines = [
+        "$tlow = zext i32 $1 to i64\n$tupper = zext i32 $0 to i64\n$thigh = shl i64 $tupper, 32",
+        "$tall = or i64 $thigh, $tlow\n$tselectors = zext i32 $2 to i64\n$tsum0 = add i64 0, 0",
+    ]
+    for i in range(4):
+        lines.append(f"""$tfield{i} = lshr i64 $tselectors, {8 * i}
+            $twhich{i} = and i64 $tfield{i}, 7
+            $tshift{i} = shl i64 $twhich{i}, 3
+            $tmoved{i} = lshr i64 $tall, $tshift{i}
+            $tbyte{i} = and i64 $tmoved{i}, 255
+            $tplaced{i} = shl i64 $tbyte{i}, {8 * i}
+            $tsum{i + 1} = or i64 $tsum{i}, $tplaced{i}""")
+    return "\n".join([*lines, "$r = trunc i64 $tsum4 to i32"])
+
+
 def _bytes(call: Call) -> str:
     """`v_perm_b32` with constant selectors: bytes of the second argument, then of the first, or zero."""
     if not call.arguments[2][1].lstrip("-").isdigit():
-        raise LookupError
+        return _chosen_bytes()
     selectors = (int(call.arguments[2][1]) >> shift & 255 for shift in (0, 8, 16, 24))
     places = ", ".join(f"i32 {({**dict(enumerate(range(8))), 12: 8})[selector]}" for selector in selectors)
     return f"""$tlow = insertelement <2 x i32> poison, i32 $1, i32 0
