@@ -1,10 +1,11 @@
 """TLE for Intel Xe GPUs. The frontend finds `Intel` through the `tle.backends` entry point."""
 
 from pathlib import Path
+from typing import Any
 
-from tle_intel._limits import Xe, is_xe, limits
+from tle_intel._limits import Xe, has_block_reads, is_offline, is_xe, limits
 from tle_intel._lowering import SubGroups
-from triton_tle.plugin import Backend, Limits, Lowering, Target
+from triton_tle.plugin import Backend, Limits, Lowering, Stage, Target
 
 __all__ = ["Intel"]
 
@@ -30,6 +31,15 @@ class Intel(Backend):
     @property
     def lowering(self) -> Lowering:
         return SubGroups()
+
+    def adapt(self, stages: dict[str, Stage], options: Any) -> None:
+        if is_offline(self.target) or "ttir" not in stages:
+            return
+        from tle_intel import _xpu
+
+        stages["ttgir"] = _xpu.with_sixteen_lanes(stages["ttgir"], options)
+        if has_block_reads(self.target):
+            stages["ttir"] = _xpu.guarding_loads(stages["ttir"])
 
     @classmethod
     def offline_host(cls) -> type:

@@ -6,20 +6,16 @@ their layout. They take ours instead, whose lanes already run along a row.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tle_intel._blocks.flow import holder, reach
+from tle_intel._blocks.flow import body, reach
 from tle_intel._xe.lower import keeps_places
 from tle_intel._xe.ordering import insert_barriers, is_block_read
-from tle_intel._xe.threads import relayout
+from tle_intel._xe.threads import is_anchor, relayout
 from triton_tle import ir
-
-
-def _earlier(value: SSAValue) -> Sequence[SSAValue]:
-    return holder(value).operands if keeps_places(holder(value)) else ()
 
 
 def _later(value: SSAValue) -> Sequence[SSAValue]:
@@ -40,21 +36,27 @@ def _adopt(access: Operation, encoding: str) -> Operation:
     return new
 
 
+def _fallbacks(branch: Operation) -> Iterator[tuple[Operation, str]]:
+    """The loads on the other side of a guard, each with the layout of the read that it stands in for."""
+    reads = [ir.type_of(op.results[0]) for op in body(branch).ops if is_anchor(op)]
+    for load in (op for op in branch.regions[1].ops if op.name == "tt.load"):
+        loaded = ir.type_of(load.results[0])
+        if matches := [read for read in reads if (read.shape, read.bits) == (loaded.shape, loaded.bits)]:
+            reads.remove(matches[0])
+            yield load, matches[0].encoding
+
+
 def adapt_accesses(module: ir.Module) -> None:
-    ops = cast(list[ir.HostOp], ir.walk(module.root))
-    anchors = (op for op in ops if op.name == "tt.reshape" and op.get("efficient_layout") is not None)
-    ours = {ir.type_of(anchor.results[0]).encoding for anchor in anchors}
-    guards = {op.parent_op() for op in ops if is_block_read(op)}
+    ops = ir.walk(module.root)
+    ours = {ir.type_of(op.results[0]).encoding for op in ops if is_anchor(op)}
     encodings: dict[Operation, str] = {}
-    for convert in (op for op in ops if op.name == "ttg.convert_layout"):
-        (source,), (result,) = convert.operands, convert.results
-        before, after = ir.type_of(source).encoding, ir.type_of(result).encoding
-        if after in ours:
-            for op in map(holder, reach(source, _earlier)):
-                if op.name == "tt.load" and (around := op.parent_op()) in guards and around.name == "scf.if":
-                    encodings.setdefault(op, after)
-        elif before in ours and _is_along_rows(module, before):
-            for use in (use for value in reach(result, _later) for use in value.uses):
-                if use.operation.name == "tt.store" and use.index == 1:
-                    encodings.setdefault(use.operation, before)
-    insert_barriers(module, {_adopt(access, encoding) for access, encoding in encodings.items()})
+    for op in ops:
+        if op.name == "scf.if" and op.regions[1].blocks and any(map(is_block_read, body(op).ops)):
+            encodings.update(_fallbacks(op))
+        elif op.name == "ttg.convert_layout":
+            before = ir.type_of(op.operands[0]).encoding
+            if before in ours and _is_along_rows(module, before):
+                uses = (use for value in reach(op.results[0], _later) for use in value.uses)
+                encodings |= {u.operation: before for u in uses if u.operation.name == "tt.store" and u.index == 1}
+    moved = {_adopt(access, encoding) for access, encoding in encodings.items()}
+    insert_barriers(module, {op for op in moved if op.name == "tt.store"})

@@ -12,6 +12,7 @@ from tle_intel._blocks.flow import holder, incoming
 from tle_intel._blocks.remarks import Remark
 from tle_intel._xe.dots import is_dpas, lower_dot, plan
 from tle_intel._xe.reads import Marker, Wish, lower_read
+from tle_intel._xe.threads import anchored, relayout
 from triton_tle import ir
 
 _SAME_PLACES = ("arith.", "math.", "tt.bitcast", "tt.fp_to_fp", "tt.clampf", "ttg.convert_layout")
@@ -42,6 +43,21 @@ def _makers(value: SSAValue) -> Iterator[tuple[Operation, bool]]:
             yield op, turned
 
 
+def _guarded_results(marker: Operation) -> list[SSAValue]:
+    """Those of the branch around it that are its block, or else the same block from ordinary loads."""
+    branch = cast(Operation, marker.parent_op())
+    results = branch.results if branch.name == "scf.if" else ()
+    return [result for result in results if (marker, False) in _makers(incoming(result)[0])]
+
+
+def _impose(result: SSAValue, encoding: str) -> None:
+    """Or the layout that Triton picks for the ordinary loads might spread in place of the read's."""
+    build, uses = ir.Builder(cast(Operation, holder(result).next_op)), list(result.uses)
+    value = relayout(build, anchored(build, relayout(build, result, encoding)), ir.type_of(result).encoding)
+    for use in uses:
+        use.operation.operands[use.index] = value
+
+
 def lower(module: ir.Module, groups: int, remarks: list[Remark]) -> None:
     """For a module whose tensors have just been given Triton's default layouts."""
     resolve_arguments(module)
@@ -59,7 +75,10 @@ def lower(module: ir.Module, groups: int, remarks: list[Remark]) -> None:
             wishes.setdefault(op, Wish(shares.b.turned(turned), "vnni"))
     for op in ops:
         if marker := Marker.at(op):
-            remarks[marker.remark]["tiles"] = lower_read(marker, wishes.get(op), groups)
+            guarded = _guarded_results(op)
+            share, remarks[marker.remark]["tiles"] = lower_read(marker, wishes.get(op), groups)
+            for result in guarded:
+                _impose(result, share.encoding)
         elif op in plans:
             lower_dot(op, plans[op])
         elif op.name == "scf.for":

@@ -31,7 +31,7 @@ def _place(first: Operation, second: Operation, in_order: bool) -> Operation | N
 
 
 def insert_barriers(module: ir.Module, moved: Set[Operation]) -> None:
-    """`moved` are the ordinary accesses that took one of our layouts. A callee may hold anything."""
+    """`moved` are the stores that took one of our layouts. A callee may hold anything."""
     for function in module.functions.values():
         accesses = [op for op in ir.walk(function) if op.name in ("tt.load", *_WRITES) or is_block_read(op)]
         order = {op: number for number, op in enumerate(accesses)}

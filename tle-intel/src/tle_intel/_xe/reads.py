@@ -56,8 +56,8 @@ class Wish(NamedTuple):
     mode: Mode
 
 
-def lower_read(marker: Marker, wish: Wish | None, groups: int) -> str:
-    """Returns, for the remark, what each sub-group reads."""
+def lower_read(marker: Marker, wish: Wish | None, groups: int) -> tuple[Share, str]:
+    """Returns the block's layout and, for the remark, what each sub-group reads."""
     type_, turned = ir.type_of(marker.op.results[0]), marker.column_major
     bits, shape = type_.bits, cast(Pair, type_.shape)
     share = wish.share.turned(turned) if wish else None
@@ -77,7 +77,7 @@ def lower_read(marker: Marker, wish: Wish | None, groups: int) -> str:
     block = thread.convert(thread.pack(placed, share.turned(turned), shape), type_.element)
     ir.replace(marker.op, [relayout(thread, block, type_.encoding)])
     ir.replace(pin)
-    return f"{count} x {tile}"
+    return share.turned(turned), f"{count} x {tile}"
 
 
 def _corner(thread: Thread, share: Share, y: SSAValue, x: SSAValue) -> list[SSAValue]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
@@ -11,8 +12,6 @@ from tle_intel._xe.shares import Share
 from triton_tle import ir
 
 I32 = ir.type_("i32")
-#: A reshape that changes nothing. Triton keeps its layout, and spreads that to the ops which follow.
-ANCHOR = "allow_reorder, efficient_layout"
 
 _CAST = "builtin.unrealized_conversion_cast"
 _CONVERGENT = 'intrin = "llvm.amdgcn.sched.barrier", op_bundle_sizes = array<i32>, operandSegmentSizes = array<i32: 1, 0>'
@@ -31,6 +30,15 @@ def relayout(build: ir.Builder, value: SSAValue, encoding: str) -> SSAValue:
     if type_.encoding == encoding:
         return value
     return build.value("ttg.convert_layout", [value], ir.tensor(type_.shape, type_.element, encoding))
+
+
+def anchored(build: ir.Builder, value: SSAValue) -> SSAValue:
+    """Through a reshape that changes nothing. Triton keeps its layout, and spreads it to what follows."""
+    return build.value("tt.reshape", [value], ir.type_of(value), "allow_reorder, efficient_layout")
+
+
+def is_anchor(op: Operation) -> bool:
+    return op.name == "tt.reshape" and cast(ir.HostOp, op).get("efficient_layout") is not None
 
 
 class Thread(ir.Builder):
@@ -84,5 +92,4 @@ class Thread(ir.Builder):
         for index, place in enumerate(share.elements):
             position = f"position = array<i64: {index}>"
             fields = self.value("llvm.insertvalue", [fields, scalars[place]], ir.type_of(fields), position)
-        matrix = self.value(_CAST, [fields], ir.tensor(tuple(shape), element, share.encoding))
-        return self.value("tt.reshape", [matrix], ir.type_of(matrix), ANCHOR)
+        return anchored(self, self.value(_CAST, [fields], ir.tensor(tuple(shape), element, share.encoding)))
