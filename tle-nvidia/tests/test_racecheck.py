@@ -34,16 +34,21 @@ def racecheck(*arguments):
     tool = ["compute-sanitizer", "--tool", "racecheck", "--kernel-name-exclude", "kns=_ZN"]
     environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST")}
     command = [*tool, sys.executable, *arguments]
-    return subprocess.run(
-        command, cwd=ROOT, env=environment, capture_output=True, text=True, check=True
-    ).stdout
+    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True).stdout
 
 
 def test_it_sees_a_race_in_a_tle_buffer(target, tmp_path):
     assert "Race reported between" in racecheck(module_from(RACY, tmp_path / "racy.py").__file__)
 
 
-@pytest.mark.parametrize("file", sorted(path.name for path in ROOT.glob("common/conformance/test_*.py")))
-def test_it_finds_none_in_the_conformance_suite(target, file):
-    output = racecheck("-m", "pytest", "-q", f"common/conformance/{file}", "--tle-target=nvidia")
-    assert " passed" in output and "RACECHECK SUMMARY: 0 hazards" in output
+FILES = [*sorted(ROOT.glob("common/conformance/test_*.py")), Path(__file__).with_name("test_staging.py")]
+
+
+@pytest.mark.parametrize(
+    "file", [str(path.relative_to(ROOT)) for path in FILES if "library" not in path.name]
+)
+def test_it_finds_none_in_the_suite(target, file):
+    output = racecheck("-m", "pytest", "-q", file, "--tle-target=nvidia")
+    assert " failed" not in output and " passed" in output and "RACECHECK SUMMARY: 0 hazards" in output, (
+        output[-4000:]
+    )

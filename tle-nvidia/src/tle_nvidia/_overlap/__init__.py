@@ -14,6 +14,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tle_nvidia._overlap import copies
 from tle_nvidia._overlap.scoreboards import MAX_SLOTS, Barriers, Dots, Groups, Queue
+from tle_nvidia._overlap.warp_groups import split_columns
 from triton_tle import ir
 
 _DOT, _FENCE = "ttng.warp_group_dot", "ttng.fence_async_shared"
@@ -42,6 +43,7 @@ class _Slots:
 
 
 def overlap(module: ir.Module, tiles: Sequence[ir.Tile]) -> None:
+    split_columns(module)
     states = [_Slots(tile) for tile in tiles if tile.slots <= MAX_SLOTS]
     inbound = Queue(tiles[0].allocation, "cp.async.wait_group")
     outbound = Queue(tiles[0].allocation, "cp.async.bulk.wait_group.read")

@@ -80,6 +80,8 @@ def _held_together(module: ir.Module, type_: ir.Type) -> int:
 
 
 def _is_zero(value: SSAValue) -> bool:
+    if cast_ := ir.producer(value, "tt.bitcast"):
+        return _is_zero(cast_.operands[0])
     literal = ir.producer(value, "arith.constant")
     return literal is not None and (literal.get("value") or "").startswith(
         ("dense<0>", "dense<0.000000e+00>")

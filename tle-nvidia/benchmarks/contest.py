@@ -1,0 +1,67 @@
+"""Tunes several forms of one computation, checks each, and times the best of each in turns."""
+
+import functools
+import statistics
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+import triton
+from triton.testing import do_bench
+
+Run = Callable[[], object]
+
+
+class Contest:
+    def __init__(self, output: torch.Tensor, expected: torch.Tensor, tolerance: float) -> None:
+        self._output, self._expected, self._tolerance = output, expected, tolerance
+        self.forms: dict[str, dict[str, Run]] = defaultdict(dict)
+        self._warmups: list[Run] = []
+
+    def launcher(self, kernel: Any, grid: tuple[int, ...], *arguments: object, **options: object) -> Run:
+        self._warmups.append(functools.partial(kernel.warmup, *arguments, grid=grid, **options))
+        return functools.partial(kernel[grid], *arguments, **options)
+
+    def add(self, form: str, tuning: str, run: Run) -> None:
+        self.forms[form][tuning] = run
+
+    def check(self, run: Run) -> bool:
+        """Whether it fits the GPU. A wrong result is an error."""
+        self._output.fill_(torch.nan)
+        try:
+            run()
+        except triton.OutOfResources:
+            return False
+        error = float((self._output.float() - self._expected).norm() / self._expected.norm())
+        if not error < self._tolerance:
+            raise AssertionError(f"{run} is off by {error}")
+        return True
+
+    def report(self, operations: float) -> None:
+        with ThreadPoolExecutor() as pool:
+            for warmup in self._warmups:
+                pool.submit(warmup)  # A failure shows again in `check`.
+        best = {}
+        for form, tunings in self.forms.items():
+            times = {name: _median(run) for name, run in tunings.items() if self.check(run)}
+            print(f"{form}:", "; ".join(f"{name} {time:.0f}" for name, time in times.items()))
+            best[form] = min(times, key=times.__getitem__)
+        # A GPU slows as it heats, so each form goes first as often as the others.
+        rounds: dict[str, list[float]] = defaultdict(list)
+        for turn in range(2 * len(best)):
+            for form in (list(best) * 2)[turn % len(best) :][: len(best)]:
+                rounds[form].append(_median(self.forms[form][best[form]]))
+        final = {form: statistics.median(rounds[form]) for form in best}
+        print(torch.cuda.get_device_name())
+        for form, time in final.items():
+            print(f"{form:24} {time:8.1f} us {operations / time / 1e6:6.0f} TFLOP/s  {best[form]}")
+        plain, ours = (
+            min(t for form, t in final.items() if form.startswith(name)) for name in ("plain", "TLE")
+        )
+        print(f"TLE's speed is {plain / ours:.3f} of the best plain Triton's")
+
+
+def _median(run: Run) -> float:
+    return 1000 * float(do_bench(run, warmup=5, rep=25, return_mode="median"))
