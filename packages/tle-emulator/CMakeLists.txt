@@ -21,6 +21,8 @@ nanobind_add_module(_runtime NOMINSIZE
   runtime/isa/amdgcn.cpp
   runtime/isa/sm80.cpp
   runtime/isa/sm90.cpp
+  runtime/isa/sm100.cpp
+  runtime/isa/tensor_memory.cpp
   runtime/isa/xe.cpp)
 target_compile_features(_runtime PRIVATE cxx_std_20)
 target_include_directories(_runtime PRIVATE runtime)

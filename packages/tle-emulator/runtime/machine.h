@@ -109,6 +109,13 @@ struct Warp {
   void synchronise() { ++clock[index]; }
 };
 
+// A memory that only some instruction sets have. It lasts as long as its program.
+struct Extension {
+  virtual ~Extension() = default;
+  // Faults on what the program has left undone.
+  virtual void finish() = 0;
+};
+
 struct Program {
   explicit Program(Launch &launch);
 
@@ -134,6 +141,7 @@ struct Program {
   // A read of uninitialised memory, held back until no write can turn out to have raced with it.
   std::optional<Fault> early_read;
   std::any state; // the instruction set's own
+  std::unique_ptr<Extension> extension;
 };
 
 struct Launch {

@@ -169,6 +169,7 @@ void start(Program &program, uint64_t index) {
   program.summing = false;
   program.seconds = 0;
   program.state.reset();
+  program.extension.reset();
 }
 
 // Blames a thread that is still running: a spinning one, if there is any.
@@ -219,6 +220,8 @@ bool run_program(Program &program) {
     auto began = std::chrono::steady_clock::now();
     Outcome outcome = run_slice(program);
     report_early_read(program);
+    if (outcome == Outcome::finished && program.extension)
+      program.extension->finish();
     program.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
     launch.poll(std::exchange(launch.output, {}));
     if (outcome != Outcome::finished && program.seconds > launch.timeout)

@@ -306,7 +306,7 @@ def matmul_into_fp16(device, variant):
     return multiply(device, torch.float16, torch.float16, variant)
 
 
-@case(torch.float8_e4m3fn, torch.float8_e5m2, tolerance=2e-2, only=("nvidia:sm_90",))
+@case(torch.float8_e4m3fn, torch.float8_e5m2, tolerance=2e-2, only=("nvidia:sm_90", "nvidia:sm_100"))
 def matmul_fp8(device, variant):
     return multiply(device, variant)
 
@@ -435,7 +435,7 @@ def convert(device, variant):
     return round_trips(device, variant)
 
 
-@case(torch.float8_e4m3fn, torch.float8_e5m2, tolerance=0, only=("nvidia:sm_90",))
+@case(torch.float8_e4m3fn, torch.float8_e5m2, tolerance=0, only=("nvidia:sm_90", "nvidia:sm_100"))
 def convert_fp8(device, variant):
     return round_trips(device, variant)
 

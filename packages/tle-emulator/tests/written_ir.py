@@ -23,7 +23,7 @@ def run(body, target="nvidia", warps=2, shared=1024, functions="", buffers=(), a
     session = Session(target, **settings)
     lines = [line.strip() for line in body.strip().splitlines()]
     located = [line if line.endswith(":") else f"  {line}, !dbg !{n + 1}" for n, line in enumerate(lines, 1)]
-    thread_id = "nvvm.read.ptx.sreg.tid.x" if target == "nvidia" else "amdgcn.workitem.id.x"
+    thread_id = "nvvm.read.ptx.sreg.tid.x" if target.startswith("nvidia") else "amdgcn.workitem.id.x"
     ir = [
         "@global_smem = external addrspace(3) global [0 x i8], align 16",
         "define ptx_kernel void @k(ptr addrspace(1) %base) {",

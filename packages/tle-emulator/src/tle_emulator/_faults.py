@@ -32,6 +32,8 @@ def explain(
         case "race":
             if fault.other_thread == ENGINE:
                 other = "while an asynchronous copy may still be writing it"
+            elif fault.other_thread > ENGINE:
+                other = "while a tensor core may still be reading it"
             else:
                 earlier = f"{thread(fault.other_thread)} {_PAST_VERBS[fault.other_use]}"
                 other = f"which {earlier}, with no barrier between"
@@ -74,6 +76,8 @@ def explain(
         case "assertion":
             prefix = "device assertion failed"
             error, message = DeviceAssertionError, f"{prefix} in {who}: {text.removeprefix(prefix + ': ')}"
+        case "tensor_memory":
+            message = text
         case "illegal":
             message = f"illegal operand in {who}: {text}"
         case "trap":

@@ -16,6 +16,7 @@ class Target(NamedTuple):
 TARGETS = (
     Target("nvidia:sm_90", "cuda", 90, 32, 227 * 1024, "sm90"),
     Target("nvidia:sm_80", "cuda", 80, 32, 163 * 1024, "sm80"),
+    Target("nvidia:sm_100", "cuda", 100, 32, 227 * 1024, "sm100"),
     Target("hcu:gfx942", "hip", "gfx942", 64, 64 * 1024, "amdgcn"),
     Target("hcu:gfx90a", "hip", "gfx90a", 64, 64 * 1024, "amdgcn"),
     Target("hcu:gfx908", "hip", "gfx908", 64, 64 * 1024, "amdgcn"),
