@@ -1,5 +1,6 @@
 """What a vendor's passes and dialects are written with. Importing it loads xDSL."""
 
+from triton_tle._host.block_pointers import keeping_blocks, loads_blocks, restore_block_loads
 from triton_tle._host.rewriting import BARRIER, op_names, rewritten, run_passes, uses_tle
 from triton_tle._ir import syntax
 from triton_tle._ir.builder import Builder, detach, is_pure, replace
@@ -42,6 +43,8 @@ __all__ = [
     "host_op",
     "insert_tile",
     "is_pure",
+    "keeping_blocks",
+    "loads_blocks",
     "locate",
     "location",
     "op_names",
@@ -49,6 +52,7 @@ __all__ = [
     "producer",
     "readers",
     "replace",
+    "restore_block_loads",
     "rewritten",
     "run_passes",
     "syntax",
