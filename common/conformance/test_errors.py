@@ -74,7 +74,7 @@ VALUE_ERRORS = {
 OTHER_ERRORS = {
     "tle.gpu.alloc([0], tl.int32)": (RuntimeError, "positive sizes"),
     "tle.gpu.alloc([1 << 40], tl.int32)": (RuntimeError, "more shared memory than any GPU has"),
-    "tle.gpu.alloc([64], tl.int32, scope=tle.gpu.tmem)": (RuntimeError, "use scope=tle.gpu.smem"),
+    "tle.gpu.alloc([48], tl.int32, scope=tle.gpu.tmem)": (RuntimeError, "must be a power of two"),
     "tle.distributed_barrier()": (NotImplementedError, "unsupported"),
     "tle.shard_id(None, 'x')": (NotImplementedError, "unsupported"),
     "tle.remote(vector, 0)": (NotImplementedError, "unsupported"),

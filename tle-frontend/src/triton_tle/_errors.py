@@ -16,6 +16,10 @@ class KernelError(CompilationError, ValueError):
         return type(self), (self.message,)
 
 
+class MissingFeatureError(KernelError, RuntimeError):
+    """The kernel needs hardware that the target lacks."""
+
+
 class LimitError(OutOfResources):
     """The kernel needs more than the target has. `triton.autotune` skips such a configuration."""
 

@@ -14,7 +14,7 @@ from triton_tle._analysis.preferences import preferences
 from triton_tle._analysis.provenance import Provenance
 from triton_tle._host.bridge import Bridge
 from triton_tle._ir import source
-from triton_tle._ir.dialect import AllocOp, TleOp
+from triton_tle._ir.dialect import AllocOp, TleOp, TmemOp
 from triton_tle._ir.host import Module, type_of, walk
 from triton_tle._ir.reader import read
 from triton_tle._ir.writer import write
@@ -29,15 +29,18 @@ from triton_tle._passes.isolate_calls import isolate_calls
 from triton_tle._passes.park_tiles import drop_hints, park_tiles
 from triton_tle._passes.pin_loops import pin_loops
 from triton_tle._passes.place_buffers import place_buffers
+from triton_tle._passes.place_tensor_memory import check_tensor_memory, place_tensor_memory
 from triton_tle._passes.raise_accesses import raise_accesses
 from triton_tle._passes.raise_markers import raise_markers
 from triton_tle._passes.reserve_scratch import reserve_scratch
+from triton_tle._passes.spread_tensor_memory import spread_tensor_memory
 from triton_tle.plugin import Backend
 
 
 class Program:
     def __init__(self, vendor: Backend, warps: int, bridge: Bridge) -> None:
         self._vendor, self._limits, self._warps, self._bridge = vendor, vendor.limits, warps, bridge
+        self._threads = warps * vendor.target.warp_size
 
     def before_layouts(self, text: str) -> str:
         module = self._read(text)
@@ -45,6 +48,7 @@ class Program:
         flow = Flow(module)
         origins = Provenance(module, flow)
         check_rules(module, flow, origins)
+        check_tensor_memory(module, self._threads, self._limits.tensor_memory)
         raise_accesses(module, flow, origins, self._limits.vector_bytes)
         self._verify(module, "tle-raise")
         for name, run in self._vendor.passes.items():
@@ -56,10 +60,7 @@ class Program:
         pin_loops(module)
         if self._limits.tiles:
             park_tiles(module, self._limits.vector_bytes)
-        park(
-            module,
-            preferences(module, self._warps * self._vendor.target.warp_size, self._limits.vector_bytes),
-        )
+        park(module, preferences(module, self._threads, self._limits.vector_bytes))
         return write(module)
 
     def after_layouts(self, text: str, metadata: dict[str, Any]) -> str:
@@ -69,6 +70,7 @@ class Program:
         if tiles:
             self._verify(module, "tle-lower-tiles")
             self._vendor.overlap(module, tiles)
+        metadata["tle_tensor_memory"] = self._place_tensor_memory(module)
         layouts = self._layouts(module)
         reserve_scratch(module, layouts)
         placed = place_buffers(module, self._limits.shared_bytes)
@@ -83,6 +85,14 @@ class Program:
             placed,
         )
         return write(module)
+
+    def _place_tensor_memory(self, module: Module) -> list[dict[str, Any]]:
+        memory, lowering = self._limits.tensor_memory, self._vendor.lowering.tensor_memory
+        if not memory or not lowering or not any(isinstance(op, TmemOp) for op in walk(module.root)):
+            return []
+        spread_tensor_memory(module, self._layouts(module), self._threads)
+        hosted = lowering.host_allocates({op.name for op in walk(module.root)})
+        return place_tensor_memory(module, self._threads, memory, hosted)
 
     def _read(self, text: str) -> Module:
         module = read(text)

@@ -10,12 +10,23 @@ shared-memory address is an `i32`.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
-__all__ = ["Atomic", "Backend", "Emitter", "Limits", "Lowering", "Stage", "Target", "Value"]
+__all__ = [
+    "Atomic",
+    "Backend",
+    "Emitter",
+    "Limits",
+    "Lowering",
+    "Stage",
+    "Target",
+    "TensorMemory",
+    "TensorMemoryLowering",
+    "Value",
+]
 
 #: A scalar that one thread holds. Only an `Emitter` can look inside it.
 Value: TypeAlias = Any
@@ -37,6 +48,16 @@ class Target(Protocol):
 
 
 @dataclass(frozen=True)
+class TensorMemory:
+    """A memory of 32-bit words in lanes and columns. Thread `n` of a program reaches lane `n % lanes`."""
+
+    lanes: int
+    columns: int
+    #: A block of it has all lanes, and a power of two of columns from this number on.
+    least_columns: int
+
+
+@dataclass(frozen=True)
 class Limits:
     """What one program may use on a target."""
 
@@ -46,6 +67,8 @@ class Limits:
     vector_bytes: int
     #: Whether the host's own shared-memory descriptors may hold the buffers that move a slot at a time.
     tiles: bool = False
+    #: A target that has it also has a `Lowering.tensor_memory`.
+    tensor_memory: TensorMemory | None = None
 
 
 @dataclass(frozen=True)
@@ -89,8 +112,54 @@ class Emitter(Protocol):
         """What `build` emits and returns, in threads where `mask` is set; `otherwise` in the rest."""
 
 
+class TensorMemoryLowering(ABC):
+    """A target's instructions for its `TensorMemory`. Adding to an `i32` address moves it by columns."""
+
+    @abstractmethod
+    def allocate(self, emit: Emitter, words: Sequence[Value], columns: Sequence[int]) -> None:
+        """In one warp, take all the program's blocks, largest first, and write them to shared `words`."""
+
+    @abstractmethod
+    def free(self, emit: Emitter, blocks: Sequence[Value], columns: Sequence[int]) -> None:
+        """In the same warp, free blocks."""
+
+    @abstractmethod
+    def host_allocates(self, ops: Collection[str]) -> bool:
+        """Whether the host takes tensor memory for a kernel with ops of these names. TLE then borrows."""
+
+    @abstractmethod
+    def borrow(self, emit: Emitter, columns: int) -> Value:
+        """A block within the host's allocation."""
+
+    @abstractmethod
+    def give_back(self, emit: Emitter, block: Value) -> None:
+        """Keep the host from using a borrowed block before this point."""
+
+    @abstractmethod
+    def host_columns(self, metadata: Mapping[str, Any]) -> int:
+        """The size of the host's allocation, from the metadata of a kernel that is lowered."""
+
+    @abstractmethod
+    def synchronise(self, emit: Emitter, barrier: Callable[[], None]) -> None:
+        """Emit the program's `barrier`, with whatever makes it order tensor memory too."""
+
+    @abstractmethod
+    def address(self, emit: Emitter, block: Value, lane: Value, column: Value) -> Value:
+        """What the thread of this `lane` gives to `load` and `store` to reach a `column` of a block."""
+
+    @abstractmethod
+    def load(self, emit: Emitter, address: Value, count: int) -> list[Value]:
+        """Read a power of two of adjacent words, in every thread, and wait for them."""
+
+    @abstractmethod
+    def store(self, emit: Emitter, address: Value, words: Sequence[Value]) -> None:
+        """Write a power of two of adjacent words, in every thread, and wait until they are there."""
+
+
 class Lowering(ABC):
     """A target's instructions. A `mask` is an `i1`, or `None` for a thread that always takes part."""
+
+    tensor_memory: TensorMemoryLowering | None = None
 
     @abstractmethod
     def thread_id(self, emit: Emitter) -> Value:

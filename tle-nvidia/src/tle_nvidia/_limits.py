@@ -1,11 +1,19 @@
 """What one program may use, by compute capability."""
 
-from triton_tle.plugin import Limits
+from triton_tle.plugin import Limits, TensorMemory
 
 _SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 120: 99, 121: 99}
+#: Blackwell has it in sm_10x and sm_11x, but not in sm_12x.
+_TENSOR_MEMORY = dict.fromkeys((10, 11), TensorMemory(lanes=128, columns=512, least_columns=32))
 
 
 def limits(capability: int) -> Limits:
     # An unlisted GPU gets the largest size, and Triton checks the real one when it loads the kernel.
     kib = _SHARED_KIB.get(capability, max(_SHARED_KIB.values()))
-    return Limits(shared_bytes=kib * 1024, threads=1024, vector_bytes=16, tiles=True)
+    return Limits(
+        shared_bytes=kib * 1024,
+        threads=1024,
+        vector_bytes=16,
+        tiles=True,
+        tensor_memory=_TENSOR_MEMORY.get(capability // 10),
+    )

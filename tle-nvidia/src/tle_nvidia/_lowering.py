@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tle_nvidia._tensor_memory import Tcgen05
 from triton_tle.plugin import Atomic, Emitter, Lowering, Value
 
 _WARP = 32
@@ -60,6 +61,8 @@ def _words(emit: Emitter, values: Sequence[Value]) -> tuple[list[Value], str]:
 
 
 class Ptx(Lowering):
+    tensor_memory = Tcgen05()
+
     def __init__(self, capability: int) -> None:
         self._capability = capability
 

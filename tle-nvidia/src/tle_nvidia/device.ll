@@ -6,6 +6,9 @@ declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
 declare i32 @llvm.nvvm.shfl.sync.idx.i32(i32, i32, i32, i32)
 declare { i32, i1 } @llvm.nvvm.shfl.sync.up.i32p(i32, i32, i32, i32)
 declare { i32, i1 } @llvm.nvvm.shfl.sync.down.i32p(i32, i32, i32, i32)
+declare void @llvm.nvvm.tcgen05.alloc.shared.cg1(ptr addrspace(3), i32)
+declare void @llvm.nvvm.tcgen05.dealloc.cg1(ptr addrspace(6), i32)
+declare void @llvm.nvvm.tcgen05.relinq.alloc.permit.cg1()
 
 define i32 @__tle_thread_id() #0 {
   %id = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
@@ -132,6 +135,25 @@ done:
   %old = phi bfloat [ zeroinitializer, %entry ], [ %old.ordered, %ordered ], [ %old.relaxed, %relaxed ]
   %result = bitcast bfloat %old to i16
   ret i16 %result
+}
+
+; Tensor memory. Triton calls only functions that have a result, so some return a zero that nothing reads.
+
+define i32 @__tle_tmem_alloc(i32 %word, i32 %columns) #0 {
+  %pointer = inttoptr i32 %word to ptr addrspace(3)
+  call void @llvm.nvvm.tcgen05.alloc.shared.cg1(ptr addrspace(3) %pointer, i32 %columns)
+  ret i32 0
+}
+
+define i32 @__tle_tmem_relinquish() #0 {
+  call void @llvm.nvvm.tcgen05.relinq.alloc.permit.cg1()
+  ret i32 0
+}
+
+define i32 @__tle_tmem_dealloc(i32 %address, i32 %columns) #0 {
+  %pointer = inttoptr i32 %address to ptr addrspace(6)
+  call void @llvm.nvvm.tcgen05.dealloc.cg1(ptr addrspace(6) %pointer, i32 %columns)
+  ret i32 0
 }
 
 attributes #0 = { alwaysinline convergent nounwind }

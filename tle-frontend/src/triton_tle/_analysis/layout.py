@@ -105,6 +105,13 @@ class Layout:
         chosen = [basis for bit, basis in enumerate(self.registers) if register >> bit & 1]
         return tuple(sum(basis[dim] for basis in chosen) for dim in range(len(self.shape)))
 
+    def offset(self, coordinates: Coordinates) -> int:
+        """The element's number in row-major order."""
+        number = 0
+        for at, size in zip(coordinates, self.shape, strict=True):
+            number = number * size + at
+        return number
+
     def step(self, dim: int, distance: int) -> Coordinates:
         return tuple(distance if other == dim else 0 for other in range(len(self.shape)))
 

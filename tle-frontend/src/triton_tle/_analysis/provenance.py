@@ -103,7 +103,7 @@ class Provenance:
         if op.name == "tt.addptr":
             # The distance between two addresses is a fine offset. An address itself is not.
             return _NOTHING if Doubt.LOST in self[value] else _LOST
-        if op.name in ACCESSES:
+        if op.name in (*ACCESSES, "tle.tmem_store"):
             self._escapes |= index > 0
         if op.name in ACCESSES or op.name in _INSPECTS or only_forwards(op):
             return _NOTHING

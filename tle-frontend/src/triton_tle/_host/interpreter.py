@@ -33,6 +33,11 @@ def array(tensor: Tensor) -> Array:
     return data
 
 
+def numpy_type(dtype: DType) -> Any:
+    """What holds a tensor of `dtype`: its bits, for a float that NumPy lacks."""
+    return stock._get_np_dtype(dtype)
+
+
 def tensor(data: Array, dtype: DType) -> Tensor:
     type_ = tl.block_type(dtype, list(data.shape)) if data.ndim else dtype
     return tl.tensor(stock.TensorHandle(np.ascontiguousarray(data), dtype), type_)

@@ -129,7 +129,20 @@ class _Compile:
                 "Shrink the buffers, the block sizes or num_stages."
             )
             raise LimitError(total, limit, "shared memory", advice)
+        self.check_columns(metadata)
         return result
+
+    def check_columns(self, metadata: dict[str, Any]) -> None:
+        """What the host's dots take of tensor memory is known only now."""
+        blocks = metadata.get("tle_tensor_memory")
+        memory, lowering = self.vendor.limits.tensor_memory, self.vendor.lowering.tensor_memory
+        if blocks and memory and lowering and (total := lowering.host_columns(metadata)) > memory.columns:
+            advice = (
+                f"{blocks[0]['location']}: {blocks[0]['buffers'][0]} and TLE's other buffers take "
+                f"{sum(block['columns'] for block in blocks)} columns, and tl.dot the rest; "
+                "shrink the buffers or the dots, or free a buffer before the dots with tle.gpu.dealloc"
+            )
+            raise LimitError(total, memory.columns, "columns of tensor memory", advice)
 
 
 def _remember_failures() -> None:

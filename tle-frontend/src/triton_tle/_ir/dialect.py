@@ -16,6 +16,7 @@ from xdsl.irdl import (
     prop_def,
     result_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.utils.exceptions import VerifyException
 
@@ -267,6 +268,117 @@ class BarrierOp(TleOp):
     name = "tle.barrier"
 
 
+class TmemOp(TleOp):
+    """An op on tensor memory. An `i32` handle names a buffer or a slot; it is no address until lowered."""
+
+
+@irdl_op_definition
+class TmemAllocOp(TmemOp):
+    """`elements` of `bytes` each. Every execution of one op gives the same memory."""
+
+    name = "tle.tmem_alloc"
+
+    #: Once it is placed: its block...
+    block = var_operand_def(Type)
+    handle = result_def(Type)
+    elements = prop_def(IntAttr)
+    bytes = prop_def(IntAttr)
+    label = opt_prop_def(StringAttr)
+    #: ...of which each thread on each of `lanes` has `words`, and the buffer those from `offset` on.
+    lanes = opt_prop_def(IntAttr)
+    words = opt_prop_def(IntAttr)
+    offset = opt_prop_def(IntAttr)
+
+    def verify_(self) -> None:
+        _require(self["elements"] > 0, "elements must be positive")
+        _require(self["bytes"] in (1, 2, 4, 8), "an element must have 1, 2, 4 or 8 bytes")
+
+
+@irdl_op_definition
+class TmemSlotOp(TmemOp):
+    """The view that starts `index * elements` further on."""
+
+    name = "tle.tmem_slot"
+
+    handle = operand_def(Type)
+    index = operand_def(Type)
+    result = result_def(Type)
+    elements = prop_def(IntAttr)
+    #: What a slot takes in each thread.
+    words = opt_prop_def(IntAttr)
+
+    def verify_(self) -> None:
+        _require(type_of(self.index).data == "i32", "the index must be one i32")
+
+
+class TmemAccessOp(TmemOp):
+    """Moves a whole view. Until layouts are final, the handle is repeated in the data's shape."""
+
+    #: How many elements in a row a thread packs into whole words.
+    share = opt_prop_def(IntAttr)
+
+    @property
+    def data_type(self) -> Type:
+        return type_of((*self.operands, *self.results)[-1])
+
+    def verify_(self) -> None:
+        _require(self.data_type.shape and not self.data_type.pointee, "data must be a tensor of numbers")
+
+
+@irdl_op_definition
+class TmemLoadOp(TmemAccessOp):
+    name = "tle.tmem_load"
+
+    handle = operand_def(Type)
+    result = result_def(Type)
+
+
+@irdl_op_definition
+class TmemStoreOp(TmemAccessOp):
+    name = "tle.tmem_store"
+
+    handle = operand_def(Type)
+    value = operand_def(Type)
+
+
+@irdl_op_definition
+class TmemFreeOp(TmemOp):
+    """Ends a buffer's life."""
+
+    name = "tle.tmem_free"
+
+    handle = operand_def(Type)
+
+
+@irdl_op_definition
+class TmemReserveOp(TmemOp):
+    """Takes all of the kernel's blocks, each of so many `columns`."""
+
+    name = "tle.tmem_reserve"
+
+    blocks = var_result_def(Type)
+    columns = prop_def(ArrayAttr[IntAttr])
+    #: The buffer through which their addresses arrive. Without one, they are part of Triton's allocation.
+    scratch = opt_prop_def(IntAttr)
+
+    def verify_(self) -> None:
+        _require(list(self["columns"]) == sorted(self["columns"], reverse=True), "blocks must not grow")
+
+
+@irdl_op_definition
+class TmemReleaseOp(TmemOp):
+    """Waits for every thread, and returns blocks to the hardware or, if they are `hosted`, to Triton."""
+
+    name = "tle.tmem_release"
+
+    blocks = var_operand_def(Type)
+    columns = prop_def(ArrayAttr[IntAttr])
+    hosted = prop_def(IntAttr)
+
+    def verify_(self) -> None:
+        _require(len(self.blocks) == len(self["columns"]), "columns needs an entry a block")
+
+
 TLE = Dialect(
     "tle",
     [
@@ -280,6 +392,13 @@ TLE = Dialect(
         InsertTileOp,
         StageOp,
         BarrierOp,
+        TmemAllocOp,
+        TmemSlotOp,
+        TmemLoadOp,
+        TmemStoreOp,
+        TmemFreeOp,
+        TmemReserveOp,
+        TmemReleaseOp,
     ],
 )
 OPS: dict[str, type[TleOp]] = {op.name: op for op in TLE.operations if issubclass(op, TleOp)}

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from triton_tle._ir.builder import replace
-from triton_tle._ir.dialect import AllocOp, AtomicOp, BarrierOp, CumsumOp, LoadOp, StoreOp, TleOp
+from triton_tle._ir.dialect import AllocOp, AtomicOp, BarrierOp, CumsumOp, LoadOp, StoreOp, TleOp, TmemOp
 from triton_tle._ir.host import HostOp, Module, type_of, walk
 from triton_tle._lowering.accesses import lower_atomic, lower_load, lower_store
 from triton_tle._lowering.arena import Arena
 from triton_tle._lowering.scan import lower_cumsum
+from triton_tle._lowering.tensor_memory import lower_tensor_memory
 from triton_tle._lowering.threads import Target, Thread
 from triton_tle._passes.place_buffers import arena_bytes
 
@@ -42,6 +43,8 @@ def _lower(thread: Thread, op: TleOp, address: SSAValue | None) -> Sequence[SSAV
             return [lower_atomic(thread, op, address)]
         case CumsumOp():
             return lower_cumsum(thread, op, address)
+        case TmemOp():
+            return lower_tensor_memory(thread, op, address)
         case StoreOp():
             lower_store(thread, op)
         case BarrierOp():

@@ -18,12 +18,13 @@ from xdsl.ir import Operation, SSAValue
 from triton_tle._analysis.preferences import Vector
 from triton_tle._ir import syntax
 from triton_tle._ir.builder import Builder, erase_unused, replace
-from triton_tle._ir.dialect import OPS, AtomicOp, CumsumOp, LoadOp, StoreOp, TleOp
+from triton_tle._ir.dialect import OPS, AtomicOp, CumsumOp, LoadOp, StoreOp, TleOp, TmemFreeOp, TmemStoreOp
 from triton_tle._ir.host import HostOp, Module, Type, function_of, tensor, type_, type_of, walk
 from triton_tle._ir.source import error
 
 _BODY, _KEEP, _TOTAL, _LAYOUT = "tle.body", "tle.keep", "tle.total", "tle.layout"
 _I32 = type_("i32")
+_WITHOUT_RESULT = (StoreOp, TmemStoreOp, TmemFreeOp)
 _MOVED = "Triton moved this shared-memory access; try num_stages=1, and please report the kernel"
 
 
@@ -70,7 +71,7 @@ def _park(op: TleOp, extra: list[SSAValue]) -> list[SSAValue]:
             _BODY, [build.reshaped("tt.splat", pin, shape), *op.operands, *extra], result, True
         )
     cast(HostOp, body.owner).attribute_text = op["hints"] or ""
-    if shape and isinstance(op, (StoreOp, AtomicOp)):
+    if shape and isinstance(op, (*_WITHOUT_RESULT, AtomicOp)):
         build.host("tt.assert", [build.convert(body, "i1")], [], f"message = {syntax.quote(_KEEP)}")
     if isinstance(op, CumsumOp):
         combine = f'libname = "", libpath = "", pure = true, symbol = "{_TOTAL}"'
@@ -149,7 +150,7 @@ def _unpark(
     kind, record = OPS[_symbol(pin)], json.loads(pin.string("libpath"))
     count, values = record["operands"], record["properties"]
     if not record["shape"]:
-        types = [] if kind is StoreOp else [type_of(pin.results[0])]
+        types = [] if kind in _WITHOUT_RESULT else [type_of(pin.results[0])]
         scalar = Builder(pin).tle(kind, pin.operands[:count], types, **values)
         replace(pin, scalar.results)
         return erase_unused(scalar.results)
@@ -165,7 +166,7 @@ def _unpark(
         if kind is LoadOp or not built:
             if body not in in_place or list(type_.shape) != record["shape"]:
                 raise error(module, body, _MOVED)
-            types = [] if kind is StoreOp else [type_]
+            types = [] if kind in _WITHOUT_RESULT else [type_]
             if kind is CumsumOp:
                 types.append(_without(type_, values["axis"]))
             built.append(Builder(body).tle(kind, body.operands[1 : 1 + count], types, **values))

@@ -9,7 +9,7 @@ from typing import cast
 from triton_tle._host.markers import PROPERTIES_ATTRIBUTE
 from triton_tle._ir import source
 from triton_tle._ir.builder import Builder, replace
-from triton_tle._ir.dialect import OPS, AllocOp
+from triton_tle._ir.dialect import OPS, AllocOp, TmemAllocOp
 from triton_tle._ir.host import HostOp, Module, callee, type_of, walk
 
 
@@ -22,6 +22,8 @@ def raise_markers(module: Module) -> None:
         values = json.loads(cast(HostOp, op).string(PROPERTIES_ATTRIBUTE))
         if kind is AllocOp:
             values.update(id=next(ids), label=source.variable(module, op) or "buffer")
+        if kind is TmemAllocOp:
+            values.update(label=source.variable(module, op) or "a buffer")
         raised = Builder(op).tle(kind, op.operands, [type_of(result) for result in op.results], **values)
         replace(op, raised.results)
     for function in module.functions.values():

@@ -27,7 +27,7 @@ _MIN_ALIGNMENT = 16
 #: What Triton itself relies on at the start of shared memory.
 _MAX_ALIGNMENT = 1024
 #: Far above any GPU. The target's own limit is checked by the compiler; this one also binds the interpreter.
-_MAX_BYTES = 1 << 24
+MAX_BYTES = 1 << 24
 
 
 def shape_and_dtype(shape: Any, dtype: Any, for_tensor_cores: bool) -> tuple[Shape, DType]:
@@ -50,7 +50,7 @@ def allocate(kernel: Kernel, shape: Shape, dtype: DType, alignment: Any, sync: A
     )
     geometry = Geometry(dtype, shape, row_major(shape), max(alignment or 1, _MIN_ALIGNMENT))
     check(
-        geometry.size <= _MAX_BYTES,
+        geometry.size <= MAX_BYTES,
         f"a buffer of {geometry.size} bytes is more shared memory than any GPU has; shrink {list(shape)}",
         RuntimeError,
     )

@@ -90,7 +90,7 @@ def _moved(
     return View(base, Geometry(view.geometry.dtype, shape, strides, alignment))
 
 
-def _check_position(what: str, index: Any, last: int) -> None:
+def check_position(what: str, index: Any, last: int) -> None:
     if is_int(index):
         check(0 <= index <= last, f"{what} must be from 0 to {last}, got {index}")
     else:
@@ -103,7 +103,7 @@ def _check_position(what: str, index: Any, last: int) -> None:
 def slot(kernel: Kernel, view: View, index: Any) -> View:
     shape, strides = view.geometry.shape, view.geometry.strides
     check(len(shape) > 1, f"slot needs a buffer of rank 2 or more, got shape {list(shape)}; use local_ptr")
-    _check_position("a slot's index", index, shape[0] - 1)
+    check_position("a slot's index", index, shape[0] - 1)
     return _moved(kernel, view, index, shape[0] - 1, strides[0], shape[1:], strides[1:])
 
 
@@ -115,7 +115,7 @@ def subslice(kernel: Kernel, view: View, start: Any, length: Any, dim: Any) -> V
         f"length must be a compile-time integer from 1 to {shape[dim]}, got {describe(length)}",
     )
     last = shape[dim] - length
-    _check_position(f"the start of {length} elements out of {shape[dim]}", start, last)
+    check_position(f"the start of {length} elements out of {shape[dim]}", start, last)
     return _moved(kernel, view, start, last, strides[dim], (*shape[:dim], length, *shape[dim + 1 :]), strides)
 
 
@@ -130,8 +130,7 @@ def load(kernel: Kernel, view: View) -> Tensor:
     return kernel.tl.load(pointers(kernel, view))
 
 
-def store(kernel: Kernel, view: View, value: Any, what: str = "value") -> None:
-    """Write the whole view. A scalar, or a tensor of its last dimensions, is repeated to fill it."""
+def check_value(view: View, value: Any, what: str) -> None:
     shape, dtype = view.geometry.shape, view.geometry.dtype
     given = shape_of(value)
     check(
@@ -140,6 +139,12 @@ def store(kernel: Kernel, view: View, value: Any, what: str = "value") -> None:
     )
     if given:
         check(value.dtype == dtype, f"{what} is {value.dtype} but the buffer is {dtype}; cast it with .to()")
+
+
+def store(kernel: Kernel, view: View, value: Any, what: str = "value") -> None:
+    """Write the whole view. A scalar, or a tensor of its last dimensions, is repeated to fill it."""
+    check_value(view, value, what)
+    shape, given = view.geometry.shape, shape_of(value)
     if not given and view.geometry.contiguous:
         count = math.prod(shape)
         index = kernel.tl.arange(0, 1 << (count - 1).bit_length())

@@ -1,7 +1,8 @@
-"""Shared-memory buffers, and pointers into them."""
+"""Buffers in shared and tensor memory, and pointers into the former."""
 
 from triton_tle.language.gpu import types
 from triton_tle.language.gpu._core import alloc, copy, local_ptr, memory_space, pipeline, storage_kind
+from triton_tle.language.gpu._tensor_memory import dealloc
 from triton_tle.language.gpu.types import (
     buffered_tensor,
     buffered_tensor_type,
@@ -20,6 +21,7 @@ __all__ = [
     "buffered_tensor",
     "buffered_tensor_type",
     "copy",
+    "dealloc",
     "layout",
     "local_ptr",
     "memory_space",

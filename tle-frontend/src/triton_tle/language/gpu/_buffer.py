@@ -10,18 +10,19 @@ from triton_tle._host.pointers import LocalPointer
 from triton_tle._host.values import Reference, ReferenceType
 from triton_tle._semantic import views
 from triton_tle._semantic.views import Geometry, View
-from triton_tle.language.gpu._layouts import shared_layout, smem
+from triton_tle.language.gpu._layouts import layout, smem
 
 
 class buffered_tensor_type(ReferenceType):
     """The type of a buffer. Read it from `buffer.type`."""
 
-    def __init__(self, geometry: Geometry, layout: shared_layout, alloc_shape: Sequence[int]) -> None:
+    storage = smem
+
+    def __init__(self, geometry: Geometry, layout: layout | None, alloc_shape: Sequence[int]) -> None:
         self._geometry = geometry
         self.element_ty = geometry.dtype
         self.shape = shape_tuple(geometry.shape)
         self.alloc_shape = shape_tuple(alloc_shape)
-        self.storage = smem
         self.layout = layout
 
     @property
@@ -36,7 +37,10 @@ class buffered_tensor_type(ReferenceType):
         return f"B{self.element_ty.mangle()}S{sizes}A{self._geometry.alignment}B"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, buffered_tensor_type) and self._geometry == other._geometry
+        return isinstance(other, buffered_tensor_type) and (self.storage, self._geometry) == (
+            other.storage,
+            other._geometry,
+        )
 
     def __hash__(self) -> int:
         return hash(self._geometry.shape)
@@ -47,7 +51,7 @@ class buffered_tensor_type(ReferenceType):
 
 
 class buffered_tensor(Reference):
-    """A reference to shared memory, made by `alloc`. Views share the storage of their buffer."""
+    """A reference to shared or tensor memory, made by `alloc`. Views share the storage of their buffer."""
 
     def __init__(self, base: Tensor, type: buffered_tensor_type) -> None:
         self._base = base
@@ -60,9 +64,7 @@ class buffered_tensor(Reference):
         return repr(self.type)
 
     def _with(self, view: View) -> buffered_tensor:
-        return buffered_tensor(
-            view.base, buffered_tensor_type(view.geometry, self.type.layout, self.type.alloc_shape)
-        )
+        return type(self.type)(view.geometry, self.type.layout, self.type.alloc_shape)._at(view.base)
 
     @builtin
     def slot(kernel: Kernel, self: buffered_tensor, i: Any) -> buffered_tensor:

@@ -13,8 +13,10 @@ from triton_tle._semantic import views
 from triton_tle._semantic.checks import check, describe
 from triton_tle._semantic.primitives import staged
 from triton_tle.language.gpu import _layouts as layouts
+from triton_tle.language.gpu import _tensor_memory as tensor_memory
 from triton_tle.language.gpu._buffer import buffered_tensor, buffered_tensor_type
 from triton_tle.language.gpu._layouts import smem, tmem
+from triton_tle.language.gpu._tensor_memory import addressed
 
 
 @builtin
@@ -22,7 +24,7 @@ def alloc(
     kernel: Kernel,
     shape: Sequence[int],
     dtype: DType,
-    layout: layouts.shared_layout | None = None,
+    layout: layouts.layout | None = None,
     scope: layouts.scope = smem,
     init_value: Tensor | None = None,
     alias: buffered_tensor | None = None,
@@ -31,13 +33,21 @@ def alloc(
     alignment_bytes: int | None = None,
     sync: str = "auto",
 ) -> buffered_tensor:
-    """Return a buffer in the program's shared memory, undefined unless `init_value` fills it.
+    """Return a buffer in the program's shared or tensor memory, undefined unless `init_value` fills it.
 
     With `alias`, return a view of that buffer's bytes from `alias_offset_bytes` on. With
     `sync="manual"`, the kernel orders the buffer's accesses itself, with `tl.debug_barrier()`.
     """
-    check(isinstance(scope, layouts.scope), f"scope must be tle.gpu.smem, got {describe(scope)}")
-    check(scope == smem, f"cannot allocate in {scope}; use scope=tle.gpu.smem", RuntimeError)
+    check(
+        isinstance(scope, layouts.scope) and scope in (smem, tmem),
+        f"scope must be tle.gpu.smem or tle.gpu.tmem, got {describe(scope)}",
+    )
+    if scope == tmem:
+        check(
+            alias is None and alias_offset_bytes == 0 and alignment_bytes is None and sync == "auto",
+            "tensor memory takes no alias, alignment_bytes or sync; drop them, or use scope=tle.gpu.smem",
+        )
+        return tensor_memory.allocate(kernel, shape, dtype, layout, init_value)
     check(
         layout is None or isinstance(layout, layouts.shared_layout),
         f"layout must be None or a shared_layout, got {describe(layout)}",
@@ -59,7 +69,7 @@ def alloc(
             init_value is None and alignment_bytes is None and sync == "auto",
             "an alias takes no init_value, alignment_bytes or sync; give them to the buffer that it views",
         )
-        view = allocation.alias(kernel, shape, dtype, alias._view, alias_offset_bytes)
+        view = allocation.alias(kernel, shape, dtype, addressed(alias, "alias"), alias_offset_bytes)
     if init_value is not None:
         views.store(kernel, view, init_value, "init_value")
     if layout is None and for_mma:
@@ -80,7 +90,7 @@ def local_ptr(
     There is one index a dimension. They broadcast against each other and to `shape`, and are unchecked.
     """
     check(isinstance(buffer, buffered_tensor), f"local_ptr needs a buffer from alloc, got {describe(buffer)}")
-    return views.pointers(kernel, buffer._view, indices, shape)
+    return views.pointers(kernel, addressed(buffer, "local_ptr"), indices, shape)
 
 
 @builtin
@@ -105,7 +115,7 @@ def copy(
     )
     check(barrier is None, "copy takes no barrier: it is complete when it returns")
     buffer, far = (dst, src) if inbound else (src, dst)
-    copying.copy(kernel, buffer._view, far, inbound, shape, offsets, mask, other)
+    copying.copy(kernel, addressed(buffer, "copy"), far, inbound, shape, offsets, mask, other)
 
 
 @builtin

@@ -1,0 +1,62 @@
+"""Tensor memory in NumPy, for `TRITON_INTERPRET=1`. This is the reference for its meaning."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from triton_tle._host import interpreter
+from triton_tle._host.builtins import DType, Tensor
+from triton_tle._host.interpreter import Array, array, tensor
+from triton_tle._semantic.checks import Shape, bytes_of, check
+from triton_tle._semantic.tensor_memory import HANDLE
+
+# New buffers hold this byte, so that a kernel that counts on zeros fails here as it would on a GPU.
+_UNDEFINED = 0xA5
+
+
+@dataclass
+class _Allocation:
+    freed: bool = False
+
+
+class _Reference:
+    """A handle is the number of a view: a row of bytes for each element, and its allocation."""
+
+    def __init__(self) -> None:
+        self._program: object = None
+        self._views: list[tuple[Array, _Allocation]] = []
+
+    def _handle(self, data: Array, allocation: _Allocation) -> Tensor:
+        self._views.append((data, allocation))
+        return tensor(np.array(len(self._views) - 1, np.int32), HANDLE)
+
+    def _open(self, handle: Tensor, fault: str = "use after free") -> tuple[Array, _Allocation]:
+        data, allocation = self._views[array(handle).item()]
+        check(not allocation.freed, f"{fault}: this buffer was freed; move or remove that tle.gpu.dealloc")
+        return data, allocation
+
+    def alloc(self, dtype: DType, elements: int) -> Tensor:
+        if self._program is not interpreter.program():
+            self._program, self._views = interpreter.program(), []
+        return self._handle(np.full((elements, bytes_of(dtype)), _UNDEFINED, np.uint8), _Allocation())
+
+    def slot(self, handle: Tensor, index: Tensor, elements: int) -> Tensor:
+        data, allocation = self._open(handle)
+        number, count = array(index).item(), len(data) // elements
+        check(0 <= number < count, f"out of bounds: slot {number} of a buffer of {count}; correct the index")
+        return self._handle(data[number * elements :][:elements], allocation)
+
+    def load(self, handle: Tensor, dtype: DType, shape: Shape) -> Tensor:
+        return tensor(self._open(handle)[0].view(interpreter.numpy_type(dtype)).reshape(shape).copy(), dtype)
+
+    def store(self, handle: Tensor, value: Tensor) -> None:
+        data = self._open(handle)[0]
+        data.view(interpreter.numpy_type(value.dtype))[:] = array(value).reshape(-1, 1)
+
+    def free(self, handle: Tensor) -> None:
+        self._open(handle, "double free")[1].freed = True
+
+
+REFERENCE = _Reference()
