@@ -66,8 +66,7 @@ def plain(
 ) -> None:
     heads = tl.program_id(0) * H + tl.arange(0, H)
     chosen += tl.program_id(0) * H // HEADS * K
-    wide, narrow = parts(queries, heads)
-    query, query_rest = tl.load(wide), tl.load(narrow)
+    query, query_rest = tl.load(parts(queries, heads)[0]), tl.load(parts(queries, heads)[1])
     largest, total, sums = begin(H, N, TRANSPOSED)
     for start in range(0, K, N):
         rows = tl.load(chosen + start + tl.arange(0, N))

@@ -13,7 +13,7 @@ from triton_tle._ir.host import HostOp, Type, host_op, locate, location, tensor,
 
 AnyOp = TypeVar("AnyOp", bound=Operation)
 
-_PREDICATES = {"eq": 0, "ne": 1}
+_PREDICATES = {"eq": 0, "ne": 1, "ult": 6}
 _PURE = frozenset(
     [
         "tt.addptr",

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
 from tle_nvidia._overlap import copies
-from tle_nvidia._overlap.scoreboards import MAX_SLOTS, Barriers, Dots, Groups, Queue
+from tle_nvidia._overlap.scoreboards import MAX_SLOTS, Barriers, Dots, Groups, Queue, unless_zero
 from tle_nvidia._overlap.warp_groups import split_columns
 from triton_tle import ir
 
@@ -60,7 +61,7 @@ def overlap(module: ir.Module, tiles: Sequence[ir.Tile]) -> None:
     for state in states:
         _drain(state, ops)
     for run in reads:
-        _before_reads(run)
+        _before_reads(run, inbound)
     for run in writes:
         _start_writes(run)
 
@@ -174,15 +175,15 @@ def _drain(state: _Slots, ops: list[Operation]) -> None:
         state.barriers.release(ir.Builder(tile.release))
 
 
-def _before_reads(run: dict[Operation, _Slots]) -> None:
+def _before_reads(run: dict[Operation, _Slots], queue: Queue) -> None:
     build = ir.Builder(list(run)[-1])
     for view, state in run.items():
-        for board in state.fillers:
-            board.wait(build, _slot(view.results[0]))
-    copied = [view.results[0] for view, state in run.items() if state.inbound]
-    if any(op.name != "ttg.local_load" for view in copied for op in ir.readers(view)):
-        build.host(_FENCE, [], [], "bCluster = false")
-    if copied:
+        if state.barriers:
+            state.barriers.wait(build, _slot(view.results[0]))
+    if copied := {view.results[0]: state.inbound for view, state in run.items() if state.inbound}:
+        queue.wait(build, [(groups, _slot(view)) for view, groups in copied.items()])
+        if any(op.name != "ttg.local_load" for view in copied for op in ir.readers(view)):
+            build.host(_FENCE, [], [], "bCluster = false")
         _barrier(build)
 
 
@@ -191,8 +192,11 @@ def _start_writes(run: dict[Operation, _Slots]) -> None:
     waits = [(board, _slot(store.operands[-1])) for store, state in run.items() for board in state.boards]
     if not waits:
         return
-    for board, slot in waits:
-        board.wait(build, slot)
+    # A ring's slot is idle by the time it is written, so that case takes one branch.
+    busy = [board.busy(build, slot) for board, slot in waits]
+    rare = unless_zero(build, reduce(partial(build.arith, "ori"), busy))
+    for (board, slot), flag in zip(waits, busy, strict=True):
+        board.wait(unless_zero(rare, flag), slot)
     _barrier(build)
     for store, state in run.items():
         source, view = state.sources.get(store), store.operands[-1]
@@ -201,7 +205,7 @@ def _start_writes(run: dict[Operation, _Slots]) -> None:
             source.start(here, view)
             cast(Groups, state.inbound).committed(here, _slot(view))
         elif source:
-            source.start(here, view, cast(Barriers, state.barriers).arm(here, _slot(view)))
+            source.start(here, view, cast(Barriers, state.barriers).arm(here, _slot(view), source.size))
         else:
             here.host(store.name, store.operands, [])
         ir.detach(store)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import cast
 
@@ -80,12 +81,10 @@ def _held_together(module: ir.Module, type_: ir.Type) -> int:
 
 
 def _is_zero(value: SSAValue) -> bool:
-    if cast_ := ir.producer(value, "tt.bitcast"):
-        return _is_zero(cast_.operands[0])
+    if same := ir.producer(value, "tt.bitcast", "tt.splat", "ttg.convert_layout"):
+        return _is_zero(same.operands[0])
     literal = ir.producer(value, "arith.constant")
-    return literal is not None and (literal.get("value") or "").startswith(
-        ("dense<0>", "dense<0.000000e+00>")
-    )
+    return literal is not None and bool(re.match(r"(dense<)?0(\.0+e\+00)?[> ]", literal.get("value") or ""))
 
 
 @dataclass
@@ -93,14 +92,15 @@ class FromDescriptor:
     """Triton's own ops for a descriptor's load, which ends in a buffer and an mbarrier of their own."""
 
     copy: ir.HostOp
-    expect: ir.HostOp
+    size: int
     buffer: SSAValue
     barrier: SSAValue
 
     def start(self, build: ir.Builder, view: SSAValue, barrier: SSAValue) -> None:
-        for op in (self.expect, self.copy):
-            operands = [{self.buffer: view, self.barrier: barrier}.get(value, value) for value in op.operands]
-            build.host(op.name, operands, [], op.property_text)
+        operands = [
+            {self.buffer: view, self.barrier: barrier}.get(value, value) for value in self.copy.operands
+        ]
+        build.host(self.copy.name, operands, [], self.copy.property_text)
 
     def detach(self) -> None:
         """Take the ops out of the kernel. They keep their operands, and so keep those alive."""
@@ -132,7 +132,9 @@ def from_descriptor(store: ir.HostOp) -> FromDescriptor | None:
     users = {use.operation.name: use.operation for use in barrier.uses}
     if not ir.producer(barrier, "ttg.local_alloc") or len(users) != len(list(barrier.uses)):
         return None
-    return FromDescriptor(copy, cast(ir.HostOp, users["ttng.barrier_expect"]), buffer, barrier)
+    return FromDescriptor(
+        copy, cast(ir.HostOp, users["ttng.barrier_expect"]).integers("size")[0], buffer, barrier
+    )
 
 
 def _bare(descriptor: SSAValue) -> list[str]:

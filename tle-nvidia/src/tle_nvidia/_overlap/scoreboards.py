@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import cast
 
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -14,6 +15,7 @@ MAX_SLOTS = 8
 _I32, _I64 = ir.type_("i32"), ir.type_("i64")
 _ENCODING = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>"
 _PENDING = 128
+_DEEPEST = 16
 
 
 def assembly(build: ir.Builder, text: str, *numbers: SSAValue) -> None:
@@ -22,11 +24,19 @@ def assembly(build: ir.Builder, text: str, *numbers: SSAValue) -> None:
     build.host("llvm.inline_asm", numbers, [], properties)
 
 
-def _unless_zero(build: ir.Builder, number: SSAValue) -> ir.Builder:
-    """A builder for code that runs if `number` is not zero."""
-    end = ir.host_op("scf.yield").create()
-    build.host("scf.if", [build.compare("ne", number, 0)], [], regions=[Region(Block([end])), Region()])
-    return ir.Builder(end, ir.location(build.anchor))
+def _branch(build: ir.Builder, condition: SSAValue) -> list[ir.Builder]:
+    """Builders for the code that runs if `condition` holds, and if not."""
+    ends = [ir.host_op("scf.yield").create() for _ in range(2)]
+    build.host("scf.if", [condition], [], regions=[Region(Block([end])) for end in ends])
+    return [ir.Builder(end, ir.location(build.anchor)) for end in ends]
+
+
+def unless_zero(build: ir.Builder, number: SSAValue) -> ir.Builder:
+    return _branch(build, build.compare("ne", number, 0))[0]
+
+
+def _bit(build: ir.Builder, bits: SSAValue, place: SSAValue) -> SSAValue:
+    return build.arith("andi", build.arith("shrui", bits, place), 1)
 
 
 class _Cell:
@@ -48,10 +58,24 @@ class _Cell:
 class Queue:
     """Copies that finish in the order of their commits, and are waited for by how many may remain."""
 
-    def __init__(self, inside: Operation, wait: str) -> None:
-        self.wait, self.commits = wait, _Cell(inside)
+    def __init__(self, inside: Operation, instruction: str) -> None:
+        self.instruction, self.commits = instruction, _Cell(inside)
         #: The most that can be in flight.
         self.depth = 0
+
+    def wait(self, build: ir.Builder, slots: Sequence[tuple[Groups, SSAValue]]) -> None:
+        """For this thread's share. A count that wraps, or misses Triton's own commits, only waits longer."""
+        newer = reduce(partial(build.arith, "minui"), (groups.take(build, slot) for groups, slot in slots))
+        self._search(build, newer, range(min(self.depth, _DEEPEST)))
+
+    def _search(self, build: ir.Builder, newer: SSAValue, counts: range) -> None:
+        """The instruction takes a literal."""
+        if len(counts) == 1:
+            return assembly(build, f"{self.instruction} {counts[0]};")
+        half = len(counts) // 2
+        sides = _branch(build, build.compare("ult", newer, counts[half]))
+        self._search(sides[0], newer, counts[:half])
+        return self._search(sides[1], newer, counts[half:])
 
 
 class Groups:
@@ -77,36 +101,48 @@ class Groups:
     def _without(build: ir.Builder, shift: SSAValue) -> SSAValue:
         return build.arith("xori", build.arith("shli", build.full(255, _I64), shift), -1)
 
+    def _stamp(self, build: ir.Builder, slot: SSAValue) -> SSAValue:
+        return build.convert(build.arith("shrui", self._stamps.get(build), self._shift(build, slot)), "i32")
+
+    def busy(self, build: ir.Builder, slot: SSAValue) -> SSAValue:
+        return build.arith("andi", self._stamp(build, slot), _PENDING)
+
+    def take(self, build: ir.Builder, slot: SSAValue) -> SSAValue:
+        """Mark the slot as done. Return how many commits followed its own, or many if none was pending."""
+        newer = build.arith("subi", self._queue.commits.get(build), self._stamp(build, slot))
+        idle = build.arith("xori", self.busy(build, slot), _PENDING)
+        others = self._without(build, self._shift(build, slot))
+        self._stamps.set(build, build.arith("andi", self._stamps.get(build), others))
+        return build.arith("ori", build.arith("andi", newer, _PENDING - 1), idle)
+
     def wait(self, build: ir.Builder, slot: SSAValue) -> None:
-        """For this thread's share. A number that wraps, or misses Triton's own commits, only waits longer."""
-        stamps, shift = self._stamps.get(build), self._shift(build, slot)
-        stamp = build.convert(build.arith("shrui", stamps, shift), "i32")
-        self._stamps.set(build, build.arith("andi", stamps, self._without(build, shift)))
-        build = _unless_zero(build, build.arith("andi", stamp, _PENDING))
-        newer = build.arith("andi", build.arith("subi", self._queue.commits.get(build), stamp), _PENDING - 1)
-        # The instruction takes a literal.
-        most = min(self._queue.depth, 16) - 1
-        steps = (
-            f"setp.{'ge' if count == most else 'eq'}.u32 p, $0, {count}; @p {self._queue.wait} {count};"
-            for count in range(most + 1)
-        )
-        assembly(build, f"{{ .reg .pred p; {' '.join(steps)} }}", newer)
+        self._queue.wait(build, [(self, slot)])
 
     def drain(self, build: ir.Builder) -> None:
-        pending = build.convert(build.compare("ne", self._stamps.get(build), 0), "i32")
-        assembly(_unless_zero(build, pending), f"{self._queue.wait} 0;")
+        pending = _branch(build, build.compare("ne", self._stamps.get(build), 0))[0]
+        assembly(pending, f"{self._queue.instruction} 0;")
         self._stamps.set(build, build.full(0, _I64))
 
 
 class Barriers:
-    """An mbarrier for each slot, and a bit for each that says how often it has been armed."""
+    """An mbarrier for each slot, with a bit that says if it is armed and one for the parity of its phase.
+
+    They are armed and awaited in assembly, or Triton would put a barrier between any two uses of them.
+    """
 
     def __init__(self, tile: ir.Tile) -> None:
-        self._slots, self._parities = tile.slots, _Cell(tile.allocation)
+        self._slots, self._parities, self._armed = tile.slots, _Cell(tile.allocation), _Cell(tile.allocation)
         build = ir.Builder(tile.allocation)
         self._memory = build.value("ttg.local_alloc", [], self._descriptor(f"{tile.slots}x1"))
         for slot in self._every(build):
             build.host("ttng.init_barrier", [self._of(build, slot)], [], "count = 1 : i32")
+        build.host(ir.BARRIER[0], [], [], ir.BARRIER[1])
+        fields = ir.type_("!llvm.struct<(ptr<3>, i32, i32)>")
+        opened = build.value("builtin.unrealized_conversion_cast", [self._memory], fields)
+        pointer = build.value(
+            "llvm.extractvalue", [opened], ir.type_("!llvm.ptr<3>"), "position = array<i64: 0>"
+        )
+        self._first = build.value("llvm.ptrtoint", [pointer], _I32)
 
     @staticmethod
     def _descriptor(sizes: str) -> ir.Type:
@@ -118,19 +154,34 @@ class Barriers:
     def _of(self, build: ir.Builder, slot: SSAValue) -> SSAValue:
         return build.value("ttg.memdesc_index", [self._memory, slot], self._descriptor("1"))
 
-    def arm(self, build: ir.Builder, slot: SSAValue) -> SSAValue:
+    def _address(self, build: ir.Builder, slot: SSAValue) -> SSAValue:
+        return build.arith("addi", self._first, build.arith("shli", slot, 3))
+
+    def arm(self, build: ir.Builder, slot: SSAValue, size: int) -> SSAValue:
         """Every thread must have finished `wait` for the slot, or it could miss that phase for ever."""
         bit = build.arith("shli", build.full(1, _I32), slot)
+        self._armed.set(build, build.arith("ori", self._armed.get(build), bit))
         self._parities.set(build, build.arith("xori", self._parities.get(build), bit))
+        thread = build.extern("__tle_thread_id", [], _I32, pure=True)
+        expect = f"@first mbarrier.arrive.expect_tx.shared.b64 _, [$0], {size};"
+        text = f"{{ .reg .pred first; setp.eq.u32 first, $1, 0; {expect} }}"
+        assembly(build, text, self._address(build, slot), thread)
         return self._of(build, slot)
+
+    def busy(self, build: ir.Builder, slot: SSAValue) -> SSAValue:
+        return _bit(build, self._armed.get(build), slot)
 
     def wait(self, build: ir.Builder, slot: SSAValue) -> None:
         """For the phase that was armed last. A barrier that never was counts as past the phase before."""
-        parity = build.arith("andi", build.arith("shrui", self._parities.get(build), slot), 1)
-        operands = [self._of(build, slot), build.arith("xori", parity, 1)]
-        build.host("ttng.wait_barrier", operands, [], "operandSegmentSizes = array<i32: 1, 1, 0, 0>")
+        parity = build.arith("xori", _bit(build, self._parities.get(build), slot), 1)
+        test = "mbarrier.try_wait.parity.shared.b64 done, [$0], $1;"
+        text = f"{{ .reg .pred done; again: {test} @!done bra.uni again; }}"
+        assembly(build, text, self._address(build, slot), parity)
+        others = build.arith("xori", build.arith("shli", build.full(1, _I32), slot), -1)
+        self._armed.set(build, build.arith("andi", self._armed.get(build), others))
 
     def drain(self, build: ir.Builder) -> None:
+        build = unless_zero(build, self._armed.get(build))
         for slot in self._every(build):
             self.wait(build, slot)
 
@@ -152,6 +203,8 @@ class Dots:
             bits = build.arith("ori", bits, build.arith("shli", build.full(1, _I32), slot))
         self._slots.set(build, bits)
 
+    def busy(self, build: ir.Builder, slot: SSAValue) -> SSAValue:
+        return _bit(build, self._slots.get(build), slot)
+
     def wait(self, build: ir.Builder, slot: SSAValue) -> None:
-        busy = build.arith("andi", build.arith("shrui", self._slots.get(build), slot), 1)
-        assembly(build, "{ .reg .pred p; setp.ne.u32 p, $0, 0; @p wgmma.wait_group.sync.aligned 0; }", busy)
+        assembly(build, "wgmma.wait_group.sync.aligned 0;")
