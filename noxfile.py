@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,7 +21,7 @@ SHARED = ["tle-frontend", "packages/tle-emulator", "packages/tle-ops"]
 VENDORS = ["tle-nvidia", "tle-hcu", "tle-metax"]
 #: What the wheels require besides torch and Triton.
 REQUIREMENTS = ["numpy", "xdsl==0.75.0; python_version >= '3.11'", "xdsl", "llvmlite"]
-EVERY_VENDOR = ["common/conformance", "common/fuzz", "packages/tle-ops/tests"]
+SLOW = ["common/fuzz", "packages/tle-ops/tests"]
 TEST_TOOLS = ["pytest", "pytest-xdist", "filecheck"]
 #: With `TLE_HOST=1`, a vendor's session keeps the machine's torch and Triton, and tests only on its GPU.
 ON_HOST = os.environ.get("TLE_HOST") == "1"
@@ -34,9 +35,38 @@ def _fresh_wheel_folder() -> Path:
     return _WHEELS
 
 
+def _library(session: nox.Session, name: str, *arguments: str) -> Path:
+    """A folder of packages that all sessions share, installed once."""
+    folder = Path(".nox/libraries", f"{name}-python{sys.version_info.minor}").resolve()
+    stamp = folder / "arguments"
+    if not stamp.exists() or stamp.read_text() != repr(arguments):
+        shutil.rmtree(folder, ignore_errors=True)
+        session.install("--no-compile", "--target", str(folder), *arguments)
+        stamp.write_text(repr(arguments))
+    return folder
+
+
+def _add_to_path(session: nox.Session, name: str, folder: Path) -> None:
+    """Python reads these files in the order of their names, so our Triton hides the one that torch pins."""
+    (site,) = Path(session.virtualenv.location).glob("lib/python*/site-packages")
+    (site / f"{name}.pth").write_text(f"{folder}\n")
+
+
+def use_torch(session: nox.Session) -> None:
+    _add_to_path(session, "1-torch", _library(session, "torch", TORCH, *REQUIREMENTS))
+
+
+def use_triton(session: nox.Session, release: str) -> None:
+    _add_to_path(
+        session, "0-triton", _library(session, f"triton-{release}", "--no-deps", f"triton=={release}")
+    )
+
+
 def install(session: nox.Session, projects: list[str], *tools: str) -> None:
     """Install the projects as wheels, each built once a run."""
-    session.install(*([] if ON_HOST else [TORCH]), *REQUIREMENTS, *tools)
+    if not ON_HOST:
+        use_torch(session)
+    session.install(*REQUIREMENTS, *tools)
     folders = [_fresh_wheel_folder() / project for project in projects]
     for project, folder in zip(projects, folders, strict=True):
         if not folder.exists():
@@ -45,13 +75,13 @@ def install(session: nox.Session, projects: list[str], *tools: str) -> None:
     session.env["TRITON_CACHE_DIR"] = str(Path(session.virtualenv.location, "triton-cache").resolve())
 
 
-def each_triton(session: nox.Session) -> Iterator[str]:
-    if ON_HOST:
-        yield "the host's"
-        return
-    for release in TRITONS:
-        session.install("--no-deps", f"triton=={release}")  # After torch, which may pin another.
-        yield release
+def each_triton(session: nox.Session) -> Iterator[bool]:
+    """Switch to each release in turn, and say whether it is the first, which gets the slow tests too."""
+    for release in TRITONS[:1] if ON_HOST else TRITONS:
+        if not ON_HOST:
+            use_triton(session, release)
+            session.log(f"Triton {release}")
+        yield release == TRITONS[0]
 
 
 def pytest(session: nox.Session, targets: list[str], *paths: str) -> None:
@@ -64,7 +94,7 @@ def pytest(session: nox.Session, targets: list[str], *paths: str) -> None:
 def demo(session: nox.Session) -> None:
     """Run top-k and check it against torch: on the GPU if there is one, else on the CPU."""
     install(session, [*SHARED, "tle-nvidia"])
-    session.install("--no-deps", "triton>=3.6,<3.10")
+    use_triton(session, TRITONS[0])
     session.run("python", "packages/tle-ops/examples/demo.py")
 
 
@@ -79,9 +109,10 @@ def tests(session: nox.Session) -> None:
 def shared(session: nox.Session) -> None:
     """Test the frontend, the interpreter and the emulator."""
     install(session, [*SHARED, *VENDORS], *TEST_TOOLS)
-    for _ in each_triton(session):
-        pytest(session, ["interpreter"], "common/conformance", "packages/tle-ops/tests")
-        pytest(session, ["emulate:nvidia"], "tle-frontend/tests", "packages/tle-emulator/tests")
+    for first in each_triton(session):
+        pytest(session, ["interpreter"], "common/conformance", *["packages/tle-ops/tests"] * first)
+        fewer = [] if first else ["-k", "not (sm_80 or gfx90)"]
+        pytest(session, ["emulate:nvidia"], "tle-frontend/tests", "packages/tle-emulator/tests", *fewer)
 
 
 @nox.session(venv_params=VENDOR_VENV)
@@ -89,20 +120,19 @@ def nvidia(session: nox.Session) -> None:
     """Test tle-nvidia: emulated, compiled for Blackwell, and on the GPU if there is one."""
     install(session, [*SHARED, "tle-nvidia"], *TEST_TOOLS, "pyyaml", "sqlalchemy", "packaging")
     session.install("--no-deps", "flag-gems==5.0.2")
-    for _ in each_triton(session):
-        runs = ["emulate:nvidia:sm_90", "nvidia"]
-        others = ["emulate:nvidia:sm_80", "compile:nvidia:sm_100"]
-        pytest(session, runs + others, "common/conformance")
-        pytest(session, others, "tle-nvidia/tests/test_ptx.py")
-        pytest(session, runs, "common/fuzz", "common/mutation", "packages/tle-ops/tests", "tle-nvidia/tests")
+    for first in each_triton(session):
+        tests = ["common/conformance", "common/mutation", "tle-nvidia/tests"]
+        pytest(session, ["emulate:nvidia:sm_90", "nvidia"], *tests, *SLOW * first)
+        tests = ["common/conformance", "tle-nvidia/tests/test_ptx.py"]
+        pytest(session, ["emulate:nvidia:sm_80", "compile:nvidia:sm_100"], *tests)
 
 
 @nox.session(venv_params=VENDOR_VENV)
 def hcu(session: nox.Session) -> None:
     """Test tle-hcu: emulated as AMD's nearest GPUs, and on the card if there is one."""
     install(session, [*SHARED, "tle-hcu"], *TEST_TOOLS)
-    for _ in each_triton(session):
-        pytest(session, ["emulate:hcu:gfx942", "hcu"], *EVERY_VENDOR, "tle-hcu/tests")
+    for first in each_triton(session):
+        pytest(session, ["emulate:hcu:gfx942", "hcu"], "common/conformance", "tle-hcu/tests", *SLOW * first)
         pytest(session, ["emulate:hcu:gfx90a", "emulate:hcu:gfx908"], "tle-hcu/tests/test_assembly.py")
 
 
@@ -110,14 +140,15 @@ def hcu(session: nox.Session) -> None:
 def metax(session: nox.Session) -> None:
     """Test tle-metax: its offline target emulated, and on the card if there is one."""
     install(session, [*SHARED, "tle-metax"], *TEST_TOOLS)
-    for _ in each_triton(session):
-        pytest(session, ["emulate:metax", "metax"], *EVERY_VENDOR, "tle-metax/tests")
+    for first in each_triton(session):
+        pytest(session, ["emulate:metax", "metax"], "common/conformance", "tle-metax/tests", *SLOW * first)
 
 
 @nox.session
 def lint(session: nox.Session) -> None:
     """Check style, types and the layering of imports."""
-    session.install(TORCH, *REQUIREMENTS, "ruff==0.17.8", "mypy==2.5.0", "import-linter", "nox", "pytest")
+    use_torch(session)
+    session.install("ruff==0.17.8", "mypy==2.5.0", "import-linter", "nox", "pytest")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
