@@ -89,10 +89,10 @@ def _describe(pointer: Type, facts: Facts, vector_bytes: int) -> dict[str, Any]:
     ]
     if all(axis.run == size for axis, size in zip(facts.axes, pointer.shape, strict=True)):
         covered, apart, dense = width, True, True
-        for stride, run in sorted((axis.stride, axis.run) for axis in facts.axes if axis.run > 1):
-            apart &= stride >= covered
-            dense &= stride == covered
-            covered = stride * run
+        for axis in sorted((axis for axis in facts.axes if axis.run > 1), key=lambda axis: abs(axis.stride)):
+            apart &= abs(axis.stride) >= covered
+            dense &= axis.stride == covered
+            covered = abs(axis.stride) * axis.run
         values["distinct"] = 1 if apart else None
         values["block"] = [axis.stride for axis in facts.axes] if dense and facts.first >= covered else None
     return values

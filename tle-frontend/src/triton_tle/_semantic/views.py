@@ -9,6 +9,7 @@ from typing import Any
 import triton.language as tl
 
 from triton_tle._host.builtins import DType, Kernel, Tensor
+from triton_tle._host.pointers import LocalPointer
 from triton_tle._semantic.checks import (
     Shape,
     bytes_of,
@@ -86,7 +87,12 @@ def _moved(
 ) -> View:
     step = stride * bytes_of(view.geometry.dtype) * (index if is_int(index) else 1)
     alignment = math.gcd(view.geometry.alignment, step)
-    base = kernel.add(view.base, kernel.scaled_index(index, last, stride))
+    if stride == 1 and not is_int(index):  # Triton would fold away a product by one, and its note with it.
+        start = kernel.tl.cast(view.base, LocalPointer(tl.int8))
+        start = kernel.add(start, kernel.scaled_index(index, last, bytes_of(view.geometry.dtype)))
+        base = kernel.tl.cast(start, LocalPointer(view.geometry.dtype))
+    else:
+        base = kernel.add(view.base, kernel.scaled_index(index, last, stride))
     return View(base, Geometry(view.geometry.dtype, shape, strides, alignment))
 
 
