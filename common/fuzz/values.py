@@ -148,12 +148,13 @@ def _changed(scope: Scope, index: Index, shape: Shape) -> Index:
             return Index(f"({text} * {odd} & {ones})", 0, ones, distinct)
         case 7 if low >= 0:
             return Index(f"(({text} + {scalar(scope).text}) % {high + 1})", 0, high, distinct)
-        case 8:
+        # Triton miscompiles a comparison with the remainder of a negative range, so none is divided.
+        case 8 if low >= 0:
             divisor = scope.pick(2, 3, 4, 32)
-            return Index(f"({text} // {divisor})", int(low / divisor), int(high / divisor), not shape)
-        case 9:
+            return Index(f"({text} // {divisor})", low // divisor, high // divisor, not shape)
+        case 9 if low >= 0:
             period = scope.pick(4, 12, 16, 64)
-            return Index(f"({text} % {period})", 0 if low >= 0 else 1 - period, period - 1, not shape)
+            return Index(f"({text} % {period})", 0, period - 1, not shape)
         case 10:
             bits = scope.between(1, 3)
             shifted = Index(f"({text} >> {bits})", low >> bits, high >> bits, not shape)
