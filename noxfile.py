@@ -84,6 +84,11 @@ def each_triton(session: nox.Session) -> Iterator[bool]:
         yield release == TRITONS[0]
 
 
+def offline(path: str) -> list[str]:
+    """Tests of what stock Triton makes for a vendor, which the vendor's own Triton need not match."""
+    return [] if ON_HOST else [path]
+
+
 def pytest(session: nox.Session, targets: list[str], *paths: str) -> None:
     options = [f"--tle-target={target}" for target in targets if not ON_HOST or ":" not in target]
     if options:
@@ -132,7 +137,13 @@ def hcu(session: nox.Session) -> None:
     """Test tle-hcu: emulated as AMD's nearest GPUs, and on the card if there is one."""
     install(session, [*SHARED, "tle-hcu"], *TEST_TOOLS)
     for first in each_triton(session):
-        pytest(session, ["emulate:hcu:gfx942", "hcu"], "common/conformance", "tle-hcu/tests", *SLOW * first)
+        pytest(
+            session,
+            ["emulate:hcu:gfx942", "hcu"],
+            "common/conformance",
+            *offline("tle-hcu/tests"),
+            *SLOW * first,
+        )
         pytest(session, ["emulate:hcu:gfx90a", "emulate:hcu:gfx908"], "tle-hcu/tests/test_assembly.py")
 
 
@@ -141,7 +152,13 @@ def metax(session: nox.Session) -> None:
     """Test tle-metax: its offline target emulated, and on the card if there is one."""
     install(session, [*SHARED, "tle-metax"], *TEST_TOOLS)
     for first in each_triton(session):
-        pytest(session, ["emulate:metax", "metax"], "common/conformance", "tle-metax/tests", *SLOW * first)
+        pytest(
+            session,
+            ["emulate:metax", "metax"],
+            "common/conformance",
+            *offline("tle-metax/tests"),
+            *SLOW * first,
+        )
 
 
 @nox.session
