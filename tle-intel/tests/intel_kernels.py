@@ -7,9 +7,8 @@ import torch
 import triton
 import triton.language as tl
 
-#: Triton 3.8 turns block pointers into plain pointers as it reads the kernel, and 3.9 has none.
-HAS_BLOCK_POINTERS = tuple(map(int, triton.__version__.split(".")[:2])) < (3, 8)
-block_pointers = pytest.mark.skipif(not HAS_BLOCK_POINTERS, reason="this Triton's IR has no block pointers")
+RELEASE = tuple(map(int, triton.__version__.split(".")[:2]))
+block_pointers = pytest.mark.skipif(RELEASE >= (3, 9), reason="this Triton has no block pointers")
 KINDS = ["descriptor", pytest.param("pointer", marks=block_pointers)]
 
 _MATRIX = ["source", "rows", "columns", "pitch"]
@@ -53,14 +52,18 @@ def copy_block(
 
 
 @triton.jit
-def _blocks(base, rows, columns, pitch, y, x, HEIGHT: tl.constexpr, WIDTH: tl.constexpr, TURNED: tl.constexpr):
+def _blocks(
+    base, rows, columns, pitch, y, x, HEIGHT: tl.constexpr, WIDTH: tl.constexpr, TURNED: tl.constexpr
+):
     if TURNED:
         return tl.make_block_ptr(base, (rows, columns), (1, pitch), (y, x), (HEIGHT, WIDTH), (0, 1))
     else:
         return tl.make_block_ptr(base, (rows, columns), (pitch, 1), (y, x), (HEIGHT, WIDTH), (1, 0))
 
 
-@triton.jit(do_not_specialize=["m", "n", "k", "a_pitch", "b_pitch"], do_not_specialize_on_alignment=["a", "b"])
+@triton.jit(
+    do_not_specialize=["m", "n", "k", "a_pitch", "b_pitch"], do_not_specialize_on_alignment=["a", "b"]
+)
 def matmul(
     a,
     b,
@@ -112,7 +115,7 @@ def aligned(count, dtype):
 
 
 def matrix(rows, columns, dtype, turned=False, spare=0):
-    """Small integers, so that products are exact. Its lines are a multiple of 16 bytes apart, plus `spare`."""
+    """Small integers, whose products are exact. Lines lie a multiple of 16 elements apart, plus `spare`."""
     lines, length = (columns, rows) if turned else (rows, columns)
     pitch = -(-length // 16) * 16 + spare
     data = aligned(lines * pitch, torch.int32).remainder(7).sub(3)
@@ -126,7 +129,9 @@ def multiply(a, b, block, kind, dtype=None, **options):
     c = torch.zeros(m, n, dtype=dtype or (torch.float32 if a.is_floating_point() else torch.int32))
     grid = triton.cdiv(m, block[0]), triton.cdiv(n, block[1])
     turned = a.stride(1) != 1, b.stride(1) != 1
-    kernel = matmul[grid](a, b, c, m, n, k, max(a.stride()), max(b.stride()), *block, kind, *turned, **options)
+    kernel = matmul[grid](
+        a, b, c, m, n, k, max(a.stride()), max(b.stride()), *block, kind, *turned, **options
+    )
     return c, (a.double() @ b.double()).to(c.dtype), kernel
 
 

@@ -93,7 +93,9 @@ def check(reads_blocks, dtype, block, kind, warps, padding="zero", checked=(0, 1
         out.fill_(101)
         kernel = launch(case)
         expected = case.expected(source, block, checked, 0 if padding == "zero" else float("nan"))
-        torch.testing.assert_close(out.T if turned else out, expected, rtol=0, atol=0, equal_nan=True, msg=str(case))
+        torch.testing.assert_close(
+            out.T if turned else out, expected, rtol=0, atol=0, equal_nan=True, msg=str(case)
+        )
     alone = set()
     for case, ran in zip(every_case, reads_blocks(launch, every_case), strict=True):
         broken = case.broken_rules(size, block, checked)

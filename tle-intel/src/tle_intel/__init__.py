@@ -38,6 +38,7 @@ class Intel(Backend):
         from tle_intel import _xpu
 
         stages["ttgir"] = _xpu.with_sixteen_lanes(stages["ttgir"], options)
+        stages["llir"] = _xpu.without_annotations(stages["llir"])
         if has_block_reads(self.target):
             stages["ttir"] = _xpu.guarding_loads(stages["ttir"])
 

@@ -1,4 +1,4 @@
-"""What a target offers. Intel's Triton describes its GPU by a dictionary, and the offline target by a name."""
+"""What a target offers. Intel's Triton describes a GPU by a dictionary, the offline target by a name."""
 
 from __future__ import annotations
 

@@ -27,6 +27,9 @@ class OfflineXe(Host):
     def hash(self) -> str:
         return f"{super().hash()} {tools.missing()}"
 
+    def get_codegen_implementation(self, options: Any) -> dict[str, Any]:
+        return ir.keeping_blocks(self._amd.get_codegen_implementation(options))
+
     def add_stages(self, stages: dict[str, Stage], options: Any, language: Any = None) -> None:
         stages["ttir"] = partial(self._ttir, options)
         stages["ttgir"] = partial(self._ttgir, options)

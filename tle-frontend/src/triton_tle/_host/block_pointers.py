@@ -30,7 +30,7 @@ def keeping_blocks(codegen_fns: dict[str, Any]) -> dict[str, Any]:
 
 def loads_blocks(module: Any) -> bool:
     """Whether it may load a block pointer or a tensor descriptor."""
-    found = set()
+    found: set[str | None] = set()
     module.walk(lambda op: found.update((op.get_name(), op.get_str_attr("symbol"))))
     return not found.isdisjoint(("tt.make_tensor_ptr", "tt.descriptor_load", _BLOCKS))
 

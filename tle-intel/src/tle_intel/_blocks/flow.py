@@ -12,6 +12,13 @@ from triton_tle import ir
 #: An op, and the position of one of its operands.
 Slot = tuple[Operation, int]
 
+_SAME_PLACES = ("arith.", "math.", "tt.bitcast", "tt.fp_to_fp", "tt.clampf", "ttg.convert_layout")
+
+
+def keeps_places(op: Operation) -> bool:
+    """Whether each element of its result comes from the same element of its operands."""
+    return op.name.startswith(_SAME_PLACES)
+
 
 def holder(value: SSAValue) -> Operation:
     """The op that has `value` as a result, or as an argument of one of its blocks."""
@@ -24,6 +31,10 @@ def body(op: Operation, region: int = 0) -> Block:
 
 def end(op: Operation, region: int = 0) -> Operation:
     return cast(Operation, body(op, region).last_op)
+
+
+def detached(op: Operation) -> Operation:
+    return cast(Block, op.parent).detach_op(op)
 
 
 def slots(value: SSAValue) -> list[Slot]:

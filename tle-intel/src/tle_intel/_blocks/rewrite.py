@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tle_intel._blocks import rules
 from tle_intel._blocks.facts import Condition, Number, constant, every
 from tle_intel._blocks.fields import Fields, is_traceable, may_be_local
+from tle_intel._blocks.flow import detached
+from tle_intel._blocks.leftovers import drop_unused_pointers
 from tle_intel._blocks.loads import Load, is_block_load
 from tle_intel._blocks.remarks import KEY, Remark
+from tle_intel._blocks.versions import widen_guards
 from triton_tle import ir
 
 _DO_NOT_CACHE = "7 : i32"
@@ -40,24 +44,31 @@ class Paths(Protocol):
 def rewrite_loads(module: Any, metadata: dict[str, Any], paths: Paths) -> Any:
     """For a module that has not been through the host's first stage."""
     remarks: list[Remark] = metadata.setdefault(KEY, [])
-    if ir.op_names(module).isdisjoint(("tt.make_tensor_ptr", "tt.descriptor_load")):
+    if not ir.loads_blocks(module):
         return module
     ir.run_passes(module, "inline", "canonicalize", "symbol-dce")
     has_buffers = ir.uses_tle(module)
-    return ir.rewritten(module, lambda ours: _Rewriter(ours, paths, remarks, has_buffers).run())
+    module = ir.rewritten(module, lambda ours: _Rewriter(ours, paths, remarks, has_buffers).run())
+    ir.run_passes(module, "canonicalize")
+    return module
 
 
 class _Rewriter:
     def __init__(self, module: ir.Module, paths: Paths, remarks: list[Remark], has_buffers: bool) -> None:
         self._module, self._paths, self._remarks, self._has_buffers = module, paths, remarks, has_buffers
+        self._guards: list[Operation] = []
 
     def run(self) -> None:
+        ir.restore_block_loads(self._module)
         fields = Fields()
         for op in filter(is_block_load, cast(list[ir.HostOp], ir.walk(self._module.root))):
             location = str(ir.position(self._module, op))
             remark = Remark(location=location, path="ordinary", rules=[], tiles="")
             self._rewrite(Load(op, fields), remark)
             self._remarks.append(remark)
+        if not self._paths.lowers:
+            widen_guards(self._module, self._guards)
+        drop_unused_pointers(self._module)
 
     def _rewrite(self, load: Load, remark: Remark) -> None:
         if len(load.type.shape) != 2 or not self._is_traceable(load):
@@ -77,7 +88,8 @@ class _Rewriter:
         else:
             remark["path"] = "guarded"
             remark["rules"] = [name for name, holds in conditions.items() if holds is not True]
-            _branch(load, guard, lambda b: paths.read(b, cast(Read, read)), lambda b: paths.ordinary(b, load))
+            sides = partial(paths.read, read=cast(Read, read)), partial(paths.ordinary, load=load)
+            self._guards.append(_branch(load, guard, *sides))
 
     def _is_traceable(self, load: Load) -> bool:
         """A descriptor of higher rank may be loaded as a 2-D block."""
@@ -132,8 +144,7 @@ def _substitute(load: Load, value: SSAValue | None) -> None:
         ir.replace(load.op, [value])
 
 
-def _branch(load: Load, guard: SSAValue, *sides: Callable[[ir.Builder], SSAValue | None]) -> None:
-    """Exactly one side takes the load itself."""
+def _branch(load: Load, guard: SSAValue, *sides: Callable[[ir.Builder], SSAValue | None]) -> Operation:
     ends = [ir.host_op("scf.yield").create() for _ in sides]
     branch = ir.Builder(load.op).host(
         "scf.if", [guard], [load.type], regions=[Region(Block([e])) for e in ends]
@@ -143,6 +154,8 @@ def _branch(load: Load, guard: SSAValue, *sides: Callable[[ir.Builder], SSAValue
         build = ir.Builder(end, ir.location(load.op))
         value = side(build)
         if value is None:
-            load.op.detach()
-            value = build.insert(load.op).results[0]
+            value = build.insert(detached(load.op)).results[0]
         end.operands = [value]
+    if load.op.parent is branch.parent:
+        ir.replace(load.op)
+    return branch

@@ -82,7 +82,7 @@ def _function(name: str, operation: str, pointer: str, type_: str, ordering: str
         %up = shl {word} %wide, %shift
         %rest = and {word} %guess, %others
         %wanted = or {word} %rest, %up
-        %outcome = cmpxchg {pointer} %aligned, {word} %guess, {word} %wanted {ordering} monotonic, align {max(bits, 32) // 8}
+        %outcome = cmpxchg {pointer} %aligned, {word} %guess, {word} %wanted {ordering} monotonic
         %found = extractvalue {{ {word}, i1 }} %outcome, 0
         %done = icmp eq {word} %found, %guess
         br i1 %done, label %end, label %again

@@ -85,7 +85,7 @@ def _high_product(call: Call) -> str:
 def _bfloat_dot(call: Call) -> str:
     """Two products and an addend, summed as floats and rounded to the nearest even."""
     pair = call.arguments[0][0]
-    lines = [f"$tshort = bitcast $T $2 to i16\n$tc = zext i16 $tshort to i32"]
+    lines = ["$tshort = bitcast $T $2 to i16\n$tc = zext i16 $tshort to i32"]
     for name, value in (("a", "$0"), ("b", "$1")):
         lines.append(f"$t{name} = bitcast {pair} {value} to i32\n$t{name}.high = and i32 $t{name}, -65536")
         lines.append(f"$t{name}.1 = bitcast i32 $t{name}.high to float")

@@ -14,8 +14,9 @@ _VECTOR = re.compile(r"<(\d+) x ")
 #: What may be done to a bfloat without knowing that it is one.
 _MOVES = re.compile(
     r"\s*(%\S+ = )?(bitcast|extractelement|extractvalue|freeze|getelementptr|insertelement|insertvalue|load"
-    r"|phi|ret|select|shufflevector|store|define|(tail )?call (?!.*@llvm\.))\b"
+    r"|phi|ret|select|shufflevector|store|define|(tail )?call(?!.*@llvm\.))\b"
 )
+_PRINT = "call i32 (ptr addrspace(2), ...) @printf"
 #: `tle.same` keeps the arena's address out of constant expressions, on some of which the translator crashes.
 _TAIL = f"""
 define internal spir_func i32 @tle.same(i32 %value) {{
@@ -44,10 +45,8 @@ _EDITS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r' syncscope\("\w+"\)| addrspace\(5\)| fastcc': "",
     r"(?m)^.*splat \(.*": lambda match: _splats(match[0]),
     # SPIR-V cannot stop a kernel, so a failed assertion only prints.
-    r"call spir_func void @__assert_fail\((.*)\)": lambda match: (
-        f"%tle.printed.{match.start()} = call i32 (ptr addrspace(2), ...) @printf({match[1]})"
-    ),
-    r"(?m)^declare (?=\S.*@_Z)": "declare spir_func ",
+    r"call spir_func void @__assert_fail": lambda match: f"%tle.printed.{match.start()} = {_PRINT}",
+    r"(?m)^declare (?!spir_func)(?=\S.*@_Z)": "declare spir_func ",
     r"(?m)^(define spir_kernel .*) \{$": r"\1 !intel_reqd_sub_group_size !0 {",
 }
 

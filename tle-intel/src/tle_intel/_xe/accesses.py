@@ -11,8 +11,7 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tle_intel._blocks.flow import body, reach
-from tle_intel._xe.lower import keeps_places
+from tle_intel._blocks.flow import body, keeps_places, reach
 from tle_intel._xe.ordering import insert_barriers, is_block_read
 from tle_intel._xe.threads import is_anchor, relayout
 from triton_tle import ir
@@ -57,6 +56,8 @@ def adapt_accesses(module: ir.Module) -> None:
             before = ir.type_of(op.operands[0]).encoding
             if before in ours and _is_along_rows(module, before):
                 uses = (use for value in reach(op.results[0], _later) for use in value.uses)
-                encodings |= {u.operation: before for u in uses if u.operation.name == "tt.store" and u.index == 1}
+                encodings |= {
+                    u.operation: before for u in uses if u.operation.name == "tt.store" and u.index == 1
+                }
     moved = {_adopt(access, encoding) for access, encoding in encodings.items()}
     insert_barriers(module, {op for op in moved if op.name == "tt.store"})

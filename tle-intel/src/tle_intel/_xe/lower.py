@@ -8,21 +8,15 @@ from typing import cast
 from xdsl.ir import Operation, SSAValue
 
 from tle_intel._blocks.fields import resolve_arguments
-from tle_intel._blocks.flow import holder, incoming
+from tle_intel._blocks.flow import holder, incoming, keeps_places
 from tle_intel._blocks.remarks import Remark
 from tle_intel._xe.dots import is_dpas, lower_dot, plan
 from tle_intel._xe.reads import Marker, Wish, lower_read
 from tle_intel._xe.threads import anchored, relayout
 from triton_tle import ir
 
-_SAME_PLACES = ("arith.", "math.", "tt.bitcast", "tt.fp_to_fp", "tt.clampf", "ttg.convert_layout")
 #: These would have Triton reorder ops whose effects it cannot see.
 _SCHEDULING = ("tt.num_stages", "tt.flatten", "tt.warp_specialize")
-
-
-def keeps_places(op: Operation) -> bool:
-    """Whether each element of its result comes from the same element of its operands."""
-    return op.name.startswith(_SAME_PLACES)
 
 
 def _makers(value: SSAValue) -> Iterator[tuple[Operation, bool]]:

@@ -21,7 +21,7 @@ _DEFAULT_CACHING = 0
 
 
 class Markers:
-    """The offline target's paths. Triton itself turns the user's load into ordinary ones."""
+    """The offline target's paths."""
 
     lowers: ClassVar[bool] = True
 
@@ -32,8 +32,9 @@ class Markers:
         block = build.extern(_BLOCK, [build.reshaped("tt.splat", pin, type_.shape)], type_, False, note)
         return read.load.padded(build, block)
 
-    def ordinary(self, build: ir.Builder, load: Load) -> None:
-        return None
+    def ordinary(self, build: ir.Builder, load: Load) -> SSAValue | None:
+        """Triton lowers a descriptor's load itself, with whatever that descriptor asks for."""
+        return None if load.of_descriptor else load.ordinary(build)
 
 
 class Marker(NamedTuple):

@@ -14,7 +14,10 @@ from triton_tle import ir
 I32 = ir.type_("i32")
 
 _CAST = "builtin.unrealized_conversion_cast"
-_CONVERGENT = 'intrin = "llvm.amdgcn.sched.barrier", op_bundle_sizes = array<i32>, operandSegmentSizes = array<i32: 1, 0>'
+_CONVERGENT = (
+    'intrin = "llvm.amdgcn.sched.barrier", op_bundle_sizes = array<i32>, '
+    "operandSegmentSizes = array<i32: 1, 0>"
+)
 
 
 def vector(length: int, element: str) -> ir.Type:
