@@ -18,7 +18,7 @@ TORCH = "torch==2.13.0"
 #: The oldest and the newest supported release. `TLE_TRITON="3.7.1 3.8.0"` tests others.
 TRITONS = os.environ.get("TLE_TRITON", "3.6.0 3.9.0").split()
 SHARED = ["tle-frontend", "packages/tle-emulator", "packages/tle-ops"]
-VENDORS = ["tle-nvidia", "tle-hcu", "tle-metax"]
+VENDORS = ["tle-nvidia", "tle-hcu", "tle-metax", "tle-intel"]
 #: What the wheels require besides torch and Triton.
 REQUIREMENTS = ["numpy", "xdsl==0.75.0; python_version >= '3.11'", "xdsl", "llvmlite"]
 SLOW = ["common/fuzz", "packages/tle-ops/tests"]
@@ -159,6 +159,18 @@ def metax(session: nox.Session) -> None:
             *offline("tle-metax/tests"),
             *SLOW * first,
         )
+
+
+@nox.session(venv_params=VENDOR_VENV)
+def intel(session: nox.Session) -> None:
+    """Test tle-intel: emulated, with Intel's compilers, and on the card if there is one."""
+    install(session, [*SHARED, "tle-intel"], *TEST_TOOLS)
+    if sys.version_info < (3, 13) and not ON_HOST:  # It has no wheels for later ones.
+        xpu = _library(session, "triton-xpu", "--no-deps", "triton-xpu==3.3.0b1", "setuptools")
+        session.env["TLE_XPU_PATH"] = str(xpu)
+    for first in each_triton(session):
+        own = [*offline("tle-intel/tests"), *offline("packages/tle-emulator/tests/test_xe.py")]
+        pytest(session, ["emulate:intel", "intel"], "common/conformance", *own, *SLOW * first)
 
 
 @nox.session

@@ -1,4 +1,4 @@
-"""Run by the Python that has PyPI's triton-xpu: takes each file of IR through the stages after its own.
+"""Run with only PyPI's triton-xpu on the path: takes each file of IR through the stages after its own.
 
 Arguments: the device's properties as JSON, a device library, an edit of the LLVM IR as a pattern and its
 replacement, and the files. Results are put beside them.

@@ -28,8 +28,8 @@ def disassemble(spirv, folder):
     (folder / "kernel.spv").write_bytes(spirv)
     run("ocloc compile -file kernel.spv -spirv_input -device pvc -output kernel -output_no_suffix")
     run("ocloc disasm -file kernel -device pvc -dump dump")
-    (heap,) = folder.glob("dump/*_KernelHeap.dat")
-    assembly = run(f"iga64 -d -p=xehpc -Xprint-ldst -Xprint-hex-floats dump/{heap.name}")
+    heaps = folder.glob("dump/*_KernelHeap.dat")
+    assembly = "".join(run(f"iga64 -d -p=xehpc -Xprint-ldst -Xprint-hex-floats dump/{h.name}") for h in heaps)
     assert "calla" not in assembly, "a function was left unresolved"
     return assembly
 

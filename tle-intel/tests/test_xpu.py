@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,11 +20,8 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 import tle_intel
 from tle_intel._xpu import ANNOTATION
 
-XPU_PYTHON = os.environ.get("TLE_XPU_PYTHON")
-needs_xpu = pytest.mark.skipif(
-    not XPU_PYTHON, reason="needs TLE_XPU_PYTHON, a Python with triton-xpu 3.3.0b1"
-)
-
+XPU = os.environ.get("TLE_XPU_PATH")
+needs_xpu = pytest.mark.skipif(not XPU, reason="needs TLE_XPU_PATH, a folder with PyPI's triton-xpu 3.3.0b1")
 block_pointers = pytest.mark.skipif(RELEASE >= (3, 8), reason="this Triton hands over no block pointers")
 KINDS = ["descriptor", pytest.param("pointer", marks=block_pointers)]
 
@@ -130,8 +128,8 @@ def compile_with_xpu(folder, **sources):
         Path(__file__).with_name("compile_with_xpu.py"),
         Path(tle_intel.__file__).with_name("device.ll"),
     )
-    command = [XPU_PYTHON, "-I", script, json.dumps(PVC), library, *ANNOTATION, *sorted(folder.iterdir())]
-    done = subprocess.run(command, capture_output=True, text=True)
+    command = [sys.executable, "-S", script, json.dumps(PVC), library, *ANNOTATION, *sorted(folder.iterdir())]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": XPU})
     assert done.returncode == 0, done.stderr
 
 

@@ -40,7 +40,9 @@ def _splats(line: str) -> str:
 _EDITS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"(?m)^(!.*|declare .*@(llvm\.(annotation|assume|trap)|__assert_fail|printf)\b.*)\n|,? !dbg !\d+": "",
     r"(?m)^  (tail )?call void @llvm\.(assume|trap)\(.*\n": "",
-    r"(?m)= (?:tail )?call i32 @llvm\.annotation\S*\(i32 (.*), ptr null, ptr null.*": r"= call spir_func i32 @tle.same(i32 \1)",
+    r"(?:tail )?call i32 @llvm\.annotation\S*(\(i32 .*), ptr null, ptr null.*": (
+        r"call spir_func i32 @tle.same\1)"
+    ),
     r"(?m)= freeze ((?:<[^>]*>|ptr addrspace\(\d\)|\w+)) (.*)": r"= select i1 true, \1 \2, \1 \2",
     r' syncscope\("\w+"\)| addrspace\(5\)| fastcc': "",
     r"(?m)^.*splat \(.*": lambda match: _splats(match[0]),
