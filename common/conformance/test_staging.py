@@ -122,6 +122,11 @@ def random_statement(choose):
                 f"{mine} = x[{block}]; {mine}[9:] = {fill}",
             ),
             (f"{here}.store(-{there}.load())", f"{mine} = -{theirs}"),
+            (
+                f"part = tl.dot({here}.load(), {there}.load()); "
+                f"tle.gpu.copy(x + {block} * 4096 + at, {other}.slot({slot}), [64, 64]); sums -= part",
+                f"sums -= {mine} @ {theirs}; {other}[{slot}] = x[{block}]",
+            ),
             (f"sums += {here}.load()", f"sums += {mine}"),
             (f"sums = tl.dot({here}.load(), {there}.load(), sums)", f"sums += {mine} @ {theirs}"),
             (f"sums = tl.dot({here}.load(), {there}.load().T, sums)", f"sums += {mine} @ {theirs}.T"),

@@ -1,7 +1,7 @@
 """Attention over each token's top-k positions, as in DeepSeek's sparse attention: gather rows, then dot.
 
 All heads share one cached row a position: 512 values, which are its key and its value, and 64 more of key.
-An index of -1 is padding. Every form is tuned, also with its dots transposed.
+An index of -1 is padding. Every form is tuned, and the plain one also with its dots transposed.
 """
 
 import itertools
@@ -12,7 +12,8 @@ import triton.experimental.tle.language as tle
 import triton.language as tl
 from contest import Contest
 
-TOKENS, POSITIONS, CHOSEN = 1056, 32768, 2048
+TOKENS, CHOSEN = 1056, 2048
+#: The heads of one TLE program, and the two parts of a row.
 HEADS, WIDE, NARROW = tl.constexpr(64), tl.constexpr(512), tl.constexpr(64)
 SCALE = tl.constexpr(576**-0.5)
 LOG2_E = tl.constexpr(1.4426950408889634)
@@ -59,13 +60,14 @@ def plain(
     cache: tl.tensor,
     chosen: tl.tensor,
     out: tl.tensor,
+    sharing: tl.tensor,
     K: tl.constexpr,
     H: tl.constexpr,
     N: tl.constexpr,
     TRANSPOSED: tl.constexpr,
 ) -> None:
     heads = tl.program_id(0) * H + tl.arange(0, H)
-    chosen += tl.program_id(0) * H // HEADS * K
+    chosen += tl.program_id(0) * H // sharing * K
     query, query_rest = tl.load(parts(queries, heads)[0]), tl.load(parts(queries, heads)[1])
     largest, total, sums = begin(H, N, TRANSPOSED)
     for start in range(0, K, N):
@@ -108,13 +110,13 @@ def staged(
     cache: tl.tensor,
     chosen: tl.tensor,
     out: tl.tensor,
+    sharing: tl.tensor,
     K: tl.constexpr,
     N: tl.constexpr,
     SLOTS: tl.constexpr,
-    TRANSPOSED: tl.constexpr,
 ) -> None:
     heads = tl.program_id(0) * HEADS + tl.arange(0, HEADS)
-    chosen += tl.program_id(0) * K + tl.arange(0, N)
+    chosen += tl.program_id(0) * HEADS // sharing * K + tl.arange(0, N)
     query, query_rest = tle.gpu.alloc([HEADS, WIDE], tl.bfloat16), tle.gpu.alloc([HEADS, NARROW], tl.bfloat16)
     values, rests = (
         tle.gpu.alloc([SLOTS, N, WIDE], tl.bfloat16),
@@ -123,23 +125,19 @@ def staged(
     gather(queries, heads, query, query_rest)
     for step in tl.static_range(SLOTS - 1):
         gather(cache, tl.load(chosen + step * N), values.slot(step), rests.slot(step))
-    largest, total, sums = begin(HEADS, N, TRANSPOSED)
+    largest, total, sums = begin(HEADS, N, False)
     upcoming = tl.load(chosen + (SLOTS - 1) * N)
     for step in range(K // N):
+        value, rest = values.slot(step % SLOTS), rests.slot(step % SLOTS)
+        valid = tl.load(chosen + step * N) >= 0
         ahead = step + SLOTS - 1
+        scores = tl.dot(query.load(), value.load().T, tl.dot(query_rest.load(), rest.load().T))
+        # Starting this many copies takes long, so it is done while the dot runs.
         gather(cache, upcoming, values.slot(ahead % SLOTS), rests.slot(ahead % SLOTS))
         upcoming = tl.load(chosen + (ahead + 1) * N, ahead + 1 < K // N, -1)
-        valid = tl.load(chosen + step * N) >= 0
-        value, rest = values.slot(step % SLOTS).load(), rests.slot(step % SLOTS).load()
-        if TRANSPOSED:
-            scores = tl.dot(rest, query_rest.load().T, tl.dot(value, query.load().T))
-            weights, factor, largest, total = softmax_step(scores, valid, largest, total, 0)
-            sums = tl.dot(value.T, stage(weights, rests.slot(step % SLOTS)), sums * factor[None, :])
-        else:
-            scores = tl.dot(query_rest.load(), rest.T, tl.dot(query.load(), value.T))
-            weights, factor, largest, total = softmax_step(scores, valid, largest, total, 1)
-            sums = tl.dot(stage(weights, rests.slot(step % SLOTS)), value, sums * factor[:, None])
-    finish(out, heads, total, sums, TRANSPOSED)
+        weights, factor, largest, total = softmax_step(scores, valid, largest, total, 1)
+        sums = tl.dot(stage(weights, rest), value.load(), sums * factor[:, None])
+    finish(out, heads, total, sums, False)
 
 
 def reference(queries: torch.Tensor, cache: torch.Tensor, chosen: torch.Tensor) -> torch.Tensor:
@@ -148,27 +146,29 @@ def reference(queries: torch.Tensor, cache: torch.Tensor, chosen: torch.Tensor) 
     return scores.softmax(-1) @ rows[..., : WIDE.value]
 
 
-def contest(device: str = "cuda", tokens: int = TOKENS, k: int = CHOSEN) -> Contest:
-    heads, width = HEADS.value, WIDE.value + NARROW.value
-    queries = torch.randn(tokens, heads, width, dtype=torch.bfloat16, device=device)
-    cache = torch.randn(POSITIONS, width, dtype=torch.bfloat16, device=device)
-    chosen = torch.rand(tokens, POSITIONS, device=device).topk(k).indices.int()
+def contest(
+    device: str = "cuda", tokens: int = TOKENS, k: int = CHOSEN, heads: int = 64, positions: int = 32768
+) -> Contest:
+    queries = torch.randn(tokens, heads, WIDE.value + NARROW.value, dtype=torch.bfloat16, device=device)
+    cache = torch.randn(positions, WIDE.value + NARROW.value, dtype=torch.bfloat16, device=device)
+    chosen = torch.rand(tokens, positions, device=device).topk(k).indices.int()
     chosen[::2, -k // 20 :] = -1
     out = queries.new_empty(tokens, heads, WIDE.value)
-    race, tensors = (
-        Contest(out, reference(queries, cache, chosen), tolerance=1e-2),
-        (queries, cache, chosen, out),
-    )
+    race = Contest(out, reference(queries, cache, chosen), tolerance=1e-2)
+    common = (queries, cache, chosen, out, heads, k)
     for form, transposed in (("direct", False), ("transposed", True)):
-        for (h, warps), n, stages in itertools.product([(32, 4), (32, 8), (64, 8)], (32, 64), (2, 3, 4)):
-            grid, arguments = (tokens * heads // h,), (*tensors, k, h, n, transposed)
+        for (h, warps), n, stages in itertools.product([(32, 4), (32, 8), (64, 8)], (32, 64), (2, 3)):
+            grid, arguments = (tokens * heads // h,), (*common, h, n, transposed)
             run = race.launcher(plain, grid, *arguments, num_warps=warps, num_stages=stages)
             race.add(f"plain, {form}", f"{h} heads, {n} rows, {warps} warps, {stages} stages", run)
-        for n, slots in ((64, 2), (32, 3), (32, 4)):
-            run = race.launcher(staged, (tokens,), *tensors, k, n, slots, transposed, num_warps=8)
-            race.add(f"TLE, {form}", f"{n} rows, {slots} slots", run)
+    for n, slots in ((64, 2), (32, 3), (32, 4)):
+        run = race.launcher(staged, (tokens * heads // HEADS.value,), *common, n, slots, num_warps=8)
+        race.add("TLE", f"{n} rows, {slots} slots", run)
     return race
 
 
 if __name__ == "__main__":
-    contest().report(operations=2 * TOKENS * CHOSEN * HEADS.value * (2 * WIDE.value + NARROW.value))
+    for heads, positions in itertools.product((64, 128), (8192, 32768)):
+        print(f"\n{TOKENS} tokens of {heads} heads choose {CHOSEN} of {positions} positions")
+        operations = 2 * TOKENS * CHOSEN * heads * (2 * WIDE.value + NARROW.value)
+        contest(heads=heads, positions=positions).report(operations)

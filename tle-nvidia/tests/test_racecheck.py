@@ -26,6 +26,7 @@ def racy(y):
 if __name__ == "__main__":
     import torch
     racy[(1,)](torch.zeros(256, dtype=torch.int32, device="cuda"))
+    torch.cuda.synchronize()
 """
 
 

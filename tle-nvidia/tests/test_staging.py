@@ -113,6 +113,6 @@ def test_the_benchmarks_attention_splits_its_first_dots_over_both_warp_groups(
     if triton.runtime.driver.active.get_current_target().arch != 90:
         pytest.skip("its buffers are sized for Hopper")
     contest = benchmark_module("sparse_attention").contest(device, 2, 256)
-    run = contest.forms["TLE, direct"]["64 rows, 2 slots"]
+    run = contest.forms["TLE"]["64 rows, 2 slots"]
     assert contest.check(run)
     assert count(run(), r"wgmma\.mma_async\S*m64n32k16") == 576 // 16
