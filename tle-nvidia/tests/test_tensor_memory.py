@@ -141,6 +141,34 @@ def test_every_path_out_frees_everything_once(target):
 
 
 @triton.jit
+def finish(y, buffer):
+    tl.store(y + tl.program_id(0) * 128 + tl.arange(0, 128), buffer.load())
+    tle.gpu.dealloc(buffer)
+
+
+@triton.jit
+def like_exits(y):
+    """Triton merges the exits into one, whose buffer then depends on the way in."""
+    first = tle.gpu.alloc([128], tl.int32, scope=tle.gpu.tmem, init_value=1)
+    if tl.program_id(0) == 0:
+        finish(y, first)
+        return
+    tle.gpu.dealloc(first)
+    second = tle.gpu.alloc([128], tl.int32, scope=tle.gpu.tmem, init_value=2)
+    third = tle.gpu.alloc([128], tl.int32, scope=tle.gpu.tmem, init_value=3)
+    if tl.program_id(0) == 1:
+        finish(y, second)
+        return
+    finish(y, third)
+
+
+def test_exits_that_differ_only_in_their_buffer(target):
+    y = target.zeros(3, 128)
+    like_exits[(3,)](y)
+    target.expect(y, torch.arange(1, 4)[:, None].repeat(1, 128))
+
+
+@triton.jit
 def in_turn(x, y, n):
     i = tl.arange(0, 1024)
     whole = tle.gpu.alloc([48, 1024], tl.int32, scope=tle.gpu.tmem)
@@ -207,6 +235,28 @@ def test_it_shares_the_columns_with_tritons_dot(target, kernel, slots, programs,
     if target.compiles:
         assert "mma" in steps(compiled)
         assert steps(compiled, "alloc|relinquish") == ["alloc", "relinquish"]
+
+
+@triton.jit
+def chained_dots(q, k, y, n):
+    """Triton keeps the second dot's left factor in tensor memory too."""
+    tiles = tle.gpu.alloc([2, 64, 64], tl.float16)
+    total = tle.gpu.alloc([128, 64], tl.float32, scope=tle.gpu.tmem, init_value=0)
+    sums = tle.gpu.alloc([128], tl.float32, scope=tle.gpu.tmem, init_value=0)
+    for step in range(n):
+        tile = tiles.slot(step % 2)
+        tle.gpu.copy(k + step * 4096 + places(64, 64), tile, [64, 64])
+        scores = tl.dot(tl.load(q + places(128, 64)), tile.load())
+        sums.store(sums.load() + tl.sum(scores, 1))
+        total.store(tl.dot(scores.to(tl.float16), tile.load(), total.load()))
+    tl.store(y + places(128, 64), total.load() + sums.load()[:, None])
+
+
+def test_accumulators_of_dots_on_staged_tiles(target):
+    q, k = (target.randint(-1, 2, *shape, dtype=torch.float16) for shape in ((128, 64), (3, 64, 64)))
+    y, scores = target.zeros(128, 64, dtype=torch.float32), q.float() @ k.float()
+    chained_dots[(1,)](q, k, y, 3, num_warps=8)
+    target.expect(y, (scores @ k.float()).sum(0) + scores.sum((0, 2))[:, None], tolerance=0)
 
 
 @pytest.mark.compiler
@@ -280,9 +330,12 @@ ERRORS = {
 }
 # The interpreter follows one path, and knows no GPU.
 COMPILER_ERRORS = {
+    "kept = tle.gpu.alloc([128], tl.int64, scope=tle.gpu.tmem)\n"
+    "kept.store(tle.gpu.local_ptr(tle.gpu.alloc([128], tl.int32)).to(tl.int64))\n"
+    "tl.store(kept.load().to(x.dtype), i)": "its buffer cannot be traced",
     "if n == 3:\n    tle.gpu.dealloc(one)\none.store(i + 1)": "one may have been freed",
     "other = tle.gpu.alloc([128], tl.int32, scope=tle.gpu.tmem)\nif n == 2:\n    one = other\n"
-    "tle.gpu.dealloc(one)": "must know its buffer at compile time",
+    "tle.gpu.dealloc(one)\nother.store(i)": "may have been freed",
     "for _ in range(n):\n    one.store(i)\n    one = tle.gpu.alloc([128], tl.int32, scope=tle.gpu.tmem)": (
         "allocate before the loop"
     ),

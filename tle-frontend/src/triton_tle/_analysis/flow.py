@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import cast
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from triton_tle._ir.host import HostOp, Module, ancestors, callee, walk
 
@@ -25,6 +25,14 @@ def entry_arguments(op: Operation, region: int = 0) -> Sequence[SSAValue]:
 def returns(function: Operation) -> list[Operation]:
     last = (block.last_op for block in function.regions[0].blocks)
     return [op for op in last if op is not None and op.name == "tt.return"]
+
+
+def branches(op: Operation) -> list[tuple[Block, Sequence[SSAValue]]]:
+    """Where a terminator may go, with the arguments that it passes."""
+    if op.name != "cf.cond_br":
+        return [(block, op.operands) for block in op.successors]
+    split = 1 + cast(HostOp, op).integers("operandSegmentSizes")[1]
+    return [(op.successors[0], op.operands[1:split]), (op.successors[1], op.operands[split:])]
 
 
 class Flow:
@@ -57,12 +65,9 @@ class Flow:
         elif op.name == "scf.if":
             for region in (0, 1):
                 self._link(_terminator(op, region), op.results)
-        elif op.name == "cf.br":
-            self._link(op.operands, op.successors[0].args)
-        elif op.name == "cf.cond_br":
-            split = 1 + cast(HostOp, op).integers("operandSegmentSizes")[1]
-            self._link(op.operands[1:split], op.successors[0].args)
-            self._link(op.operands[split:], op.successors[1].args)
+        elif op.successors:
+            for block, values in branches(op):
+                self._link(values, block.args)
         elif op.name == "tt.call":
             function = self._functions[callee(op)]
             self.calls[function].append(op)

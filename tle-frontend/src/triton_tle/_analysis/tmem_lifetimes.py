@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple, cast
 
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 
-from triton_tle._analysis.flow import LOOPS, Flow, entry_arguments
+from triton_tle._analysis.flow import LOOPS, Flow, branches, entry_arguments
 from triton_tle._ir import source
 from triton_tle._ir.dialect import TmemAllocOp, TmemFreeOp, TmemOp
 from triton_tle._ir.host import Module, ancestors, function_of, walk
@@ -42,13 +42,14 @@ class Lifetimes:
         self.survivors: dict[Operation, Buffers] = {}
         self._origins: dict[SSAValue, set[TmemAllocOp]] = defaultdict(set)
         self._freed_by: dict[TmemAllocOp, Operation] = {}
+        self._arguments: dict[SSAValue, Buffers] = {}
         flow = Flow(module)
         for buffer in self.buffers:
             self._spread(buffer, flow)
         for op in self.ops:
             if isinstance(op, (TmemAllocOp, TmemFreeOp)):
                 self._check_place(op)
-        self._region(module.kernel.regions[0], _State())
+        self._kernel()
 
     def named_by(self, op: Operation) -> Buffers:
         """The buffers that the op allocates, or may be given."""
@@ -68,10 +69,6 @@ class Lifetimes:
         if function_of(op) is not self._module.kernel:
             rule = "a helper that is not inlined cannot allocate or free tensor memory; do that in the kernel"
             raise source.error(self._module, op, rule)
-        if len(self.named_by(op)) > 1:
-            names = " or ".join(b["label"] for b in self.buffers if b in self.named_by(op))
-            rule = f"dealloc must know its buffer at compile time, but this may be {names}; free each by name"
-            raise source.error(self._module, op, rule)
         for loop in (parent for parent in ancestors(op) if parent.name in LOOPS):
             if any(op in self._origins.get(value, ()) for value in entry_arguments(loop) if value.first_use):
                 rule = (
@@ -79,15 +76,33 @@ class Lifetimes:
                 )
                 raise source.error(self._module, op, rule)
 
-    def _region(self, region: Region, state: _State) -> _State:
-        arrivals: dict[Block, list[_State]] = defaultdict(list)
-        for index, block in enumerate(in_order(region)):
-            state = _merge(arrivals[block]) if index else state
-            for op in block.ops:
-                state = self._op(op, state)
-            for successor in successors(block):
-                arrivals[successor].append(state)
+    def _kernel(self) -> None:
+        """Triton merges exits that differ only in their buffers, so each way into a block is kept apart."""
+        blocks = reachable(self._module.kernel.regions[0].blocks[0])
+        arrivals: dict[Block, dict[tuple[Buffers, ...], _State]] = defaultdict(dict)
+        arrivals[blocks[0]][()] = _State()
+        for block in blocks:
+            for arguments, start in arrivals[block].items():
+                self._arguments = dict(zip(block.args, arguments, strict=False))
+                state = self._ops(block.ops, start)
+                for successor, values in branches(cast(Operation, block.last_op)):
+                    way = tuple(map(self._named_here, values))
+                    arrivals[successor][way] = _merge([state, arrivals[successor].get(way, state)])
+
+    def _named_here(self, value: SSAValue) -> Buffers:
+        if value not in self._origins:
+            return frozenset()
+        if isinstance(value, OpResult) and value.op.name in _CARRIES:
+            return frozenset().union(*map(self._named_here, value.op.operands))
+        return self._arguments.get(value, frozenset(self._origins[value]))
+
+    def _ops(self, ops: Iterable[Operation], state: _State) -> _State:
+        for op in ops:
+            state = self._op(op, state)
         return state
+
+    def _region(self, region: Region, state: _State) -> _State:
+        return self._ops(region.block.ops if region.blocks else (), state)
 
     def _op(self, op: Operation, state: _State) -> _State:
         if op.name == "scf.if":
@@ -101,13 +116,15 @@ class Lifetimes:
             return _State(state.live | {op}, state.freed - {op})
         if not isinstance(op, TmemOp) and op.name != "tt.call":
             return state
-        named = self.named_by(op)
+        named: Buffers = frozenset().union(*map(self._named_here, op.operands))
         if named & state.freed:
             self._refuse(op, next(b for b in self.buffers if b in named & state.freed), state)
         if isinstance(op, TmemFreeOp):
             self._freed_by.update(dict.fromkeys(named, op))
-            self.survivors[op] = state.live - named
-            return _State(state.live - named, state.freed | named)
+            # If the buffer is chosen at run time, each of the candidates may live on.
+            live = state.live - named if len(named) == 1 else state.live
+            self.survivors[op] = self.survivors.get(op, live) | live
+            return _State(live, state.freed | named)
         return state
 
     def _loop(self, loop: Operation, state: _State) -> _State:
@@ -141,7 +158,3 @@ def reachable(start: Block) -> list[Block]:
         else:
             finished.setdefault(pending.pop())
     return list(reversed(finished))
-
-
-def in_order(region: Region) -> list[Block]:
-    return reachable(region.blocks[0]) if region.blocks else []

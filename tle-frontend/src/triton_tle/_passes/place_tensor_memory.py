@@ -10,7 +10,7 @@ from triton_tle._analysis import tmem_columns
 from triton_tle._analysis.flow import returns
 from triton_tle._analysis.lifetimes import allocations
 from triton_tle._analysis.tmem_columns import WORD_BYTES, Block
-from triton_tle._analysis.tmem_lifetimes import Lifetimes, in_order, reachable, successors
+from triton_tle._analysis.tmem_lifetimes import Lifetimes, reachable, successors
 from triton_tle._errors import LimitError, MissingFeatureError
 from triton_tle._ir import source
 from triton_tle._ir.builder import Builder, replace
@@ -115,7 +115,7 @@ def _ends(module: Module, lifetimes: Lifetimes, block: Block) -> list[ir.Operati
 def _is_final(free: ir.Operation, block: Block) -> bool:
     """Whether what follows `free` is reached only through it, and allocates nothing in the block."""
     own, *later = reachable(cast(ir.Block, free.parent))
-    others = set(in_order(cast(ir.Region, own.parent))) - {own, *later}
+    others = set(cast(ir.Region, own.parent).blocks) - {own, *later}
     if any(successor in later for other in others for successor in successors(other)):
         return False
     following = [*list(own.ops)[own.get_operation_index(free) :], *(op for part in later for op in part.ops)]
