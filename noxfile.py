@@ -173,6 +173,16 @@ def intel(session: nox.Session) -> None:
         pytest(session, ["emulate:intel", "intel"], "common/conformance", *own, *SLOW * first)
 
 
+@nox.session(venv_params=VENDOR_VENV)
+def bench(session: nox.Session) -> None:
+    """Time the operators and their peers on an NVIDIA GPU, into build/bench/. Arguments go to run.py."""
+    install(session, ["tle-frontend", "packages/tle-ops", "tle-nvidia"], "matplotlib", "tqdm", "transformers")
+    session.install("pyyaml", "sqlalchemy", "packaging")
+    session.install("--no-deps", "flag-gems==5.0.2")
+    next(each_triton(session))
+    session.run("python", "packages/tle-ops/benchmarks/run.py", *session.posargs)
+
+
 @nox.session
 def lint(session: nox.Session) -> None:
     """Check style, types and the layering of imports."""
@@ -187,7 +197,8 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def wheels(session: nox.Session) -> None:
-    """Build every wheel, from its source distribution, into dist/."""
+    """Build every wheel, from its source distribution, and every plugin tarball into dist/."""
     session.install("build")
     for project in (*SHARED, *VENDORS):
         session.run("python", "-m", "build", "--outdir", "dist", project, silent=True)
+    session.run("python", "ci/pack_plugins.py", "dist")

@@ -8,16 +8,10 @@ import torch
 import tle_ops
 from tle_ops._device import Device
 from tle_ops._topk import plan as tuning
-from tle_ops._topk.launch import prepare
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 INTEGERS = [torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
 BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
 
 
 def check(x, k, dim=-1, largest=True, sorted=True):
@@ -67,19 +61,6 @@ def plan_of(x, k):
     return tuning.plan_select(x.shape[1], k, x.itemsize, True, Device())
 
 
-@pytest.fixture
-def retune(monkeypatch):
-    """Changes tuning constants, so that small inputs take the paths of huge ones."""
-
-    def change(**constants):
-        for name, value in constants.items():
-            monkeypatch.setattr(tuning, name, value)
-        prepare.cache_clear()
-
-    yield change
-    prepare.cache_clear()
-
-
 @pytest.mark.parametrize(
     ("length", "k", "largest", "sorted"), [(256, 8, True, True), (1024, 100, False, False)]
 )
@@ -90,7 +71,7 @@ def test_short_rows(device, length, k, largest, sorted):
 
 
 def test_sampled_rows(device, retune):
-    retune(SAMPLE_BYTES=1024, MIN_SHARE=16)
+    retune(tuning, SAMPLE_BYTES=1024, MIN_SHARE=16)
     x = hard_rows(2040, 100)[[0, 2, 4, 5, 6]]
     sampled = torch.arange(2040) % 128 < 32
     x = torch.cat([x, torch.stack([x[0] + 10 * sampled, x[0] - 10 * sampled])])
@@ -102,14 +83,14 @@ def test_sampled_rows(device, retune):
     ("length", "dtype", "sorted"), [(1000, torch.float16, True), (515, torch.float32, False)], ids=str
 )
 def test_long_rows(device, retune, length, dtype, sorted):
-    retune(DIRECT_BYTES=1024, DIRECT_RATIO=32)
-    x = hard_rows(length, 12, dtype)
+    retune(tuning, DIRECT_BYTES=1024, DIRECT_RATIO=32)
+    x = hard_rows(length, 12, dtype)[:: 1 if sorted else 3]
     assert plan_of(x, 12)[1] == 1
     check(x.to(device), 12, sorted=sorted)
 
 
 def test_several_levels_and_wide_indices(device, retune):
-    retune(DIRECT_BYTES=1024, LEVEL_VALUES=64, WIDE_LENGTH=1024)
+    retune(tuning, DIRECT_BYTES=1024, LEVEL_VALUES=64, WIDE_LENGTH=1024)
     x = hard_rows(9000, 7, torch.float16)[[0, 1, 4]]
     plan, levels = plan_of(x, 7)
     assert plan.wide and levels == 2
@@ -117,7 +98,7 @@ def test_several_levels_and_wide_indices(device, retune):
 
 
 def test_k_beyond_shared_memory(device, retune):
-    retune(MAX_K=64, TILE=512)
+    retune(tuning, MAX_K=64, TILE=512)
     x = hard_rows(1300, 1100)[[4, 6]].to(device)
     assert plan_of(x, 1100) is None
     check(x, 1100)
@@ -125,8 +106,66 @@ def test_k_beyond_shared_memory(device, retune):
 
 
 def test_k_beyond_shared_memory_along_a_middle_dimension(device, retune):
-    retune(MAX_K=64, TILE=512)
+    retune(tuning, MAX_K=64, TILE=512)
     check(any_bits(1, 300, 2, dtype=torch.int64).to(device), 200, dim=1, largest=False)
+
+
+def check_windows(x, k, sorted=True):
+    """Row by row, in turn: whole, unaligned, short, exactly k, empty and inverted windows."""
+    length = x.shape[1]
+    spans = [(-5, length + 5), (3, length - 2), (length - k // 2, length), (9, 9 + k), (7, 7), (length, 1)]
+    spans = [spans[row % len(spans)] for row in range(len(x))]
+    starts, ends = torch.tensor(spans, dtype=torch.int32, device=x.device).T
+    results = tle_ops.topk(x, k, sorted=sorted, starts=starts, ends=ends)
+    for row, values, indices, (start, end) in zip(x, *results, spans, strict=True):
+        window = row[max(start, 0) : end].cpu()
+        found = min(k, len(window))
+        assert (indices[found:] == -1).all() and (values[found:] == -math.inf).all()
+        values, indices = values[:found], indices[:found]
+        assert ((indices >= max(start, 0)) & (indices < end)).all() and len(indices.unique()) == found
+        assert torch.equal(values.view(BITS[x.itemsize]), row[indices].view(BITS[x.itemsize]))
+        values = values.cpu() if sorted else values.cpu().topk(found).values
+        torch.testing.assert_close(values, window.topk(found).values, rtol=0, atol=0, equal_nan=True)
+
+
+def window_rows(length, k, device):
+    """The best values lie just outside the windows."""
+    x = hard_rows(length, k)[[0, 0, 0, 0, 0, 0, 2, 4, 3, 5]]
+    x[:, [2, 8, 9 + k, length - k // 2 - 1, length - 2]] = 1e9
+    return x.to(device)
+
+
+def test_windows_of_sampled_rows(device, retune):
+    retune(tuning, SAMPLE_BYTES=1024, MIN_SHARE=8)
+    x = window_rows(512, 40, device)
+    assert plan_of(x, 40)[0].sample
+    check_windows(x, 40, sorted=False)
+
+
+def test_windows_of_long_rows(device, retune):
+    retune(tuning, DIRECT_BYTES=1024, DIRECT_RATIO=32, LEVEL_VALUES=64)
+    x = window_rows(4096, 6, device)
+    assert plan_of(x, 6)[1] == 2
+    check_windows(x[[0, 1, 2, 3, 4, 5, 6, 8]], 6)
+
+
+def test_windows_with_k_beyond_shared_memory(device, retune):
+    retune(tuning, MAX_K=64, TILE=512)
+    check_windows(window_rows(700, 600, device)[[0, 7, 8, 3, 4]], 600)
+
+
+def test_ends_alone_along_a_middle_dimension(device):
+    x, ends = torch.randn(2, 9, 2, device=device), torch.tensor([[9, 4], [3, 8]], device=device)
+    masked = x.masked_fill(torch.arange(9, device=device)[:, None] >= ends[:, None], math.inf)
+    torch.testing.assert_close(tle_ops.topk(x, 3, 1, False, ends=ends), masked.topk(3, 1, False))
+
+
+@pytest.mark.parametrize(
+    ("starts", "error"), [(0, TypeError), (torch.zeros(3), RuntimeError), (torch.arange(5), RuntimeError)]
+)
+def test_bad_windows(starts, error):
+    with pytest.raises(error, match=r"topk\(\): starts must be"):
+        tle_ops.topk(torch.ones(3, 5), 2, starts=starts)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, *INTEGERS], ids=str)
@@ -205,12 +244,6 @@ def test_empty_and_zero_dimensional(device, shape, k, dim):
     torch.testing.assert_close(result, expected, rtol=0, atol=0, check_device=False)
 
 
-def test_gradient(device):
-    x = torch.randn(3, 7, device=device, requires_grad=True)
-    ours, torchs = (torch.autograd.grad(f(x, 3).values.square().sum(), x) for f in (tle_ops.topk, torch.topk))
-    assert torch.equal(ours[0], torchs[0])
-
-
 @pytest.mark.parametrize(
     ("arguments", "error"),
     [
@@ -242,12 +275,6 @@ def test_bad_arguments(arguments, error):
 def test_too_many_rows():
     with pytest.raises(RuntimeError, match="at most 2147483647 rows"):
         tle_ops.topk(torch.ones(1, 1).expand(2**31, 1), 1)
-
-
-@pytest.mark.compiler
-def test_tensor_on_another_kind_of_device(device):
-    with pytest.raises(RuntimeError, match="cannot run kernels on a tensor on 'meta'"):
-        tle_ops.topk(torch.ones(5, device="meta"), 2)
 
 
 @pytest.mark.parametrize("limits", [Device(32, 132, 227 * 1024), Device(64, 104, 64 * 1024), Device(16, 8)])
@@ -294,25 +321,6 @@ def test_more_than_2_31_elements(device, rows, k):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("length", "k"), [(8192, 128), (131072, 2048), (100_000, 30_000)])
-def test_no_host_synchronisation(device, length, k):
-    """Capturing a graph fails if the host waits for the device."""
-    x = torch.randn(12, length, device=device)
-    tle_ops.topk(x, k)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        values, _ = tle_ops.topk(x, k)
-    x.normal_()
-    graph.replay()
-    assert torch.equal(values, torch.topk(x, k).values)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(("length", "k"), [(8192, 128), (1 << 20, 2048), (100_000, 30_000)])
-def test_workspace(device, length, k):
-    x = torch.randn(12, length, device=device)
-    torch.cuda.reset_peak_memory_stats()
-    results = tle_ops.topk(x, k)
-    memory = torch.cuda.memory_stats()
-    workspace = memory["requested_bytes.all.peak"] - memory["requested_bytes.all.current"]
-    assert workspace <= x.nbytes // 10 + 2**20 + sum(result.nbytes for result in results)
+@pytest.mark.parametrize(("length", "k"), [(8192, 2048), (131072, 2048), (1 << 20, 64), (100_000, 30_000)])
+def test_large_windows(device, length, k):
+    check_windows(window_rows(length, k, device), k)

@@ -16,7 +16,9 @@ class Kind(NamedTuple):
     under_2_gib: bool
 
 
-def kind_of(tensor: torch.Tensor) -> Kind:
+def kind_of(tensor: torch.Tensor | None) -> Kind | None:
+    if tensor is None:
+        return None
     return Kind(tensor.dtype, tensor.data_ptr() % 16 == 0, tensor.untyped_storage().nbytes() < 2**31)
 
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
-from typing import SupportsIndex
+from typing import Any
 
 import torch
 
-from tle_ops import _device
+from tle_ops import _arguments, _device, _library
 from tle_ops._launch import kind_of
 from tle_ops._topk.launch import prepare
 from tle_ops._topk.order import DTYPES
@@ -17,43 +16,71 @@ from tle_ops._topk.rows import Rows, rows_of
 
 _MAX_ROWS = 2**31 - 1
 
+_Results = tuple[torch.Tensor, torch.Tensor]
+
 
 def topk(
-    x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+    x: torch.Tensor,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    starts: torch.Tensor | None = None,
+    ends: torch.Tensor | None = None,
 ) -> torch.return_types.topk:
     """Return the `k` largest or smallest values of `x` along `dim`, and their indices, as `torch.topk` does.
 
     NaN counts as larger than any number. Which of several equal values is returned, and the order
     without `sorted`, may differ from call to call.
+
+    `starts` and `ends` have the shape of `x` without `dim`, and limit each row to the indices from its
+    start to before its end. If that leaves fewer than `k`, the row's last results have the index -1.
     """
-    if not isinstance(x, torch.Tensor):
-        raise TypeError(f"topk(): x must be a tensor, got {type(x).__name__}")
-    if not isinstance(largest, bool) or not isinstance(sorted, bool):
-        raise TypeError(f"topk(): largest and sorted must be bools, got {largest!r} and {sorted!r}")
-    if type(k) is not int or type(dim) is not int:
-        k, dim = _integer("k", k), _integer("dim", dim)
-    if x.layout != torch.strided:
-        raise NotImplementedError(f"topk(): x must be dense, got {x.layout}")
-    x, place = x.resolve_neg(), x.device
-    shape, count, rows = _geometry(x.shape, x.stride(), x.dtype, k, dim)
-    if rows is None:
-        return topk(x.contiguous(), k, dim, largest, sorted)
-
-    values, indices = x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)
-    if size := values.numel():
-        with _device.selected(place):
-            driver = _device.active_driver(place)
-            run = prepare(driver, place, kind_of(x), rows, count, size // count, largest, sorted)
-            run(x, values, indices)
-    if x.requires_grad and torch.is_grad_enabled():
-        values = x.gather(dim, indices)
-    return torch.return_types.topk((values, indices))
+    _arguments.dense("topk", "x", x)
+    if starts is not None:
+        _arguments.dense("topk", "starts", starts)
+    if ends is not None:
+        _arguments.dense("topk", "ends", ends)
+    _arguments.flag("topk", "largest", largest)
+    _arguments.flag("topk", "sorted", sorted)
+    k, dim = _arguments.integer("topk", "k", k), _arguments.integer("topk", "dim", dim)
+    run = _run if _library.is_plain(x, starts, ends) else _operator
+    return torch.return_types.topk(run(x, k, dim, largest, sorted, starts, ends))
 
 
-def _integer(name: str, value: SupportsIndex) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"topk(): {name} must be an integer, got {type(value).__name__}")
-    return operator.index(value)
+def _shape(shape: tuple[int, ...], dtype: torch.dtype, k: int, dim: int) -> tuple[int, ...]:
+    """That of the results."""
+    sizes, dim = tuple(shape) or (1,), _arguments.dimension("topk", dim, len(shape))
+    if not 0 <= k <= sizes[dim]:
+        raise RuntimeError(f"topk(): k must be from 0 to the size of dimension {dim}, {sizes[dim]}, got {k}")
+    if dtype not in DTYPES:
+        raise RuntimeError(f"topk(): x must hold integers, or floats of 16 bits or more, got {dtype}")
+    # Like torch, return a 0-d tensor as it is, even for k = 0.
+    return (*sizes[:dim], k, *sizes[dim + 1 :]) if shape else ()
+
+
+def _window(x: torch.Tensor, dim: int, name: str, limits: torch.Tensor | None) -> torch.Tensor | None:
+    if limits is None:
+        return None
+    dim %= max(x.ndim, 1)
+    _arguments.table("topk", name, limits, (*x.shape[:dim], *x.shape[dim + 1 :]), x.device)
+    return limits.contiguous()
+
+
+def _outputs(
+    x: torch.Tensor,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    starts: torch.Tensor | None = None,
+    ends: torch.Tensor | None = None,
+) -> _Results:
+    shape = _shape(x.shape, x.dtype, k, dim)
+    _window(x, dim, "starts", starts)
+    _window(x, dim, "ends", ends)
+    return x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -61,17 +88,52 @@ def _geometry(
     shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype, k: int, dim: int
 ) -> tuple[tuple[int, ...], int, Rows | None]:
     """The shape of the results, the number of rows, and the rows, unless it takes a copy to address them."""
-    sizes = tuple(shape) or (1,)
-    if not -len(sizes) <= dim < len(sizes):
-        raise IndexError(f"topk(): dim must be from {-len(sizes)} to {len(sizes) - 1}, got {dim}")
+    results, sizes = _shape(shape, dtype, k, dim), tuple(shape) or (1,)
     dim %= len(sizes)
-    if not 0 <= k <= sizes[dim]:
-        raise RuntimeError(f"topk(): k must be from 0 to the size of dimension {dim}, {sizes[dim]}, got {k}")
-    if dtype not in DTYPES:
-        raise RuntimeError(f"topk(): x must hold integers, or floats of 16 bits or more, got {dtype}")
-    before, after = sizes[:dim], sizes[dim + 1 :]
-    count = math.prod(before + after)
+    count = math.prod(sizes[:dim] + sizes[dim + 1 :])
     if count > _MAX_ROWS:
         raise RuntimeError(f"topk(): x may have at most {_MAX_ROWS} rows, got {count}; split it")
-    # Like torch, return a 0-d tensor as it is, even for k = 0.
-    return (*before, k, *after) if shape else (), count, rows_of(sizes, strides or (1,), dim)
+    return results, count, rows_of(sizes, strides or (1,), dim)
+
+
+def _run(
+    x: torch.Tensor,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    starts: torch.Tensor | None = None,
+    ends: torch.Tensor | None = None,
+) -> _Results:
+    shape, count, rows = _geometry(x.shape, x.stride(), x.dtype, k, dim)
+    if rows is None:
+        return _run(x.contiguous(), k, dim, largest, sorted, starts, ends)
+    window = _window(x, dim, "starts", starts), _window(x, dim, "ends", ends)
+    values, indices, place = x.new_empty(shape), x.new_empty(shape, dtype=torch.int64), x.device
+    if size := values.numel():
+        with _device.selected(place):
+            driver, kinds = _device.active_driver(place), (kind_of(window[0]), kind_of(window[1]))
+            run = prepare(driver, place, kind_of(x), kinds, rows, count, size // count, largest, sorted)
+            run(x, window, values, indices)
+    return values, indices
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: _Results) -> None:
+    ctx.shape, ctx.dim = inputs[0].shape, inputs[2]
+    ctx.save_for_backward(output[1])
+
+
+def _backward(ctx: Any, gradient: torch.Tensor, _: None) -> tuple[torch.Tensor | None, ...]:
+    (indices,) = ctx.saved_tensors
+    gradient = gradient.masked_fill(indices < 0, 0)
+    return gradient.new_zeros(ctx.shape).scatter_add(ctx.dim, indices.clamp(min=0), gradient), *[None] * 6
+
+
+_operator = _library.register(
+    "topk(Tensor x, SymInt k, int dim=-1, bool largest=True, bool sorted=True, Tensor? starts=None, "
+    "Tensor? ends=None) -> (Tensor, Tensor)",
+    _run,
+    _outputs,
+    torch.Tag.nondeterministic_bitwise,
+)
+torch.library.register_autograd("tle_ops::topk", _backward, setup_context=_remember)

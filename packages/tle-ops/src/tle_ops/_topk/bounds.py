@@ -49,7 +49,7 @@ def guess_bound(level: Level, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.conste
     SAMPLE: tl.constexpr = PLAN.sample
     share = k.to(tl.float32) / SAMPLE.spread
     vectors = tl.cdiv(level.vectors, SAMPLE.spread)
-    sample = Level(level.start, level.stride, level.length, vectors, level.sparse, level.chosen)
+    sample = Level(level.start, level.stride, level.skip, level.length, vectors, level.sparse, level.chosen)
     low, _top = bound(sample, (share + 3 * tl.sqrt(share)).to(tl.int32), SAMPLE, ORDER)
     return low
 

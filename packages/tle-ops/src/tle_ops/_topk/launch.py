@@ -10,14 +10,18 @@ import torch
 
 from tle_ops._device import Device, describe
 from tle_ops._launch import Kind, Launch
+from tle_ops._sizes import ceil_div, vector_of
 from tle_ops._topk import plan as tuning
 from tle_ops._topk.maxima import chunk_maxima
 from tle_ops._topk.order import Order, order_of
-from tle_ops._topk.plan import Plan, ceil_div
+from tle_ops._topk.plan import Plan
 from tle_ops._topk.radix import copy_best, count_keys
 from tle_ops._topk.rows import Rows
 from tle_ops._topk.select import select
 from tle_ops._topk.sort import merge_runs, sort_runs
+
+#: The rows' starts and ends.
+Window = tuple[torch.Tensor | None, torch.Tensor | None]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -25,16 +29,17 @@ def prepare(
     driver: Any,
     place: torch.device,
     kind: Kind,
+    window: tuple[Kind | None, Kind | None],
     rows: Rows,
     count: int,
     k: int,
     largest: bool,
     sorted: bool,
-) -> Callable[[torch.Tensor, torch.Tensor, torch.Tensor], None]:
-    """A function of the input, which has `count` rows, and of the outputs, shaped `(outer, k, inner)`."""
+) -> Callable[[torch.Tensor, Window, torch.Tensor, torch.Tensor], None]:
+    """A function of the input, with `count` rows, its window, and the outputs, shaped `(outer, k, inner)`."""
     device, order, itemsize = describe(driver, place), order_of(kind.dtype, largest), kind.dtype.itemsize
-    aligned = kind.aligned and rows.holds_vectors(tuning.vector_of(itemsize))
-    if planned := tuning.plan_select(rows.length, k, itemsize, aligned, device):
+    aligned = kind.aligned and rows.holds_vectors(vector_of(itemsize))
+    if planned := tuning.plan_select(rows.length, k, itemsize, aligned, device, any(window)):
         return _Select(rows, count, k, sorted, order, device, *planned)
     return _Radix(rows, count, k, sorted, order, device, itemsize)
 
@@ -71,11 +76,11 @@ class _Select:
             )
             rows = level
 
-    def __call__(self, x: torch.Tensor, values: torch.Tensor, indices: torch.Tensor) -> None:
+    def __call__(self, x: torch.Tensor, window: Window, values: torch.Tensor, indices: torch.Tensor) -> None:
         maxima = x.new_empty(self._workspace) if self._workspace else None
         for level, launch in enumerate(self._maxima):
-            launch(maxima if level else x, maxima)
-        self._select(x, maxima, values, indices)
+            launch(*((maxima, None, None) if level else (x, *window)), maxima)
+        self._select(x, *window, maxima, values, indices)
 
 
 class _Radix:
@@ -94,16 +99,16 @@ class _Radix:
         self._copy = Launch(copy_best, count * parts, warps, *common)
         self._sorts = _sorts(count, k, order, device) if sorted else []
 
-    def __call__(self, x: torch.Tensor, values: torch.Tensor, indices: torch.Tensor) -> None:
+    def __call__(self, x: torch.Tensor, window: Window, values: torch.Tensor, indices: torch.Tensor) -> None:
         workspace = x.new_zeros(self._workspace, dtype=torch.int64)
         for launch in self._counts:
-            launch(x, workspace)
+            launch(x, *window, workspace)
         outputs = values, indices
         results = _like(outputs) if self._inner > 1 else outputs
         spare = _like(outputs) if self._sorts else results
         if len(self._sorts) % 2:
             results, spare = spare, results
-        self._copy(x, workspace, *results)
+        self._copy(x, *window, workspace, *results)
         for launch in self._sorts:
             launch(*results, *spare)
             results, spare = spare, results

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from tle_ops._topk.order import load_or_worst
+from tle_ops._topk.order import load_or_worst, worst_bits
 
 #: A sample takes this many neighbours at a time, so that it uses all of the memory that it fetches.
 _PIECE = tl.constexpr(32)
@@ -18,6 +18,8 @@ class Level(NamedTuple):
 
     start: tl.tensor
     stride: tl.tensor
+    #: The values before `skip`, fewer than a vector, and those from `length` on do not count.
+    skip: tl.tensor
     length: tl.tensor
     vectors: tl.tensor
     #: Whether only the chunks listed in `chosen` count.
@@ -53,4 +55,11 @@ def read(
     lanes = tl.arange(0, PLAN.vector)[None, :]
     pointers = (level.start + heads.to(tl.int64) * level.stride)[:, None] + lanes
     bits = load_or_worst(pointers, inside[:, None], ORDER)
-    return bits, inside[:, None] & (heads[:, None] + lanes < level.length)
+    if PLAN.windowed and PLAN.vector > 1:
+        lane_bits = (1 << tl.minimum(level.length - heads, PLAN.vector).to(tl.int32)) - 1
+        lane_bits = tl.where(inside, lane_bits & tl.where(heads == 0, -1 << level.skip, -1), 0)
+        valid = (lane_bits[:, None] & (1 << lanes)) != 0
+        bits = tl.where(valid, bits, worst_bits(ORDER))
+    else:
+        valid = inside[:, None] & (heads[:, None] + lanes < level.length)
+    return bits, valid

@@ -12,15 +12,15 @@ import torch
 import triton
 import triton.language as tl
 
+from tle_ops._arguments import SIGNED, UNSIGNED
+
 _INFINITIES = {
     torch.float16: 0x7C00,
     torch.bfloat16: 0x7F80,
     torch.float32: 0x7F80_0000,
     torch.float64: 0x7FF0_0000_0000_0000,
 }
-_SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
-_UNSIGNED = (torch.uint8, torch.uint16, torch.uint32, torch.uint64)
-DTYPES = (*_INFINITIES, *_SIGNED, *_UNSIGNED)
+DTYPES = (*_INFINITIES, *SIGNED, *UNSIGNED)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +59,7 @@ def order_of(dtype: torch.dtype, largest: bool) -> Order:
         key=tl.dtype(f"int{max(width, 32)}"),
         distance=tl.dtype(f"uint{max(width, 32)}"),
         sign=sign,
-        unsigned=dtype in _UNSIGNED,
+        unsigned=dtype in UNSIGNED,
         infinity=infinity,
         native=native if infinity and largest else None,
         worst_key=least if largest else ~greatest,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import triton.language as tl
 
 from tle_ops._device import Device
+from tle_ops._sizes import ceil_power, vector_of
 
 #: Each level of maxima is padded to a multiple of this, so that it is made of whole, aligned vectors.
 LEVEL_PADDING = 16
@@ -52,6 +53,8 @@ class Plan:
     #: The elements under each maximum, or 1 if rows are read directly.
     chunk: int
     wide: bool
+    #: Whether rows have starts or ends of their own.
+    windowed: bool
     #: The plan that guesses a bound, if any. It reads one element in `spread`.
     sample: Plan | None = None
     spread: int = 1
@@ -77,18 +80,6 @@ class Plan:
     @property
     def vector_bits(self) -> int:
         return self.vector.bit_length() - 1
-
-
-def ceil_power(number: int) -> int:
-    return 1 << max(number - 1, 0).bit_length()
-
-
-def ceil_div(number: int, divisor: int) -> int:
-    return -(-number // divisor)
-
-
-def vector_of(itemsize: int) -> int:
-    return min(16 // itemsize, 8)
 
 
 def run_length(device: Device) -> int:
@@ -129,7 +120,9 @@ def _with_sample(plan: Plan, k: int) -> Plan:
     return replace(plan, sample=sample)
 
 
-def plan_select(length: int, k: int, itemsize: int, aligned: bool, device: Device) -> tuple[Plan, int] | None:
+def plan_select(
+    length: int, k: int, itemsize: int, aligned: bool, device: Device, windowed: bool = False
+) -> tuple[Plan, int] | None:
     """The plan and the number of levels of maxima, or `None` if k is too large for one program."""
     room, vector, wide = ceil_power(k), vector_of(itemsize) if aligned else 1, length >= WIDE_LENGTH
     results, candidates = itemsize + (10 if wide else 5), 2 * (4 + max(itemsize, 4))
@@ -149,6 +142,7 @@ def plan_select(length: int, k: int, itemsize: int, aligned: bool, device: Devic
         bins=max(threads, 128),
         chunk=chunk,
         wide=wide,
+        windowed=windowed,
     )
     if chunk == 1 and length * itemsize > SAMPLE_BYTES and k >= 4 * MIN_SHARE:
         plan = _with_sample(plan, k)

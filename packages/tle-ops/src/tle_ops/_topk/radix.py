@@ -7,13 +7,15 @@ import triton.language as tl
 
 import triton_tle.language as tle
 from tle_ops._topk.histogram import narrow, tally
-from tle_ops._topk.order import as_bits, to_keys
-from tle_ops._topk.rows import Rows, row_start
+from tle_ops._topk.order import as_bits, to_keys, worst_bits
+from tle_ops._topk.rows import Rows, row_start, window_of
 
 
 @triton.jit(do_not_specialize=["k", "parts", "step", "steps"])
 def count_keys(
     x: tl.tensor,
+    starts: tl.tensor,
+    ends: tl.tensor,
     workspace: tl.tensor,
     step: tl.tensor,
     rows: Rows,
@@ -26,13 +28,15 @@ def count_keys(
 ) -> None:
     """Add to the row's histogram of this step, over the range that the earlier steps leave."""
     row = tl.program_id(0) // parts
+    origin, _skip, length = window_of(starts, ends, rows, row, 1)
+    source = row_start(x, rows, row, 1, ORDER) + origin * rows.stride
     histograms = _histograms(workspace, row, steps, BINS)
     low, high, _above = _replay(histograms, step, k, BINS, ORDER)
     if low < high:
         bins = tle.gpu.alloc([BINS], tl.int32, init_value=0)
-        for tile in range(tl.program_id(0) % parts, tl.cdiv(tl.cast(rows.length, tl.int64), TILE), parts):
-            bits, indices = _read(x, rows, row, tile, TILE, ORDER)
-            tally(bins, to_keys(bits, ORDER), indices < rows.length, low, high, ORDER)
+        for tile in range(tl.program_id(0) % parts, tl.cdiv(length, TILE), parts):
+            bits, indices = _read(source, rows.stride, length, tile, TILE)
+            tally(bins, to_keys(bits, ORDER), indices < length, low, high, ORDER)
         counts = bins.load().to(tl.int64)
         tl.atomic_add(histograms + step * BINS + tl.arange(0, BINS), counts, mask=counts > 0, sem="relaxed")
 
@@ -40,6 +44,8 @@ def count_keys(
 @triton.jit(do_not_specialize=["k", "parts", "steps"])
 def copy_best(
     x: tl.tensor,
+    starts: tl.tensor,
+    ends: tl.tensor,
     workspace: tl.tensor,
     values: tl.tensor,
     indices: tl.tensor,
@@ -51,24 +57,31 @@ def copy_best(
     TILE: tl.constexpr,
     ORDER: tl.constexpr,
 ) -> None:
-    """Fill outputs of shape `(rows, k)`: first what beats the k-th value, then its ties."""
+    """Fill outputs of shape `(rows, k)`: first what beats the k-th value, then its ties, then padding."""
     row = tl.program_id(0) // parts
+    origin, _skip, length = window_of(starts, ends, rows, row, 1)
+    source = row_start(x, rows, row, 1, ORDER) + origin * rows.stride
     histograms = _histograms(workspace, row, steps, BINS)
     kth, _high, above = _replay(histograms, steps, k, BINS, ORDER)
     counters = histograms + steps * BINS
     start = row.to(tl.int64) * k
-    for tile in range(tl.program_id(0) % parts, tl.cdiv(tl.cast(rows.length, tl.int64), TILE), parts):
-        bits, places = _read(x, rows, row, tile, TILE, ORDER)
+    for tile in range(tl.program_id(0) % parts, tl.cdiv(length, TILE), parts):
+        bits, places = _read(source, rows.stride, length, tile, TILE)
         keys = to_keys(bits, ORDER)
-        beats = (places < rows.length) & (keys > kth)
-        ties = (places < rows.length) & (keys == kth)
+        beats = (places < length) & (keys > kth)
+        ties = (places < length) & (keys == kth)
         offsets, totals = tle.cumsum(beats.to(tl.int32) | ties.to(tl.int32) << 16)
         first_beat = tl.atomic_add(counters, (totals & 0xFFFF).to(tl.int64), sem="relaxed")
         first_tie = tl.atomic_add(counters + 1, (totals >> 16).to(tl.int64), sem="relaxed")
         slots = tl.where(beats, first_beat + (offsets & 0xFFFF), above + first_tie + (offsets >> 16))
         wanted = beats | (ties & (slots < k))
         tl.store(as_bits(values, ORDER) + start + slots, bits, mask=wanted)
-        tl.store(indices + start + slots, places, mask=wanted)
+        tl.store(indices + start + slots, origin + places, mask=wanted)
+    if starts is not None or ends is not None:
+        for tile in range(tl.program_id(0) % parts, tl.cdiv(k - length, TILE), parts):
+            unused = length + tl.cast(tile, tl.int64) * TILE + tl.arange(0, TILE)
+            tl.store(as_bits(values, ORDER) + start + unused, worst_bits(ORDER), mask=unused < k)
+            tl.store(indices + start + unused, -1, mask=unused < k)
 
 
 @triton.jit
@@ -79,11 +92,10 @@ def _histograms(workspace: tl.tensor, row: tl.tensor, steps: tl.tensor, BINS: tl
 
 @triton.jit
 def _read(
-    x: tl.tensor, rows: Rows, row: tl.tensor, tile: tl.tensor, TILE: tl.constexpr, ORDER: tl.constexpr
+    source: tl.tensor, stride: tl.tensor, length: tl.tensor, tile: tl.tensor, TILE: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
     indices = tl.cast(tile, tl.int64) * TILE + tl.arange(0, TILE)
-    pointers = row_start(x, rows, row, 1, ORDER) + indices * rows.stride
-    return tl.load(pointers, mask=indices < rows.length, other=0), indices
+    return tl.load(source + indices * stride, mask=indices < length, other=0), indices
 
 
 @triton.jit

@@ -3,6 +3,8 @@
 A cheap lower bound on the k-th best value lets little more than k candidates through, and only those
 are ranked. A long row comes with levels of chunk maxima. The program selects in the coarsest level,
 then in each finer one reads only the chunks that it has just chosen.
+
+A window with fewer than k values acts as if filled up with the worst value, which is never listed.
 """
 
 from __future__ import annotations
@@ -14,10 +16,10 @@ import triton_tle.language as tle
 from tle_ops._topk.bounds import bound, guess_bound
 from tle_ops._topk.candidates import list_best, list_reaching, listed_indices, new_list
 from tle_ops._topk.level import Level
-from tle_ops._topk.order import as_bits, to_keys
+from tle_ops._topk.order import as_bits, to_keys, worst_bits
 from tle_ops._topk.plan import LEVEL_PADDING
 from tle_ops._topk.rank import rank
-from tle_ops._topk.rows import Rows, row_start
+from tle_ops._topk.rows import Rows, row_start, window_of
 
 _PADDING = tl.constexpr(LEVEL_PADDING)
 
@@ -25,6 +27,8 @@ _PADDING = tl.constexpr(LEVEL_PADDING)
 @triton.jit(do_not_specialize=["k", "levels"])
 def select(
     x: tl.tensor,
+    starts: tl.tensor,
+    ends: tl.tensor,
     maxima: tl.tensor,
     values: tl.tensor,
     indices: tl.tensor,
@@ -40,20 +44,27 @@ def select(
     row = tl.program_id(0)
     best = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.k], ORDER.bits), (0,))
     chosen = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.chunks], PLAN.index, nv_mma_shared_layout=False), (0,))
-    start, length = row_start(x, rows, row, PLAN.vector, ORDER), tl.cast(rows.length, PLAN.index)
-    vectors = (length >> PLAN.vector_bits).to(tl.int32)
-    whole = Level(start, tl.cast(rows.stride, tl.int64), length, vectors, k < 0, chosen)
+    origin, skip, length = window_of(starts, ends, rows, row, PLAN.vector)
+    start, length = row_start(x, rows, row, PLAN.vector, ORDER) + origin * rows.stride, length.to(PLAN.index)
+    vectors = ((length + (PLAN.vector - 1)) >> PLAN.vector_bits).to(tl.int32)
+    whole = Level(start, tl.cast(rows.stride, tl.int64), skip, length, vectors, k < 0, chosen)
     first = tl.zeros_like(k) if SORTED else k
     if PLAN.chunk == 1:
         _select_directly(whole, best, first, k, PLAN, ORDER)
     else:
         coarse = as_bits(maxima, ORDER) + row.to(tl.int64) * pitch
-        _select_by_levels(whole, coarse, levels, best, first, k, PLAN, ORDER)
+        _select_by_levels(
+            whole, coarse, tl.cast(rows.length, PLAN.index), levels, best, first, k, PLAN, ORDER
+        )
 
     ranks = tl.arange(0, PLAN.k)
     places = ((row // rows.inner).to(tl.int64) * k + ranks) * rows.inner + row % rows.inner
-    tl.store(as_bits(values, ORDER) + places, tl.load(best + ranks, mask=ranks < k), mask=ranks < k)
-    tl.store(indices + places, tl.load(chosen + ranks, mask=ranks < k), mask=ranks < k)
+    found = ranks < (tl.minimum(k, length - skip) if PLAN.windowed else k)
+    bits, positions = tl.load(best + ranks, mask=found), origin + tl.load(chosen + ranks, mask=found)
+    if PLAN.windowed:
+        bits, positions = tl.where(found, bits, worst_bits(ORDER)), tl.where(found, positions, -1)
+    tl.store(as_bits(values, ORDER) + places, bits, mask=ranks < k)
+    tl.store(indices + places, positions, mask=ranks < k)
 
 
 @triton.jit
@@ -78,6 +89,7 @@ def _select_directly(
 def _select_by_levels(
     row: Level,
     coarse: tl.tensor,
+    full_length: tl.tensor,
     levels: tl.tensor,
     best: tl.tensor,
     first: tl.tensor,
@@ -87,22 +99,22 @@ def _select_by_levels(
 ) -> None:
     size = _level_length(row.length, levels, PLAN)
     vectors = tl.cdiv(size, PLAN.vector).to(tl.int32)
-    low, top = bound(Level(coarse, 1, size, vectors, row.sparse, row.chosen), k, PLAN, ORDER)
+    low, top = bound(Level(coarse, 1, 0, size, vectors, row.sparse, row.chosen), k, PLAN, ORDER)
     for step in range(levels + 1):
         last = step == levels
         size = _level_length(row.length, levels - step, PLAN)
         start, stride = tl.where(last, row.start, coarse), tl.where(last, row.stride, 1)
-        level = Level(start, stride, size, vectors, step > 0, row.chosen)
+        level = Level(start, stride, tl.where(last, row.skip, 0), size, vectors, step > 0, row.chosen)
         candidates = new_list(PLAN)
         count, low = list_best(level, candidates, low, top, k, PLAN, ORDER)
         indices = listed_indices(level, candidates, count, PLAN)
         if last | (count > PLAN.chunks):
             _keep_best(level, best, indices, count, low, top, tl.where(last, first, k - 1), k, PLAN, ORDER)
-            low, count = to_keys(tl.load(best + (k - 1)), ORDER), k
+            low, count = to_keys(tl.load(best + (k - 1), mask=count >= k, other=0), ORDER), k
         else:
             slots = tl.arange(0, PLAN.capacity)
             tl.store(row.chosen + slots, indices, mask=slots < count)
-        coarse += tl.cdiv(size, _PADDING) * _PADDING
+        coarse += tl.cdiv(_level_length(full_length, levels - step, PLAN), _PADDING) * _PADDING
         vectors = count * (PLAN.chunk // PLAN.vector)
 
 

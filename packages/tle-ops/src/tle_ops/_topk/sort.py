@@ -27,12 +27,14 @@ def sort_runs(
     slots = tl.arange(0, RUN)
     live = slots < count
     bits = tl.load(as_bits(values, ORDER) + start + slots, mask=live, other=0)
-    keys = to_keys(bits, ORDER)
-    high = tl.max(tl.where(live, keys, ORDER.worst_key))
-    low = tl.min(tl.where(live, keys, high))
-    ranks, _wanted = rank(keys, live, low, high, 0, count, ORDER)
+    places = tl.load(indices + start + slots, mask=live, other=0)
+    keys, real = to_keys(bits, ORDER), live & (places >= 0)
+    high = tl.max(tl.where(real, keys, ORDER.worst_key))
+    low = tl.min(tl.where(real, keys, high))
+    ranks, _wanted = rank(keys, real, low, high, 0, count, ORDER)
+    ranks = tl.where(real, ranks, slots)  # Padding stays at the end.
     tl.store(as_bits(new_values, ORDER) + start + ranks, bits, mask=live)
-    tl.store(new_indices + start + ranks, tl.load(indices + start + slots, mask=live), mask=live)
+    tl.store(new_indices + start + ranks, places, mask=live)
 
 
 @triton.jit(do_not_specialize=["k", "tiles"])
@@ -47,7 +49,7 @@ def merge_runs(
     TILE: tl.constexpr,
     ORDER: tl.constexpr,
 ) -> None:
-    """Each value finds by bisection how many of the other run come before it. `TILE` divides `run`."""
+    """Each value moves back by those of the other run that come before it. `TILE` divides `run`."""
     first = (tl.program_id(0) % tiles).to(tl.int64) * TILE
     start = (tl.program_id(0) // tiles).to(tl.int64) * k
     source = as_bits(values, ORDER) + start
@@ -59,13 +61,22 @@ def merge_runs(
     own = first // run * run
     other = own ^ run
     length = tl.maximum(tl.minimum(k - other, run), 0)
-    ahead = tl.zeros([TILE], tl.int64)
-    steps = bit_length(length)
-    for step in range(steps):
-        probe = ahead + (tl.full([], 1, tl.int64) << (steps - 1 - step))
-        rivals = to_keys(tl.load(source + other + probe - 1, mask=probe <= length, other=0), ORDER)
-        wins = (rivals > keys) | ((rivals == keys) & (other < own))
-        ahead = tl.where(wins & (probe <= length), probe, ahead)
+    ahead = count_ahead(keys, source + other, length, other < own, ORDER)
     targets = start + tl.minimum(own, other) + (places - own) + ahead
     tl.store(as_bits(new_values, ORDER) + targets, bits, mask=live)
     tl.store(new_indices + targets, tl.load(indices + start + places, mask=live), mask=live)
+
+
+@triton.jit
+def count_ahead(
+    keys: tl.tensor, run: tl.tensor, length: tl.tensor, wins_ties: tl.tensor, ORDER: tl.constexpr
+) -> tl.tensor:
+    """How many values of a sorted run come before each key, by bisection."""
+    ahead = tl.zeros(keys.shape, tl.int64)
+    steps = bit_length(length)
+    for step in range(steps):
+        probe = ahead + (tl.full([], 1, tl.int64) << (steps - 1 - step))
+        rivals = to_keys(tl.load(run + probe - 1, mask=probe <= length, other=0).to(ORDER.bits), ORDER)
+        wins = (rivals > keys) | ((rivals == keys) & wins_ties)
+        ahead = tl.where(wins & (probe <= length), probe, ahead)
+    return ahead

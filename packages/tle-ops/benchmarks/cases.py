@@ -1,0 +1,225 @@
+"""What is timed: for each case an input, the contenders, and the check of their results."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import floors
+import plain_topk
+import torch
+from logits import gpt2_logits
+from peers import calls as peers
+
+import tle_ops
+
+F16, BF16, F32 = torch.float16, torch.bfloat16, torch.float32
+#: Rows, columns, k and dtype.
+TOPK = [
+    (64, 1024, 32, F16),
+    (64, 8192, 128, F16),
+    (128, 32768, 256, F16),
+    (4096, 4096, 64, BF16),
+    (1024, 32768, 256, F32),
+    (16384, 256, 8, F32),
+    (64, 131072, 2048, F32),
+    (1024, 131072, 2048, F32),
+    (256, 151936, 50, F32),
+    (1, 151936, 50, F32),
+    (1, 16777216, 1024, F32),
+]
+#: Rows, columns and k.
+WINDOWS = [
+    (64, 4096, 128),
+    (64, 8192, 2048),
+    (64, 32768, 2048),
+    (64, 131072, 2048),
+    (2048, 32768, 2048),
+    (256, 131072, 512),
+]
+#: Shape, dimension and dtype.
+SCANS = [
+    ((1 << 26,), 0, F32),
+    ((10_000_001,), 0, F32),
+    ((4096, 8192), 1, F32),
+    ((65536, 512), 1, F32),
+    ((256, 151936), 1, F32),
+    ((1024, 50257), 1, F32),
+    ((8192, 8192), 1, BF16),
+    ((4096, 8192), 0, F32),
+]
+BINS = [256, 2048, 50257, 1 << 20]
+TOKENS = [256, 1024, 4096, 16384, 65536, 163840]
+EXPERTS, CHOICES, BLOCK = 256, 8, 64
+
+#: Each turns random rows into awkward ones.
+AWKWARD: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    "random": lambda x: x,
+    "ascending": lambda x: x.sort().values,
+    "descending": lambda x: x.sort(descending=True).values,
+    "constant": torch.ones_like,
+    "99% -inf": lambda x: x.masked_fill(torch.rand(x.shape, device=x.device) < 0.99, -math.inf),
+}
+
+
+class Contender(NamedTuple):
+    """Of several with one name, the fastest counts."""
+
+    name: str
+    #: Returns the call to time.
+    prepare: Callable[[], Callable[[], Any]]
+    #: Whether the call's result is right. A floor has none.
+    check: Callable[[Any], object] | None
+    #: Whether this is a call of `tle_ops`.
+    ours: bool = False
+
+
+class Case(NamedTuple):
+    table: str
+    label: str
+    #: Makes the input, and returns it with the contenders.
+    build: Callable[[], tuple[torch.Tensor, list[Contender]]]
+
+
+def _direct(function: Callable[..., Any], *arguments: object, **options: object) -> Callable[[], Any]:
+    return lambda: partial(function, *arguments, **options)
+
+
+def _is_topk(x: torch.Tensor, k: int, sorted: bool, result: Any) -> bool:
+    values, indices = result[0], result[1].long()
+    if not ((indices >= 0) & (indices < x.shape[1])).all() or not indices.sort().values.diff().all():
+        return False
+    found = x.gather(1, indices)
+    ordered = found if sorted else found.sort(descending=True).values
+    return torch.equal(ordered, x.topk(k).values) and (values is None or torch.equal(values, found))
+
+
+def _random(rows: int, columns: int, dtype: torch.dtype = F32) -> torch.Tensor:
+    return torch.randn(rows, columns, dtype=dtype, device="cuda")
+
+
+def _unsorted(rows: int, columns: int, k: int, dtype: torch.dtype) -> tuple[torch.Tensor, list[Contender]]:
+    check = partial(_is_topk, x := _random(rows, columns, dtype), k, False)
+    return x, [
+        Contender("TLE", _direct(tle_ops.topk, x, k, sorted=False), check, True),
+        Contender("torch", _direct(torch.topk, x, k, sorted=False), check),
+        Contender("FlashInfer", partial(peers.flashinfer_topk, x, k), check),
+        Contender("CUB", partial(peers.cub_topk, x, k), check),
+        Contender("SGLang", partial(peers.sglang_topk, x, k), check),
+        Contender("Read", partial(floors.read, x), None),
+    ]
+
+
+def _sorted(rows: int, columns: int, k: int, dtype: torch.dtype) -> tuple[torch.Tensor, list[Contender]]:
+    check = partial(_is_topk, x := _random(rows, columns, dtype), k, True)
+    settings = plain_topk.settings(columns, k)
+    return x, [
+        Contender("TLE", _direct(tle_ops.topk, x, k), check, True),
+        Contender("torch", _direct(torch.topk, x, k), check),
+        Contender("FlagGems", partial(peers.flag_gems_topk, x, k), check),
+        *(Contender("Plain Triton", _direct(plain_topk.topk, x, k, *each), check) for each in settings),
+    ]
+
+
+def _awkward(rows: int, columns: int, k: int, dtype: torch.dtype) -> tuple[torch.Tensor, list[Contender]]:
+    x = _random(rows, columns, dtype)
+    inputs = {name: change(x) for name, change in AWKWARD.items()}
+    return x, [
+        Contender(name, _direct(tle_ops.topk, rows, k), partial(_is_topk, rows, k, True), True)
+        for name, rows in inputs.items()
+    ]
+
+
+def _logits(rows: int, k: int) -> tuple[torch.Tensor, list[Contender]]:
+    logits = gpt2_logits().cuda()
+    x = logits[torch.arange(rows) % len(logits) - 1]
+    noise = torch.randn_like(x)
+    return x, [
+        Contender("TLE", _direct(tle_ops.topk, x, k), partial(_is_topk, x, k, True), True),
+        Contender("TLE, random", _direct(tle_ops.topk, noise, k), partial(_is_topk, noise, k, True), True),
+        Contender("torch", _direct(torch.topk, x, k), partial(_is_topk, x, k, True)),
+        Contender("FlashInfer", partial(peers.flashinfer_topk, x, k), partial(_is_topk, x, k, False)),
+    ]
+
+
+def _windows(rows: int, columns: int, k: int) -> tuple[torch.Tensor, list[Contender]]:
+    """A window leaves out up to an eighth of the row at either end."""
+    x, places = _random(rows, columns), torch.arange(columns, device="cuda")
+    starts, margins = torch.randint(0, columns // 8, (2, rows), dtype=torch.int32, device="cuda")
+    ends = columns - margins
+    outside = (places < starts[:, None]) | (places >= ends[:, None])
+    check = partial(_is_topk, x.masked_fill(outside, -math.inf), k, False)
+    return x, [
+        Contender("TLE", _direct(tle_ops.topk, x, k, sorted=False, starts=starts, ends=ends), check, True),
+        Contender("FlagGems", partial(peers.flag_gems_selector, x, k, starts, ends), check),
+    ]
+
+
+def _scan(shape: tuple[int, ...], dim: int, dtype: torch.dtype) -> tuple[torch.Tensor, list[Contender]]:
+    x = torch.randn(shape, dtype=dtype, device="cuda")
+
+    def check(sums: torch.Tensor) -> bool:
+        exact = x.double().cumsum(dim)
+        return bool((sums - exact).abs().max() < (1e-4 if dtype == F32 else 0.01) * exact.abs().max())
+
+    return x, [
+        Contender("TLE", _direct(tle_ops.cumsum, x, dim), check, True),
+        Contender("torch", _direct(torch.cumsum, x, dim), check),
+        *([Contender("CUB", partial(peers.cub_cumsum, x), check)] if x.ndim == 1 else []),
+        Contender("Copy", partial(floors.copy, x), None),
+    ]
+
+
+def _histogram(bins: int, constant: bool) -> tuple[torch.Tensor, list[Contender]]:
+    x = torch.randint(bins - 1 if constant else 0, bins, (1 << 26,), dtype=torch.int32, device="cuda")
+    expected = functools.cache(lambda: torch.bincount(x, minlength=bins))
+
+    def check(counts: torch.Tensor) -> bool:
+        return torch.equal(counts.long(), expected())
+
+    others = [Contender("torch", _direct(torch.bincount, x, minlength=bins), check)] * (not constant)
+    others += [Contender("CUB", partial(peers.cub_bincount, x, bins), check)] * (bins <= 65536)
+    ours = Contender("TLE", _direct(tle_ops.bincount, x, bins), check, True)
+    return x, [ours, *others, Contender("Read", partial(floors.read, x), None)]
+
+
+def _align(tokens: int) -> tuple[torch.Tensor, list[Contender]]:
+    ids = _random(tokens, EXPERTS).topk(CHOICES).indices.int()
+
+    def check(result: Any) -> bool:
+        used = int((-(-torch.bincount(ids.flatten()) // BLOCK)).sum()) * BLOCK
+        order, owners = result[0][:used].long(), result[1][: used // BLOCK].repeat_interleave(BLOCK)
+        real = order != ids.numel()
+        return (
+            int(result[2]) == used
+            and torch.equal(order[real].sort().values, torch.arange(ids.numel(), device="cuda"))
+            and torch.equal(ids.flatten()[order[real]], owners[real])
+            and bool((owners.diff() >= 0).all())
+        )
+
+    return ids, [
+        Contender("TLE", _direct(tle_ops.moe_align_block_size, ids, BLOCK, EXPERTS), check, True),
+        Contender("FlagGems", partial(peers.flag_gems_moe, ids, BLOCK, EXPERTS), check),
+        Contender("SGLang", partial(peers.sglang_moe, ids, BLOCK, EXPERTS), check),
+    ]
+
+
+def _case(table: str, build: Callable[..., Any], *arguments: object, label: str = "") -> Case:
+    label = label or ", ".join(str(argument).removeprefix("torch.") for argument in arguments)
+    return Case(table, label, partial(build, *arguments))
+
+
+def cases() -> Iterator[Case]:
+    for table, build in {"sorted": _sorted, "unsorted": _unsorted, "awkward": _awkward}.items():
+        yield from (_case(table, build, *shape) for shape in TOPK)
+    yield from (_case("logits", _logits, rows, 50, label=f"{rows}, 50257, 50") for rows in (1, 64, 1024))
+    yield from (_case("windows", _windows, *shape) for shape in WINDOWS)
+    for shape, dim, dtype in SCANS:
+        label = f"{' x '.join(map(str, shape))}, {dim}, {str(dtype).removeprefix('torch.')}"
+        yield _case("vector" if len(shape) == 1 else "rows", _scan, shape, dim, dtype, label=label)
+    yield from (_case("bincount", _histogram, bins, False, label=str(bins)) for bins in BINS)
+    yield _case("bincount", _histogram, 256, True, label="256, all keys equal")
+    yield from (_case("moe", _align, tokens) for tokens in TOKENS)

@@ -1,0 +1,7 @@
+// The query that SGLang sizes its top-k's grids by.
+#include <occupancy/cluster_probe.cuh>
+
+extern "C" int clusters(int* count, int size, int occupancy) {
+  *count = sglang::get_max_active_clusters(size, occupancy);
+  return cudaGetLastError();
+}

@@ -1,0 +1,1 @@
+"""Groups tokens by expert, in whole blocks."""

@@ -1,0 +1,156 @@
+"""A counting sort in which no program waits for another.
+
+Each program learns how many ids of each expert there are in all, and how many come before its own share.
+From that it places its share of the ids, and pads its share of the blocks.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import triton
+import triton.language as tl
+
+import triton_tle.language as tle
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The compile-time constants. All but `block` are powers of two."""
+
+    #: Room for the experts.
+    experts: int
+    #: A block's slots, and how many of them are padded at a time.
+    block: int
+    width: int
+    threads: int
+    #: The ids that a program counts at a time, and places at a time.
+    counted: int
+    placed: int
+
+    @property
+    def expert_bits(self) -> int:
+        return self.experts.bit_length() - 1
+
+
+@triton.jit(do_not_specialize=["experts"])
+def count_parts(
+    ids: tl.tensor,
+    counts: tl.tensor,
+    count: tl.tensor,
+    share: tl.tensor,
+    experts: tl.tensor,
+    PLAN: tl.constexpr,
+) -> None:
+    own = tle.gpu.alloc([PLAN.experts], tl.int32, init_value=0)
+    first = tl.program_id(0) * share
+    end = first + tl.minimum(share, count - first)
+    for start in range(first, end, PLAN.counted):
+        _places, expert, valid = _read(ids, start, end, experts, PLAN.counted)
+        tl.atomic_add(tle.gpu.local_ptr(own, (expert,)), 1, mask=valid, sem="relaxed", scope="cta")
+    tl.store(counts + tl.program_id(0) * PLAN.experts + tl.arange(0, PLAN.experts), own.load())
+
+
+@triton.jit(do_not_specialize=["parts", "slots", "experts"])
+def align(
+    ids: tl.tensor,
+    counts: tl.tensor,
+    expert_map: tl.tensor,
+    order: tl.tensor,
+    owners: tl.tensor,
+    used: tl.tensor,
+    count: tl.tensor,
+    share: tl.tensor,
+    parts: tl.tensor,
+    slots: tl.tensor,
+    experts: tl.tensor,
+    PLAN: tl.constexpr,
+) -> None:
+    """`counts` holds those of each part, or is `None`. Programs after the first `parts` only pad."""
+    first = tl.minimum(tl.program_id(0), parts - 1) * share
+    if counts is None:
+        before, totals = _count(ids, first, count, experts, PLAN)
+    else:
+        before, totals = _add_parts(counts, parts, PLAN)
+    starts, padded = tle.cumsum(tl.cdiv(totals, PLAN.block) * PLAN.block)
+    tl.store(used, padded, mask=tl.program_id(0) == 0)
+    ends = tle.gpu.alloc([PLAN.experts], tl.int32, init_value=starts + totals)
+    cursors = tle.gpu.alloc([PLAN.experts], tl.int32, init_value=starts + before)
+
+    if tl.program_id(0) < parts:
+        end = first + tl.minimum(share, count - first)
+        for start in range(first, end, PLAN.placed):
+            places, expert, valid = _read(ids, start, end, experts, PLAN.placed)
+            cursor = tle.gpu.local_ptr(cursors, (expert,))
+            tl.store(
+                order + tl.atomic_add(cursor, 1, mask=valid, sem="relaxed", scope="cta"), places, mask=valid
+            )
+    _pad(tle.gpu.local_ptr(ends, (0,)), expert_map, order, owners, padded, count, slots, PLAN)
+
+
+@triton.jit
+def _read(
+    ids: tl.tensor, start: tl.tensor, end: tl.tensor, experts: tl.tensor, SIZE: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    places = start + tl.arange(0, SIZE)
+    expert = tl.load(ids + places, mask=places < end, other=0)
+    if expert.dtype.primitive_bitwidth < 32:
+        expert = expert.to(tl.int32)
+    return places, expert.to(tl.int32), (places < end) & (expert >= 0) & (expert < experts.to(expert.dtype))
+
+
+@triton.jit
+def _count(
+    ids: tl.tensor, first: tl.tensor, count: tl.tensor, experts: tl.tensor, PLAN: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    halves = tle.gpu.alloc([2, PLAN.experts], tl.int32, init_value=0)
+    for start in range(0, count, PLAN.counted):
+        places, expert, valid = _read(ids, start, count, experts, PLAN.counted)
+        counters = tle.gpu.local_ptr(halves, ((places >= first).to(tl.int32), expert))
+        tl.atomic_add(counters, 1, mask=valid, sem="relaxed", scope="cta")
+    before = halves.slot(0).load()
+    return before, before + halves.slot(1).load()
+
+
+@triton.jit
+def _add_parts(counts: tl.tensor, parts: tl.tensor, PLAN: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    ROWS: tl.constexpr = max(16 * PLAN.threads // PLAN.experts, 1)
+    before = tl.full([ROWS, PLAN.experts], 0, tl.int32)
+    totals = tl.full([ROWS, PLAN.experts], 0, tl.int32)
+    for start in range(0, parts, ROWS):
+        part = start + tl.arange(0, ROWS)[:, None]
+        found = tl.load(counts + part * PLAN.experts + tl.arange(0, PLAN.experts), mask=part < parts, other=0)
+        before += tl.where(part < tl.program_id(0), found, 0)
+        totals += found
+    return tl.sum(before, axis=0), tl.sum(totals, axis=0)
+
+
+@triton.jit
+def _pad(
+    ends: tl.tensor,
+    expert_map: tl.tensor,
+    order: tl.tensor,
+    owners: tl.tensor,
+    padded: tl.tensor,
+    count: tl.tensor,
+    slots: tl.tensor,
+    PLAN: tl.constexpr,
+) -> None:
+    """A block belongs to the first expert whose ids end after its start, which bisection finds."""
+    BLOCKS: tl.constexpr = max(4 * PLAN.threads // PLAN.width, 1)
+    blocks = tl.cdiv(slots, PLAN.block)
+    for first in range(tl.program_id(0) * BLOCKS, blocks, tl.num_programs(0) * BLOCKS):
+        block = first + tl.arange(0, BLOCKS)[:, None]
+        start = tl.minimum(block, blocks) * PLAN.block
+        expert = tl.zeros_like(block)
+        for bit in tl.static_range(PLAN.expert_bits - 1, -1, -1):
+            expert += tl.where(tl.load(ends + expert + ((1 << bit) - 1)) <= start, 1 << bit, 0)
+        filled = tl.load(ends + expert)
+        for column in range(0, PLAN.block, PLAN.width):
+            slot = start + column + tl.arange(0, PLAN.width)[None, :]
+            tl.store(
+                order + slot, count, mask=(slot >= filled) & (slot < tl.minimum(start + PLAN.block, slots))
+            )
+        if expert_map is not None:
+            expert = tl.load(expert_map + expert, mask=start < padded, other=0)
+        tl.store(owners + block, tl.where(start < padded, expert, -1), mask=block < blocks)

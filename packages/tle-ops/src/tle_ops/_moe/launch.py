@@ -1,0 +1,63 @@
+"""The tuning rules: from a problem's size and a device's limits to launches."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from tle_ops._device import describe
+from tle_ops._launch import Kind, Launch
+from tle_ops._moe.align import Plan, align, count_parts
+from tle_ops._sizes import ceil_div, ceil_power
+
+#: Two counters for each expert must fit the least shared memory of any vendor.
+MAX_EXPERTS = 4096
+THREADS = 512
+#: Up to this many ids, each program counts them all, which costs less than a launch that shares the work.
+RECOUNT = 32 * 1024
+#: The ids that a thread loads at once to count them.
+COUNT_UNROLL = 16
+#: Each program reads the counts of all parts: at most this many.
+MAX_COUNTS = 32 * 1024
+
+
+@functools.lru_cache(maxsize=1024)
+def prepare(
+    driver: Any,
+    place: torch.device,
+    kinds: tuple[Kind, Kind | None],
+    count: int,
+    slots: int,
+    block_size: int,
+    experts: int,
+) -> Callable[..., None]:
+    """A function of the ids, the map and the three results."""
+    device = describe(driver, place)
+    warps = device.warps(THREADS)
+    threads, room, shared = warps * device.lanes, max(ceil_power(experts), 16), count > RECOUNT
+    plan = Plan(
+        experts=room,
+        block=block_size,
+        width=min(ceil_power(block_size), 128),
+        threads=threads,
+        counted=threads * (COUNT_UNROLL if count > 4 * threads and not shared else 4),
+        placed=threads * (4 if shared else 1),
+    )
+    most = min(device.processors, max(MAX_COUNTS // room, 1)) if shared else device.processors
+    share = ceil_div(count, most * plan.placed) * plan.placed
+    parts = ceil_div(count, share)
+    programs = max(parts, min(ceil_div(slots, 4 * threads), device.processors))
+    counting = Launch(count_parts, parts, warps, count, share, experts, plan)
+    aligning = Launch(align, programs, warps, count, share, parts, slots, experts, plan)
+
+    def run(ids: torch.Tensor, *others: torch.Tensor | None) -> None:
+        counts = None
+        if shared:
+            counts = ids.new_empty(parts * room, dtype=torch.int32)
+            counting(ids, counts)
+        aligning(ids, counts, *others)
+
+    return run

@@ -1,0 +1,36 @@
+"""What the operators' tests share."""
+
+import importlib
+
+import pytest
+import torch
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def retune(monkeypatch):
+    """Changes a module's tuning constants, so that small inputs take the paths of huge ones."""
+
+    def forget():
+        # Triton must not be imported before the target is chosen, which is after this file loads.
+        for name in ("bincount", "cumsum", "moe", "topk"):
+            importlib.import_module(f"tle_ops._{name}.launch").prepare.cache_clear()
+
+    def change(module, **constants):
+        for name, value in constants.items():
+            monkeypatch.setattr(module, name, value)
+        forget()
+
+    yield change
+    forget()
+
+
+@pytest.fixture
+def one_target(request, device):
+    """For what does not depend on the vendor: NVIDIA's targets stand for all."""
+    if "nvidia" not in request.node.callspec.params["target"]:
+        pytest.skip("runs on NVIDIA's targets only")

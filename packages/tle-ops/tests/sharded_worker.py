@@ -1,0 +1,44 @@
+"""One rank of `test_sharded.py`."""
+
+import math
+
+import torch
+import torch.distributed as dist
+
+import tle_ops
+
+
+def check(whole, lengths, k, dim=-1):
+    """Return this rank's shard and the values."""
+    shard = whole.split(lengths, dim)[dist.get_rank()].clone().requires_grad_()
+    values, indices = tle_ops.sharded_topk(shard, k, dim)
+    found = min(k, sum(lengths))
+    assert values.shape[dim] == k
+    (best, unused), (places, padding) = (
+        result.split([found, k - found], dim) for result in (values, indices)
+    )
+    assert (padding == -1).all() and (unused == -math.inf).all()
+    for expected in whole.topk(found, dim).values, whole.gather(dim, places):
+        torch.testing.assert_close(best, expected, rtol=0, atol=0, equal_nan=True)
+    assert (places.sort(dim).values.diff(dim=dim) > 0).all()
+    first = indices.contiguous().clone()
+    dist.broadcast(first, 0)
+    assert torch.equal(indices, first)
+    return shard, values
+
+
+dist.init_process_group("gloo")
+torch.manual_seed(0)
+noise = torch.randn(4, 24)
+ties = torch.stack([noise[0].round(), torch.full((24,), -math.inf), noise[1].log(), noise[2]])
+check(ties, [8, 8, 8], 6)
+check(ties.T, [16, 0, 8], 7, dim=0)
+check(ties, [8, 8, 8], 30)
+check(ties, [8, 8, 8], 0)
+
+shard, values = check(noise, [8, 8, 8], 6)
+values.square().sum().backward()
+noise.requires_grad_().topk(6).values.square().sum().backward()
+assert torch.equal(shard.grad, noise.grad.split(8, 1)[dist.get_rank()])
+print(f"rank {dist.get_rank()} agrees")
+dist.destroy_process_group()

@@ -1,0 +1,106 @@
+"""The operators as torch sees them: registration, gradients, compilation, graphs and memory."""
+
+import pytest
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import tle_ops
+
+pytestmark = pytest.mark.usefixtures("one_target")
+
+
+def arguments(name, device):
+    x = torch.randn(3, 7, device=device, requires_grad=True)
+    ids = torch.randperm(12, device=device).int()
+    return {
+        "topk": (x, 3),
+        "cumsum": (x, 1, True),
+        "bincount": (ids, 10),
+        "moe_align_block_size": (ids.view(4, 3), 4, 12),
+    }[name]
+
+
+@pytest.mark.parametrize("name", ["topk", "cumsum", "bincount", "moe_align_block_size"])
+def test_opcheck(device, name):
+    verdicts = torch.library.opcheck(getattr(torch.ops.tle_ops, name).default, arguments(name, device))
+    assert set(verdicts.values()) == {"SUCCESS"}
+
+
+def test_topk_gradient_skips_padding(device):
+    x = torch.randn(3, 7, device=device, requires_grad=True)
+    ends = torch.tensor([7, 2, 0], device=device)
+    masked = x.masked_fill(torch.arange(7, device=device) >= ends[:, None], -torch.inf)
+    weights = torch.randn(3, 3, device=device)
+    (ours,) = torch.autograd.grad(tle_ops.topk(x, 3, ends=ends).values, x, weights)
+    assert torch.equal(ours, *torch.autograd.grad(masked.topk(3).values, x, weights))
+
+
+def test_cumsum_gradient(device):
+    x, weights = torch.randn(3, 7, device=device, requires_grad=True), torch.randn(3, 7, device=device)
+    (ours,) = torch.autograd.grad(tle_ops.cumsum(x, 1, exclusive=True), x, weights)
+    torch.testing.assert_close(ours, *torch.autograd.grad(x.cumsum(1) - x, x, weights))
+
+
+def route(logits):
+    weights, ids = tle_ops.topk(logits, 3)
+    _, owners, used = tle_ops.moe_align_block_size(ids, 4, 7)
+    return tle_ops.cumsum(weights, 1), tle_ops.bincount(ids.flatten(), 7), owners, used
+
+
+def test_compile_without_a_graph_break(device):
+    """Inductor needs a C++ compiler and much time on a CPU, so there it is left out."""
+    backend = "aot_eager" if device == "cpu" else "inductor"
+    compiled = torch.compile(route, fullgraph=True, dynamic=True, backend=backend)
+    for rows in (3, 5):
+        x = torch.randn(rows, 7, device=device, requires_grad=True)
+        results, expected = compiled(x), route(x)
+        torch.testing.assert_close(results, expected)
+        torch.testing.assert_close(*(torch.autograd.grad(r[0].sum(), x) for r in (results, expected)))
+
+
+def test_tracing_sees_the_operator(device):
+    graph = make_fx(lambda x: tle_ops.topk(x, 3).values)(torch.randn(3, 7, device=device)).graph
+    assert torch.ops.tle_ops.topk.default in [node.target for node in graph.nodes]
+
+
+def test_meta_tensors(device):
+    shapes = [tuple(result.shape) for result in route(torch.empty(5, 7, device="meta"))]
+    assert shapes == [(5, 3), (7,), (9,), (1,)]
+
+
+LARGE = {
+    "topk": lambda x, ids: tle_ops.topk(x, 128),
+    "topk of long rows": lambda x, ids: tle_ops.topk(x.view(2, -1), 2048),
+    "topk of a large k": lambda x, ids: tle_ops.topk(x.view(16, -1), 30_000),
+    "topk in windows": lambda x, ids: tle_ops.topk(x, 128, starts=ids[: len(x)]),
+    "cumsum": lambda x, ids: [tle_ops.cumsum(x.flatten(), 0)],
+    "bincount": lambda x, ids: [tle_ops.bincount(ids, 256)],
+    "moe_align_block_size": lambda x, ids: tle_ops.moe_align_block_size(ids, 64, 256),
+}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", LARGE)
+def test_graph_capture(device, name):
+    """Capture fails if the host waits for the device."""
+    x, ids = torch.randn(512, 8192, device=device), torch.randint(0, 256, (1 << 20,), device=device)
+    LARGE[name](x, ids)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = LARGE[name](x, ids)
+    for _ in range(2):
+        x.normal_(), ids.random_(0, 256)
+        graph.replay()
+        repeatable = 1 if "moe" in name else 0
+        assert torch.equal(results[repeatable], LARGE[name](x, ids)[repeatable])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", LARGE)
+def test_workspace(device, name):
+    x, ids = torch.randn(512, 8192, device=device), torch.randint(0, 256, (1 << 20,), device=device)
+    torch.cuda.reset_peak_memory_stats()
+    results = LARGE[name](x, ids)
+    memory = torch.cuda.memory_stats()
+    extra = memory["requested_bytes.all.peak"] - memory["requested_bytes.all.current"]
+    assert extra <= ids.nbytes // 10 + 2**20 + sum(result.nbytes for result in results)
