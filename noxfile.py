@@ -168,6 +168,8 @@ def intel(session: nox.Session) -> None:
     if sys.version_info < (3, 13) and not ON_HOST:  # It has no wheels for later ones.
         xpu = _library(session, "triton-xpu", "--no-deps", "triton-xpu==3.3.0b1", "setuptools")
         session.env["TLE_XPU_PATH"] = str(xpu)
+    # SPIR-V for every kernel would take half as long again. The wheel's own tests always make it.
+    session.env["TLE_INTEL_SPIRV"] = os.environ.get("TLE_INTEL_SPIRV", "0")
     for first in each_triton(session):
         own = [*offline("tle-intel/tests"), *offline("packages/tle-emulator/tests/test_xe.py")]
         pytest(session, ["emulate:intel", "intel"], "common/conformance", *own, *SLOW * first)

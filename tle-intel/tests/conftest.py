@@ -19,6 +19,11 @@ def pytest_itemcollected(item):
     item.add_marker("compiler")
 
 
+@pytest.fixture(autouse=True)
+def with_spirv(monkeypatch):
+    monkeypatch.delenv("TLE_INTEL_SPIRV", raising=False)
+
+
 @pytest.fixture
 def xe():
     triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.uint8))

@@ -14,7 +14,7 @@ from tle_intel._spir import tools
 
 def as_translated(ir):
     text = tools.prepare(ir, 1024, "-S").decode()
-    assert not re.search(r"bfloat|atomicrmw fadd|cmpxchg [^,]*, i16", text)
+    assert not re.search(r" bfloat|atomicrmw fadd|cmpxchg [^,]*, i16", text)
     return text
 
 
@@ -46,6 +46,47 @@ def test_atomics_on_floats_and_halves_of_words(xe, tmp_path, dtype):
     assert "atomic_icas.slm" in disassemble(kernel.asm["spv"], tmp_path)
 
 
+@triton.jit
+def arithmetic(source, out):
+    each = tl.arange(0, 64)
+    a, b = tl.load(source + each), tl.load(source + 64 + each)
+    tl.store(out + each, tl.where(a < b, a * b, tl.abs(a) - b))
+    tl.store(out + 64 + each, tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL))
+    tl.store(out + 128 + each, (a.to(tl.float64) / 3).to(tl.bfloat16) + each.to(tl.bfloat16))
+
+
+@needs_tools
+def test_bfloat16_without_its_type(xe, tmp_path):
+    source = torch.randn(2, 64, generator=torch.Generator().manual_seed(0)).bfloat16()
+    source[0, :2] = torch.tensor([float("nan"), float("inf")])
+    (a, b), native, translated = source, *torch.zeros(2, 3, 64, dtype=torch.bfloat16)
+    arithmetic[(1,)](source, native, num_warps=2)
+    xe.transform = as_translated
+    kernel = arithmetic[(1,)](source, translated, num_warps=2)
+    torch.testing.assert_close(translated, native, rtol=0, atol=0, equal_nan=True)
+    expected = [torch.where(a < b, a * b, a.abs() - b), a.maximum(b), a / 3 + torch.arange(64)]
+    torch.testing.assert_close(translated, torch.stack(expected), equal_nan=True)
+    assert "store.ugm" in disassemble(kernel.asm["spv"], tmp_path)
+
+
+@triton.jit
+def ping_pong(out, steps):
+    each = tl.arange(0, 64)
+    front, back = tle.gpu.alloc([64], tl.int32, init_value=each), tle.gpu.alloc([64], tl.int32)
+    for _ in range(steps):
+        back.store(tl.load(tle.gpu.local_ptr(front, ((each + 1) % 64,))))
+        front, back = back, front
+    tl.store(out + each, front.load())
+
+
+@needs_tools
+def test_pointers_that_swap_in_a_loop(xe, tmp_path):
+    out = torch.zeros(64, dtype=torch.int32)
+    kernel = ping_pong[(1,)](out, 5)
+    assert torch.equal(out, torch.arange(64).roll(-5))
+    assert "load.slm" in disassemble(kernel.asm["spv"], tmp_path)
+
+
 @triton.jit(debug=True)
 def talk(source):
     value = tl.load(source)
@@ -72,7 +113,7 @@ def double(data):
 
 
 def test_without_the_tools_a_kernel_still_runs_and_says_what_is_missing(xe, monkeypatch):
-    monkeypatch.setattr(tools, "missing", lambda: ("llvm-15", "llvm-spirv-15"))
+    monkeypatch.setattr(tools, "_absent", lambda: ["llvm-15", "llvm-spirv-15"])
     data = torch.tensor([21])
     kernel = double[(1,)](data)
     assert data.item() == 42

@@ -1,16 +1,19 @@
 """TLE for Intel Xe GPUs. The frontend finds `Intel` through the `tle.backends` entry point."""
 
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tle_intel._limits import Xe, has_block_reads, is_offline, is_xe, limits
 from tle_intel._lowering import SubGroups
-from triton_tle.plugin import Backend, Limits, Lowering, Stage, Target
+from triton_tle.plugin import Backend, Limits, Lowering, Stage, Target, Tool
 
 __all__ = ["Intel"]
 
 
 class Intel(Backend):
+    interface = 1
     host_release = "Intel: triton-xpu 3.6.0, from PyTorch's XPU index"
 
     def __init__(self, target: Target) -> None:
@@ -47,3 +50,9 @@ class Intel(Backend):
         from tle_intel._offline import OfflineXe
 
         return OfflineXe
+
+    @classmethod
+    def tools(cls) -> Sequence[Tool]:
+        packages = {"opt-15": "llvm-15", "llvm-spirv-15": "llvm-spirv-15"}
+        advice = "The offline target makes SPIR-V with it: install Debian's {}."
+        return [Tool(name, shutil.which(name), advice.format(package)) for name, package in packages.items()]

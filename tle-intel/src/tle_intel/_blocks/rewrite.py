@@ -71,8 +71,10 @@ class _Rewriter:
         drop_unused_pointers(self._module)
 
     def _rewrite(self, load: Load, remark: Remark) -> None:
-        if len(load.type.shape) != 2 or not self._is_traceable(load):
-            remark["rules"] = ["rank" if len(load.type.shape) != 2 else "origin"]
+        # A descriptor of higher rank may be loaded as a 2-D block.
+        flat = len(load.type.shape) == 2 and (not load.of_descriptor or len(load.op.operands) == 3)
+        if not flat or not is_traceable(load.op.operands[0], arguments=self._paths.lowers):
+            remark["rules"] = ["origin" if flat else "rank"]
             remark["path"] = "ordinary" if self._paths.lowers else "host"
             return
         build, paths = ir.Builder(load.op), self._paths
@@ -90,11 +92,6 @@ class _Rewriter:
             remark["rules"] = [name for name, holds in conditions.items() if holds is not True]
             sides = partial(paths.read, read=cast(Read, read)), partial(paths.ordinary, load=load)
             self._guards.append(_branch(load, guard, *sides))
-
-    def _is_traceable(self, load: Load) -> bool:
-        """A descriptor of higher rank may be loaded as a 2-D block."""
-        flat = len(load.op.operands) == 3 if load.of_descriptor else True
-        return flat and is_traceable(load.op.operands[0], arguments=self._paths.lowers)
 
     def _refusal(self, load: Load) -> str | None:
         if load.type.bits not in (8, 16, 32):

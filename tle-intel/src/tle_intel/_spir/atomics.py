@@ -14,55 +14,25 @@ _SWAP = re.compile(rf"(?m)= cmpxchg {_POINTER}, i16 (\S+), i16 (\S+) {_ORDERING}
 _BITS = {"float": 32, "double": 64, "<2 x half>": 32, "<2 x bfloat>": 32}
 
 
-def _add_bfloat(old: str, operand: str, new: str) -> str:
-    """On their bits. The sum is rounded to the nearest even."""
-    return f"""{new}.a = zext i16 {old} to i32
-        {new}.b = zext i16 {operand} to i32
-        {new}.c = shl i32 {new}.a, 16
-        {new}.d = shl i32 {new}.b, 16
-        {new}.e = bitcast i32 {new}.c to float
-        {new}.f = bitcast i32 {new}.d to float
-        {new}.sum = fadd float {new}.e, {new}.f
-        {new}.bits = bitcast float {new}.sum to i32
-        {new}.high = lshr i32 {new}.bits, 16
-        {new}.odd = and i32 {new}.high, 1
-        {new}.up = add i32 {new}.bits, 32767
-        {new}.rounded = add i32 {new}.up, {new}.odd
-        {new}.kept = lshr i32 {new}.rounded, 16
-        {new}.short = trunc i32 {new}.kept to i16
-        {new}.nan = fcmp uno float {new}.sum, 0.0
-        {new} = select i1 {new}.nan, i16 32704, i16 {new}.short\n"""
-
-
-def _change(operation: str, type_: str, held: str) -> str:
-    """The instructions that make `%new` from `%old` and `%operand`. All have the type `held`."""
+def _change(operation: str, type_: str) -> str:
+    """The instructions that make `%new` from `%old` and `%operand`. All have one type."""
     if operation == "xchg":
-        return f"%new = bitcast {held} %operand to {held}"
+        return f"%new = bitcast {type_} %operand to {type_}"
     if operation == "cmpxchg":
         return "%same = icmp eq i16 %old, %expected\n%new = select i1 %same, i16 %operand, i16 %old"
-    if operation == "fadd" and type_ == "bfloat":
-        return _add_bfloat("%old", "%operand", "%new")
-    if operation == "fadd" and type_ == "<2 x bfloat>":
-        halves = (
-            f"%x{i} = extractelement {held} %old, i32 {i}\n%y{i} = extractelement {held} %operand, i32 {i}\n"
-            + _add_bfloat(f"%x{i}", f"%y{i}", f"%z{i}")
-            for i in (0, 1)
-        )
-        return f"""{"".join(halves)}%low = insertelement {held} undef, i16 %z0, i32 0
-            %new = insertelement {held} %low, i16 %z1, i32 1"""
     if operation in ("max", "min", "umax", "umin"):
         predicate = {"max": "sgt", "min": "slt", "umax": "ugt", "umin": "ult"}[operation]
         return f"%wins = icmp {predicate} i16 %old, %operand\n%new = select i1 %wins, i16 %old, i16 %operand"
-    return f"%new = {operation} {held} %old, %operand"
+    return f"%new = {operation} {type_} %old, %operand"
 
 
 def _function(name: str, operation: str, pointer: str, type_: str, ordering: str) -> str:
-    held, bits = type_.replace("bfloat", "i16"), _BITS.get(type_, 16)
+    bits = _BITS.get(type_, 16)
     word, swaps = f"i{max(bits, 32)}", operation == "cmpxchg"
     resize = ("trunc", "zext") if bits == 16 else ("bitcast", "bitcast")
     result = "%pair = insertvalue { i16, i1 } undef, i16 %old, 0\n"
     result += "%both = insertvalue { i16, i1 } %pair, i1 %same, 1\nret { i16, i1 } %both"
-    parameters = f"{pointer} %pointer, {'i16 %expected, ' * swaps}{held} %operand"
+    parameters = f"{pointer} %pointer, {'i16 %expected, ' * swaps}{type_} %operand"
     body = f"""%address = ptrtoint {pointer} %pointer to {word}
         %inside = and {word} %address, {2 if bits == 16 else 0}
         %back = sub {word} 0, %inside
@@ -75,9 +45,9 @@ def _function(name: str, operation: str, pointer: str, type_: str, ordering: str
         %guess = phi {word} [ 0, %entry ], [ %found, %again ]
         %down = lshr {word} %guess, %shift
         %old.integer = {resize[0]} {word} %down to i{bits}
-        %old = bitcast i{bits} %old.integer to {held}
-        {_change(operation, type_, held).strip()}
-        %new.integer = bitcast {held} %new to i{bits}
+        %old = bitcast i{bits} %old.integer to {type_}
+        {_change(operation, type_).strip()}
+        %new.integer = bitcast {type_} %new to i{bits}
         %wide = {resize[1]} i{bits} %new.integer to {word}
         %up = shl {word} %wide, %shift
         %rest = and {word} %guess, %others
@@ -87,8 +57,8 @@ def _function(name: str, operation: str, pointer: str, type_: str, ordering: str
         %done = icmp eq {word} %found, %guess
         br i1 %done, label %end, label %again
         end:
-        {result if swaps else f"ret {held} %old"}"""
-    head = f"define internal {'{ i16, i1 }' if swaps else held} {name}({parameters}) alwaysinline {{\nentry:"
+        {result if swaps else f"ret {type_} %old"}"""
+    head = f"define internal {'{ i16, i1 }' if swaps else type_} {name}({parameters}) alwaysinline {{\nentry:"
     return "\n  ".join([head, *(line.strip() for line in body.splitlines())]) + "\n}"
 
 

@@ -83,29 +83,18 @@ def _high_product(call: Call) -> str:
 
 
 def _bfloat_dot(call: Call) -> str:
-    """Two products and an addend, summed as floats and rounded to the nearest even."""
-    pair = call.arguments[0][0]
-    lines = ["$tshort = bitcast $T $2 to i16\n$tc = zext i16 $tshort to i32"]
-    for name, value in (("a", "$0"), ("b", "$1")):
-        lines.append(f"$t{name} = bitcast {pair} {value} to i32\n$t{name}.high = and i32 $t{name}, -65536")
-        lines.append(f"$t{name}.1 = bitcast i32 $t{name}.high to float")
-    for name in "abc":
-        lines.append(f"$t{name}.low = shl i32 $t{name}, 16\n$t{name}.0 = bitcast i32 $t{name}.low to float")
-    return (
-        "\n".join(lines)
-        + """
-        $tfirst = call float @llvm.fma.f32(float $ta.0, float $tb.0, float $tc.0)
-        $tsum = call float @llvm.fma.f32(float $ta.1, float $tb.1, float $tfirst)
-        $tbits = bitcast float $tsum to i32
-        $thigh = lshr i32 $tbits, 16
-        $todd = and i32 $thigh, 1
-        $tup = add i32 $tbits, 32767
-        $trounded = add i32 $tup, $todd
-        $tkept = lshr i32 $trounded, 16
-        $tnumber = trunc i32 $tkept to i16
-        $tnan = fcmp uno float $tsum, 0.0
-        $tresult = select i1 $tnan, i16 32704, i16 $tnumber
-        $r = bitcast i16 $tresult to $T"""
+    """Two products and an addend, summed as floats. Some releases pass the operands as integers."""
+    lines = ["$tc = bitcast $T $2 to bfloat", "$tsum0 = fpext bfloat $tc to float"]
+    for side in (0, 1):
+        lines.append(f"$tpair{side} = bitcast {call.arguments[side][0]} ${side} to <2 x bfloat>")
+        lines.append(f"$twide{side} = fpext <2 x bfloat> $tpair{side} to <2 x float>")
+    for i in (0, 1):
+        lines += [f"$te{side}.{i} = extractelement <2 x float> $twide{side}, i32 {i}" for side in (0, 1)]
+        lines.append(
+            f"$tsum{i + 1} = call float @llvm.fma.f32(float $te0.{i}, float $te1.{i}, float $tsum{i})"
+        )
+    return "\n".join(
+        [*lines, "$tshort = fptrunc float $tsum2 to bfloat", "$r = bitcast bfloat $tshort to $T"]
     )
 
 

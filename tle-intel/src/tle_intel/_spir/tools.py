@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 from functools import cache
@@ -19,8 +20,15 @@ _EXTENSIONS = ("SPV_INTEL_vector_compute", "SPV_INTEL_arbitrary_precision_intege
 
 
 @cache
-def missing() -> tuple[str, ...]:
-    return tuple(package for tool, package in _PACKAGES.items() if shutil.which(tool) is None)
+def _absent() -> list[str]:
+    return [package for tool, package in _PACKAGES.items() if shutil.which(tool) is None]
+
+
+def missing() -> str:
+    """Why no SPIR-V is made, if none is. The emulator needs none, and compiles sooner without."""
+    if os.environ.get("TLE_INTEL_SPIRV") == "0":
+        return "no SPIR-V was made, because TLE_INTEL_SPIRV is 0"
+    return f"no SPIR-V was made: install Debian's {' and '.join(_absent())}" if _absent() else ""
 
 
 def _run(command: list[str], data: bytes) -> bytes:
@@ -37,15 +45,18 @@ def _run(command: list[str], data: bytes) -> bytes:
 
 def prepare(ir: str, shared_bytes: int, *flags: str) -> bytes:
     """The bitcode that the translator gets."""
-    command = ["opt-15", "-opaque-pointers", f"-passes={_PASSES}", "-scalarize-load-store=false", *flags]
-    return _run(command, legalise(ir, shared_bytes).encode())
+    # The translator crashes on some phis of pointers. Intel's compiler puts them back into registers.
+    passes = _PASSES + ",function(reg2mem)" * ("phi ptr" in ir)
+    return _run(
+        ["opt-15", "-opaque-pointers", f"-passes={passes}", *flags], legalise(ir, shared_bytes).encode()
+    )
 
 
 def spirv(ir: str, metadata: dict[str, Any]) -> bytes:
     """Without the tools, the text of why there is none. The kernel's metadata then has it as `missing`."""
-    if missing():
-        metadata["missing"] = f"no SPIR-V was made: install Debian's {' and '.join(missing())}"
-        return str(metadata["missing"]).encode()
+    if reason := missing():
+        metadata["missing"] = reason
+        return reason.encode()
     extensions = ",".join(f"+{name}" for name in _EXTENSIONS)
     flags = [f"--spirv-ext={extensions}", "--spirv-allow-unknown-intrinsics=llvm.genx."]
     return _run(["llvm-spirv-15", *flags, "-", "-o", "-"], prepare(ir, metadata["shared"]))
