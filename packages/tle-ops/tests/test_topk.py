@@ -98,7 +98,7 @@ def test_several_levels_and_wide_indices(device, retune):
 
 
 def test_k_beyond_shared_memory(device, retune):
-    retune(tuning, MAX_K=64, TILE=512)
+    retune(tuning, MAX_K=64, TILE=512, HELD_WORDS=0)
     x = hard_rows(1300, 1100)[[4, 6]].to(device)
     assert plan_of(x, 1100) is None
     check(x, 1100)
@@ -152,6 +152,13 @@ def test_windows_of_long_rows(device, retune):
 def test_windows_with_k_beyond_shared_memory(device, retune):
     retune(tuning, MAX_K=64, TILE=512)
     check_windows(window_rows(700, 600, device)[[0, 7, 8, 3, 4]], 600)
+
+
+def test_rows_held_in_registers(device):
+    assert tuning.plan_held(520, 130, 4, True, Device(), True)
+    check_windows(window_rows(520, 130, device), 130, sorted=False)
+    x = hard_rows(300, 200, torch.bfloat16)[2:10].view(2, 4, 300).transpose(1, 2)
+    check(x.to(device), 200, dim=1, largest=False, sorted=False)
 
 
 def test_ends_alone_along_a_middle_dimension(device):
@@ -293,6 +300,7 @@ def test_plans_fit_the_device(limits):
     [
         (8192, 128, torch.float16),
         (4096, 4096, torch.float64),
+        (16001, 9000, torch.float32),
         (50257, 50, torch.bfloat16),
         (151936, 50, torch.float16),
         (50257, 1000, torch.float32),
@@ -321,6 +329,7 @@ def test_more_than_2_31_elements(device, rows, k):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("sorted", [True, False])
 @pytest.mark.parametrize(("length", "k"), [(8192, 2048), (131072, 2048), (1 << 20, 64), (100_000, 30_000)])
-def test_large_windows(device, length, k):
-    check_windows(window_rows(length, k, device), k)
+def test_large_windows(device, length, k, sorted):
+    check_windows(window_rows(length, k, device), k, sorted)

@@ -12,6 +12,7 @@ from tle_ops._device import Device, describe
 from tle_ops._launch import Kind, Launch
 from tle_ops._sizes import ceil_div, vector_of
 from tle_ops._topk import plan as tuning
+from tle_ops._topk.held import select_held
 from tle_ops._topk.maxima import chunk_maxima
 from tle_ops._topk.order import Order, order_of
 from tle_ops._topk.plan import Plan
@@ -39,6 +40,9 @@ def prepare(
     """A function of the input, with `count` rows, its window, and the outputs, shaped `(outer, k, inner)`."""
     device, order, itemsize = describe(driver, place), order_of(kind.dtype, largest), kind.dtype.itemsize
     aligned = kind.aligned and rows.holds_vectors(vector_of(itemsize))
+    if not sorted and (held := tuning.plan_held(rows.length, k, itemsize, aligned, device, any(window))):
+        launch = Launch(select_held, count, device.warps(held.threads), rows, k, held, order)
+        return lambda x, window, values, indices: launch(x, *window, values, indices)
     if planned := tuning.plan_select(rows.length, k, itemsize, aligned, device, any(window)):
         return _Select(rows, count, k, sorted, order, device, *planned)
     return _Radix(rows, count, k, sorted, order, device, itemsize)

@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 
 from tle_ops._topk.order import load_or_worst, worst_bits
+from tle_ops._topk.rows import Rows, row_start, window_of
 
 #: A sample takes this many neighbours at a time, so that it uses all of the memory that it fetches.
 _PIECE = tl.constexpr(32)
@@ -25,6 +26,24 @@ class Level(NamedTuple):
     #: Whether only the chunks listed in `chosen` count.
     sparse: tl.tensor
     chosen: tl.tensor
+
+
+@triton.jit
+def whole_row(
+    x: tl.tensor,
+    starts: tl.tensor,
+    ends: tl.tensor,
+    rows: Rows,
+    row: tl.tensor,
+    chosen: tl.tensor,
+    PLAN: tl.constexpr,
+    ORDER: tl.constexpr,
+) -> tuple[tl.tensor, Level]:
+    """The origin of a row's window, and the level that starts there."""
+    origin, skip, length = window_of(starts, ends, rows, row, PLAN.vector)
+    start, length = row_start(x, rows, row, PLAN.vector, ORDER) + origin * rows.stride, length.to(PLAN.index)
+    vectors = ((length + (PLAN.vector - 1)) >> PLAN.vector_bits).to(tl.int32)
+    return origin, Level(start, tl.cast(rows.stride, tl.int64), skip, length, vectors, row < 0, chosen)
 
 
 @triton.jit

@@ -20,6 +20,11 @@ DIRECT_RATIO = 128
 SAMPLE_BYTES = 64 * 1024
 MIN_SHARE = 64
 MAX_SPREAD = 8
+#: Unsorted, a row is held in registers if it is at most this many times k, from this k on, and takes at
+#: most this many words of each thread.
+HELD_RATIO = 8
+HELD_K = 256
+HELD_WORDS = 16
 #: Smaller chunks would waste memory traffic, and their maxima would exceed a tenth of the input.
 MIN_CHUNK = 16
 MAX_CHUNK = 256
@@ -37,7 +42,7 @@ WIDE_LENGTH = 1 << 30
 
 @dataclass(frozen=True)
 class Plan:
-    """The compile-time constants of `select`. All sizes are powers of two."""
+    """The compile-time constants of `select` and `select_held`. All sizes are powers of two."""
 
     threads: int
     #: The elements that a thread loads at once, and how many such loads it has in flight.
@@ -118,6 +123,26 @@ def _with_sample(plan: Plan, k: int) -> Plan:
         spread=spread,
     )
     return replace(plan, sample=sample)
+
+
+def plan_held(
+    length: int, k: int, itemsize: int, aligned: bool, device: Device, windowed: bool
+) -> Plan | None:
+    """The plan for `select_held`, if that suits."""
+    size, room, vector = ceil_power(length), ceil_power(k), vector_of(itemsize) if aligned else 1
+    if (
+        room < HELD_K
+        or size > HELD_RATIO * room
+        or size * max(itemsize // 4, 1) > HELD_WORDS * device.threads
+    ):
+        return None
+    if room * (itemsize + 4) + 8192 > device.shared_bytes:
+        return None
+    threads = device.warps(size // 8) * device.lanes
+    unroll, bins = max(size // vector // threads, 1), max(threads, 256)
+    return Plan(
+        threads, vector, unroll, room, size, size, False, bins, chunk=1, wide=False, windowed=windowed
+    )
 
 
 def plan_select(

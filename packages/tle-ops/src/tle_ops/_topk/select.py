@@ -15,11 +15,12 @@ import triton.language as tl
 import triton_tle.language as tle
 from tle_ops._topk.bounds import bound, guess_bound
 from tle_ops._topk.candidates import list_best, list_reaching, listed_indices, new_list
-from tle_ops._topk.level import Level
-from tle_ops._topk.order import as_bits, to_keys, worst_bits
+from tle_ops._topk.level import Level, whole_row
+from tle_ops._topk.order import as_bits, to_keys
 from tle_ops._topk.plan import LEVEL_PADDING
 from tle_ops._topk.rank import rank
-from tle_ops._topk.rows import Rows, row_start, window_of
+from tle_ops._topk.results import write_results
+from tle_ops._topk.rows import Rows
 
 _PADDING = tl.constexpr(LEVEL_PADDING)
 
@@ -40,14 +41,11 @@ def select(
     PLAN: tl.constexpr,
     ORDER: tl.constexpr,
 ) -> None:
-    """A row of `maxima` holds its levels, coarsest first. The outputs have shape `(outer, k, inner)`."""
+    """A row of `maxima` holds its levels, coarsest first."""
     row = tl.program_id(0)
     best = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.k], ORDER.bits), (0,))
     chosen = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.chunks], PLAN.index, nv_mma_shared_layout=False), (0,))
-    origin, skip, length = window_of(starts, ends, rows, row, PLAN.vector)
-    start, length = row_start(x, rows, row, PLAN.vector, ORDER) + origin * rows.stride, length.to(PLAN.index)
-    vectors = ((length + (PLAN.vector - 1)) >> PLAN.vector_bits).to(tl.int32)
-    whole = Level(start, tl.cast(rows.stride, tl.int64), skip, length, vectors, k < 0, chosen)
+    origin, whole = whole_row(x, starts, ends, rows, row, chosen, PLAN, ORDER)
     first = tl.zeros_like(k) if SORTED else k
     if PLAN.chunk == 1:
         _select_directly(whole, best, first, k, PLAN, ORDER)
@@ -56,15 +54,7 @@ def select(
         _select_by_levels(
             whole, coarse, tl.cast(rows.length, PLAN.index), levels, best, first, k, PLAN, ORDER
         )
-
-    ranks = tl.arange(0, PLAN.k)
-    places = ((row // rows.inner).to(tl.int64) * k + ranks) * rows.inner + row % rows.inner
-    found = ranks < (tl.minimum(k, length - skip) if PLAN.windowed else k)
-    bits, positions = tl.load(best + ranks, mask=found), origin + tl.load(chosen + ranks, mask=found)
-    if PLAN.windowed:
-        bits, positions = tl.where(found, bits, worst_bits(ORDER)), tl.where(found, positions, -1)
-    tl.store(as_bits(values, ORDER) + places, bits, mask=ranks < k)
-    tl.store(indices + places, positions, mask=ranks < k)
+    write_results(values, indices, rows, origin, whole, best, k, PLAN, ORDER)
 
 
 @triton.jit
