@@ -22,6 +22,7 @@ VENDORS = ["tle-nvidia", "tle-hcu", "tle-metax", "tle-intel"]
 #: What the wheels require besides torch and Triton.
 REQUIREMENTS = ["numpy", "xdsl==0.75.0; python_version >= '3.11'", "xdsl", "llvmlite"]
 SLOW = ["common/fuzz", "packages/tle-ops/tests"]
+TENSOR_MEMORY = "tle-nvidia/tests/test_tensor_memory.py"
 TEST_TOOLS = ["pytest", "pytest-xdist", "filecheck"]
 #: With `TLE_HOST=1`, a vendor's session keeps the machine's torch and Triton, and tests only on its GPU.
 ON_HOST = os.environ.get("TLE_HOST") == "1"
@@ -35,9 +36,13 @@ def _fresh_wheel_folder() -> Path:
     return _WHEELS
 
 
+def _site(session: nox.Session) -> Path:
+    return next(Path(session.virtualenv.location).glob("lib/python*/site-packages"))
+
+
 def _library(session: nox.Session, name: str, *arguments: str) -> Path:
     """A folder of packages that all sessions share, installed once."""
-    folder = Path(".nox/libraries", f"{name}-python{sys.version_info.minor}").resolve()
+    folder = Path(".nox/libraries", f"{name}-{_site(session).parent.name}").resolve()
     stamp = folder / "arguments"
     if not stamp.exists() or stamp.read_text() != repr(arguments):
         shutil.rmtree(folder, ignore_errors=True)
@@ -48,18 +53,23 @@ def _library(session: nox.Session, name: str, *arguments: str) -> Path:
 
 def _add_to_path(session: nox.Session, name: str, folder: Path) -> None:
     """Python reads these files in the order of their names, so our Triton hides the one that torch pins."""
-    (site,) = Path(session.virtualenv.location).glob("lib/python*/site-packages")
-    (site / f"{name}.pth").write_text(f"{folder}\n")
+    (_site(session) / f"{name}.pth").write_text(f"{folder}\n")
+
+
+def _torch(session: nox.Session) -> Path:
+    return _library(session, "torch", TORCH, *REQUIREMENTS)
+
+
+def _triton(session: nox.Session, release: str) -> Path:
+    return _library(session, f"triton-{release}", "--no-deps", f"triton=={release}")
 
 
 def use_torch(session: nox.Session) -> None:
-    _add_to_path(session, "1-torch", _library(session, "torch", TORCH, *REQUIREMENTS))
+    _add_to_path(session, "1-torch", _torch(session))
 
 
 def use_triton(session: nox.Session, release: str) -> None:
-    _add_to_path(
-        session, "0-triton", _library(session, f"triton-{release}", "--no-deps", f"triton=={release}")
-    )
+    _add_to_path(session, "0-triton", _triton(session, release))
 
 
 def install(session: nox.Session, projects: list[str], *tools: str) -> None:
@@ -67,7 +77,7 @@ def install(session: nox.Session, projects: list[str], *tools: str) -> None:
     if not ON_HOST:
         use_torch(session)
     session.install(*REQUIREMENTS, *tools)
-    folders = [_fresh_wheel_folder() / project for project in projects]
+    folders = [_fresh_wheel_folder() / _site(session).parent.name / project for project in projects]
     for project, folder in zip(projects, folders, strict=True):
         if not folder.exists():
             session.run("pip", "wheel", "--no-deps", "-w", str(folder), f"./{project}", silent=True)
@@ -115,21 +125,23 @@ def shared(session: nox.Session) -> None:
     """Test the frontend, the interpreter and the emulator."""
     install(session, [*SHARED, *VENDORS], *TEST_TOOLS)
     for first in each_triton(session):
-        pytest(session, ["interpreter"], "common/conformance", *["packages/tle-ops/tests"] * first)
-        fewer = [] if first else ["-k", "not (sm_80 or gfx90)"]
+        tests = ["common/conformance", TENSOR_MEMORY]
+        pytest(session, ["interpreter"], *tests, *["packages/tle-ops/tests"] * first)
+        # Plain kernels run on every instruction set with the first release, and on a vendor's main one after.
+        fewer = [] if first else ["-k", "not (test_matches_torch and (sm_80 or sm_100 or gfx90))"]
         pytest(session, ["emulate:nvidia"], "tle-frontend/tests", "packages/tle-emulator/tests", *fewer)
 
 
 @nox.session(venv_params=VENDOR_VENV)
 def nvidia(session: nox.Session) -> None:
-    """Test tle-nvidia: emulated, compiled for Blackwell, and on the GPU if there is one."""
+    """Test tle-nvidia: emulated as three GPUs, and on the GPU if there is one."""
     install(session, [*SHARED, "tle-nvidia"], *TEST_TOOLS, "pyyaml", "sqlalchemy", "packaging")
     session.install("--no-deps", "flag-gems==5.0.2")
     for first in each_triton(session):
         tests = ["common/conformance", "common/mutation", "tle-nvidia/tests"]
         pytest(session, ["emulate:nvidia:sm_90", "nvidia"], *tests, *SLOW * first)
         tests = ["common/conformance", "tle-nvidia/tests/test_ptx.py"]
-        pytest(session, ["emulate:nvidia:sm_80", "compile:nvidia:sm_100"], *tests)
+        pytest(session, ["emulate:nvidia:sm_80", "emulate:nvidia:sm_100"], *tests, TENSOR_MEMORY)
 
 
 @nox.session(venv_params=VENDOR_VENV)
@@ -193,6 +205,10 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
+    if shutil.which("actionlint"):
+        session.run("actionlint", external=True)
+    else:
+        session.warn("The GitHub workflow was not checked: actionlint is not on the path.")
     sources = os.pathsep.join(f"{project}/src" for project in (*SHARED, *VENDORS))
     session.run("lint-imports", "--no-cache", env={"PYTHONPATH": sources})
 
@@ -204,3 +220,21 @@ def wheels(session: nox.Session) -> None:
     for project in (*SHARED, *VENDORS):
         session.run("python", "-m", "build", "--outdir", "dist", project, silent=True)
     session.run("python", "ci/pack_plugins.py", "dist")
+
+
+@nox.session
+def installs(session: nox.Session) -> None:
+    """After `wheels`: install each vendor's wheel, sdist and git URL in a new environment, and run top-k."""
+    folders = (_triton(session, TRITONS[0]), _torch(session))
+    session.run("python", "ci/try_installs.py", *map(str, folders))
+
+
+@nox.session(python=["3.10", "3.13"])
+@nox.parametrize("triton", ["3.6.0", "3.7.1", "3.8.0", "3.9.0"])
+def matrix(session: nox.Session, triton: str) -> None:
+    """Run the conformance suite on every release of Triton, with the oldest and the newest Python."""
+    install(session, [*SHARED, *VENDORS], *TEST_TOOLS)
+    use_triton(session, triton)
+    pytest(session, ["interpreter"], "common/conformance")
+    vendors = [f"emulate:{vendor.removeprefix('tle-')}" for vendor in VENDORS]
+    pytest(session, vendors, "common/conformance", "tle-frontend/tests/test_passes.py")

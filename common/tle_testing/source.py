@@ -26,6 +26,7 @@ def run_python(program, folder, **variables):
     """Run a program with a cache of its own. Return its output or, if it fails, its errors."""
     script = folder / "script.py"
     script.write_text(textwrap.dedent(program), encoding="utf-8")
+    os.utime(script, (0, 0))  # A binary records the time of its source.
     environment = os.environ | {"TRITON_CACHE_DIR": str(folder / "cache"), "TRITON_ALWAYS_COMPILE": "1"}
     done = subprocess.run(
         [sys.executable, script], env=environment | variables, capture_output=True, text=True

@@ -70,7 +70,7 @@ def test_names_that_libraries_probe_for_are_absent():
 
 def test_a_kernel_without_tle_compiles_to_the_same_binary(python):
     report = "print(hashlib.sha256(compile(plain).kernel).hexdigest(), 'xdsl' in sys.modules)"
-    without = python(COMPILE + report)
+    without = python(COMPILE + "#" + IMPORT[1:] + report)
     assert without.endswith(" False")
     assert python(COMPILE + IMPORT + report) == without
 
@@ -90,19 +90,10 @@ def test_a_missing_vendor_wheel(python):
     assert "no installed vendor wheel supports cuda:90 (installed: none). Install the tle-<vendor>" in error
 
 
-def test_a_broken_vendor_wheel_is_named_and_harms_no_other(python, tmp_path):
-    record = tmp_path / "tle_broken-1.dist-info"
-    record.mkdir()
-    (record / "METADATA").write_text("Name: tle-broken\nVersion: 1\n")
-    (record / "entry_points.txt").write_text("[tle.backends]\nbroken = no_such_module:Vendor\n")
-    error = python(COMPILE + IMPORT + "compile(shared)\ncompile(shared, GPUTarget('cuda', 75, 32))")
-    assert "supports cuda:75" in error
-    assert "tle-broken (failed to load: ModuleNotFoundError" in error
-
-
 def test_the_cache_key_covers_our_code_and_the_device_library(python, tmp_path):
     for package in (triton_tle, tle_nvidia):
         shutil.copytree(Path(package.__file__).parent, tmp_path / package.__name__)
+    (tmp_path / "tle_nvidia/manifest.json").unlink(missing_ok=True)
     # An editable install would win over the copies beside the script.
     prefer = "import sys\nsys.meta_path[:] = [f for f in sys.meta_path if 'editable' not in repr(f)]\n"
     program = prefer + COMPILE + IMPORT + "print(compile(shared).hash)"

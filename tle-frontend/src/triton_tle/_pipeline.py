@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections import defaultdict
 from typing import Any
 
 from triton_tle._analysis import exchanges
 from triton_tle._analysis.flow import Flow
 from triton_tle._analysis.layout import Layout, Layouts
-from triton_tle._analysis.lifetimes import buffers_of
 from triton_tle._analysis.preferences import preferences
 from triton_tle._analysis.provenance import Provenance
 from triton_tle._host.bridge import Bridge
 from triton_tle._ir import source
-from triton_tle._ir.dialect import AllocOp, TleOp, TmemOp
+from triton_tle._ir.dialect import TleOp, TmemOp
 from triton_tle._ir.host import Module, type_of, walk
 from triton_tle._ir.reader import read
 from triton_tle._ir.writer import write
@@ -34,6 +32,7 @@ from triton_tle._passes.raise_accesses import raise_accesses
 from triton_tle._passes.raise_markers import raise_markers
 from triton_tle._passes.reserve_scratch import reserve_scratch
 from triton_tle._passes.spread_tensor_memory import spread_tensor_memory
+from triton_tle._report import report
 from triton_tle.plugin import Backend
 
 
@@ -78,7 +77,7 @@ class Program:
             isolate_calls(module, None if self._bridge.orders_calls else self._bridge.barrier)
         insert_barriers(module, layouts)
         self._verify(module, "tle-insert-barriers")
-        metadata.update(_report(module, placed))
+        metadata.update(report(module, placed, layouts))
         lower(
             module,
             Target(self._vendor.lowering, layouts, self._limits.vector_bytes, self._bridge.barrier),
@@ -127,25 +126,3 @@ class Program:
                     module, op, f"TLE cannot work in the layout of {type_.data}; please report it"
                 )
         return layouts
-
-
-def _report(module: Module, placed: list[AllocOp]) -> dict[str, Any]:
-    """What tools learn from the kernel's metadata: the buffers, and which of them each line may touch."""
-    numbers = {buffer["id"]: number for number, buffer in enumerate(placed)}
-    touched: dict[str, set[int]] = defaultdict(set)
-    for op in walk(module.root):
-        if isinstance(op, TleOp) and (buffers := buffers_of(op)):
-            touched[str(next(source.positions(module, op), ""))].update(numbers[buffer] for buffer in buffers)
-    return {
-        "tle_buffers": [
-            {
-                "name": b["label"],
-                "offset": b["offset"],
-                "size": b["size"],
-                "sync": b["sync"],
-                "location": str(source.position(module, b)),
-            }
-            for b in placed
-        ],
-        "tle_accesses": {position: sorted(buffers) for position, buffers in touched.items()},
-    }

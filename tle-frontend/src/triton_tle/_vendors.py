@@ -7,28 +7,63 @@ import sys
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import NamedTuple
 
-from triton_tle.plugin import Backend, Target
+from triton_tle._plugins import store
+from triton_tle._plugins.manifest import PluginError
+from triton_tle.plugin import INTERFACE, Backend, Target
 
 
 @cache
-def _installed() -> dict[str, type[Backend] | Exception]:
+def installed() -> dict[str, type[Backend] | Exception]:
     """Each vendor's class, or why it does not load: a broken wheel must not stop other kernels."""
     found: dict[str, type[Backend] | Exception] = {}
-    for entry in entry_points(group="tle.backends"):
+    for entry in sorted(entry_points(group="tle.backends"), key=lambda entry: entry.name):
         try:
-            found[entry.name] = entry.load()
+            found[entry.name] = vendor = entry.load()
+            if vendor.interface != INTERFACE:
+                raise ImportError(
+                    f"it needs plugin interface {vendor.interface}, and tle-frontend has {INTERFACE}"
+                )
         except Exception as error:
             found[entry.name] = error
     return found
 
 
 def working() -> list[type[Backend]]:
-    return [vendor for vendor in _installed().values() if not isinstance(vendor, Exception)]
+    return [vendor for vendor in installed().values() if not isinstance(vendor, Exception)]
 
 
 def find(target: Target) -> Backend | None:
-    return next((vendor(target) for vendor in working() if vendor.supports(target)), None)
+    for name, vendor in installed().items():
+        try:
+            if not isinstance(vendor, Exception) and vendor.supports(target):
+                return vendor(target)
+        except Exception as error:
+            installed()[name] = error
+    return None
+
+
+class _AnyTarget(NamedTuple):
+    backend: str = ""
+    arch: str = ""
+    warp_size: int = 0
+
+
+def embedded_library(name: str) -> Path:
+    vendor = installed().get(name)
+    if vendor is None:
+        raise PluginError(f"tle-{name} is not installed; install that wheel first")
+    if isinstance(vendor, Exception):
+        raise PluginError(f"tle-{name} failed to load: {vendor!r}; reinstall it")
+    return vendor(_AnyTarget()).device_library
+
+
+@cache
+def library(vendor: type[Backend]) -> Path:
+    """The device library that this process links, checked against its manifest."""
+    name = next(name for name, found in installed().items() if found is vendor)
+    return store.active(name, embedded_library(name)).library
 
 
 def offline_host(target: Target) -> type | None:
@@ -37,13 +72,13 @@ def offline_host(target: Target) -> type | None:
 
 
 def why_missing(target: Target, host_backend: str) -> str:
-    installed = ", ".join(
+    wheels = ", ".join(
         f"tle-{name}" + (f" (failed to load: {vendor!r})" if isinstance(vendor, Exception) else "")
-        for name, vendor in _installed().items()
+        for name, vendor in installed().items()
     )
     return (
         f"this kernel uses TLE, but no installed vendor wheel supports {target.backend}:{target.arch} "
-        f"(installed: {installed or 'none'}). Install the tle-<vendor> wheel for Triton's "
+        f"(installed: {wheels or 'none'}). Install the tle-<vendor> wheel for Triton's "
         f"'{host_backend}' backend, or run on the CPU with TRITON_INTERPRET=1."
     )
 
@@ -60,5 +95,9 @@ def fingerprint(target: Target) -> str:
     if vendor := find(target):
         root = sys.modules[type(vendor).__module__.partition(".")[0]]
         source = Path(str(root.__file__))
-        paths += [source.parent if hasattr(root, "__path__") else source, vendor.device_library]
+        paths.append(source.parent if hasattr(root, "__path__") else source)
+        try:
+            paths.append(library(type(vendor)))
+        except PluginError:  # Only a kernel that uses TLE fails for it, and must not be found in the cache.
+            return "no plugin"
     return hashlib.sha256(b"".join(map(_digest, paths))).hexdigest()

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
 __all__ = [
+    "INTERFACE",
     "Atomic",
     "Backend",
     "Emitter",
@@ -25,8 +26,12 @@ __all__ = [
     "Target",
     "TensorMemory",
     "TensorMemoryLowering",
+    "Tool",
     "Value",
 ]
+
+#: The version of this interface. A vendor's wheel, and its plugin, state the one that they were written for.
+INTERFACE = 1
 
 #: A scalar that one thread holds. Only an `Emitter` can look inside it.
 Value: TypeAlias = Any
@@ -80,6 +85,17 @@ class Atomic:
     element: str
     ordering: Literal["relaxed", "acquire", "release", "acq_rel"]
     returns: bool
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A program that some uses of a vendor's wheel need."""
+
+    name: str
+    #: Where it is, if it was found.
+    path: str | None
+    #: What it is for, and how to get it.
+    advice: str
 
 
 class Emitter(Protocol):
@@ -209,6 +225,8 @@ class Lowering(ABC):
 class Backend(ABC):
     """A vendor's support for one target. Importing it should be quick: every compile asks for it."""
 
+    #: The `INTERFACE` that the wheel needs, as a literal.
+    interface: ClassVar[int] = 1
     #: Where the vendor's users get a Triton that TLE supports.
     host_release: ClassVar[str] = ""
 
@@ -226,7 +244,7 @@ class Backend(ABC):
     @property
     @abstractmethod
     def device_library(self) -> Path:
-        """An LLVM IR file, in LLVM 18 syntax, that defines what `Emitter.call` names."""
+        """Where the wheel's `device.ll` is, for any target. It defines what `Emitter.call` names."""
 
     @property
     @abstractmethod
@@ -242,6 +260,11 @@ class Backend(ABC):
 
     def adapt(self, stages: dict[str, Stage], options: Any) -> None:  # noqa: B027
         """Wrap the host's stages, for every kernel. One that uses TLE has `tle_buffers` after `ttgir`."""
+
+    @classmethod
+    def tools(cls) -> Sequence[Tool]:
+        """For `tle doctor`."""
+        return ()
 
     @classmethod
     def offline_host(cls) -> type | None:

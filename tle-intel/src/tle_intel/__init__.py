@@ -53,6 +53,7 @@ class Intel(Backend):
 
     @classmethod
     def tools(cls) -> Sequence[Tool]:
-        packages = {"opt-15": "llvm-15", "llvm-spirv-15": "llvm-spirv-15"}
+        from tle_intel._spir.tools import PACKAGES
+
         advice = "The offline target makes SPIR-V with it: install Debian's {}."
-        return [Tool(name, shutil.which(name), advice.format(package)) for name, package in packages.items()]
+        return [Tool(name, shutil.which(name), advice.format(package)) for name, package in PACKAGES.items()]

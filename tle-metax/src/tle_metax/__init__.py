@@ -1,17 +1,20 @@
 """TLE for MetaX GPUs. The frontend finds `Metax` through the `tle.backends` entry point."""
 
-from collections.abc import Callable, Mapping
+import os
+import shutil
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tle_metax._limits import LIMITS
 from tle_metax._lowering import Maca
-from triton_tle.plugin import Backend, Limits, Lowering, Target
+from triton_tle.plugin import Backend, Limits, Lowering, Target, Tool
 
 __all__ = ["Metax"]
 
 
 class Metax(Backend):
+    interface = 1
     host_release = "MetaX: triton 3.6.0+metax3.8.1.0, or flagtree 0.6.1+metax3.6"
 
     @classmethod
@@ -41,3 +44,8 @@ class Metax(Backend):
         from tle_metax._offline import OfflineMaca
 
         return OfflineMaca
+
+    @classmethod
+    def tools(cls) -> Sequence[Tool]:
+        mxcc = shutil.which(f"{os.environ.get('MACA_PATH', '')}/mxgpu_llvm/bin/mxcc")
+        return [Tool("mxcc", mxcc, "It makes binaries: set MACA_PATH to the MACA SDK. Emulation needs none.")]

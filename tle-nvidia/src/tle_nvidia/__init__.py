@@ -1,17 +1,19 @@
 """TLE for NVIDIA GPUs. The frontend finds `Nvidia` through the `tle.backends` entry point."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tle_nvidia._limits import limits
 from tle_nvidia._lowering import Ptx
-from triton_tle.plugin import Backend, Limits, Lowering, Target
+from triton_tle.plugin import Backend, Limits, Lowering, Target, Tool
 
 __all__ = ["Nvidia"]
 
 
 class Nvidia(Backend):
+    interface = 1
     host_release = "NVIDIA: triton 3.6.0 or later, from PyPI"
 
     @classmethod
@@ -34,3 +36,8 @@ class Nvidia(Backend):
         from tle_nvidia._overlap import overlap
 
         overlap(module, tiles)
+
+    @classmethod
+    def tools(cls) -> Sequence[Tool]:
+        advice = "It checks kernels for races on the GPU, and comes with the CUDA Toolkit."
+        return [Tool("compute-sanitizer", shutil.which("compute-sanitizer"), advice)]

@@ -10,6 +10,7 @@ from ._arguments import Arguments, Region, locate
 from ._llvm.builder import Site
 from ._llvm.jit import Code
 from ._llvm.translate import translate
+from ._report import Report
 from ._session import Session
 from ._targets import Target
 
@@ -63,7 +64,13 @@ class Kernel:
             ],
         )
 
-    def launch(self, session: Session, grid: tuple[int, int, int], values: Sequence[tuple[str, Any]]) -> None:
+    def launch(
+        self,
+        session: Session,
+        grid: tuple[int, int, int],
+        values: Sequence[tuple[str, Any]],
+        *reports: Report,
+    ) -> None:
         arguments = Arguments(self._parameters, values, session.sanitize)
         regions = arguments.regions + self._constants
         fault, counts, steps = self._native.run(
@@ -78,6 +85,7 @@ class Kernel:
         session.steps += steps
         for site, *numbers in counts:
             position = self.sites[site].position
-            session.report._add(position.file, position.line, *numbers)
+            for each in (session.report, *reports):
+                each._add(position.file, position.line, *numbers)
         if fault is not None:
             raise _faults.explain(fault, self.source, self.sites, regions, session)

@@ -29,6 +29,8 @@ class Session:
         self.timeout = timeout
         self.transform = transform
         self.report = Report()
+        #: For each compiled kernel that ran, its metadata and its own report.
+        self.kernels: dict[str, tuple[object, Report]] = {}
         self.steps = 0
 
     @contextmanager

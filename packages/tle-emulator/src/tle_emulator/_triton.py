@@ -19,6 +19,7 @@ from . import _runtime
 from ._arguments import TensorMap
 from ._errors import EmulatorError, UnsupportedError
 from ._kernel import Buffer, Kernel, Source
+from ._report import Report
 from ._session import Session
 from ._targets import TARGETS
 
@@ -76,7 +77,8 @@ class Launcher:
         ]
         if enter_hook is not None:
             enter_hook(launch_metadata)
-        self._kernel(session).launch(session, grid, arguments)
+        _, report = session.kernels.setdefault(self._metadata.hash, (self._metadata, Report()))
+        self._kernel(session).launch(session, grid, arguments, report)
         if exit_hook is not None:
             exit_hook(launch_metadata)
 
@@ -157,7 +159,7 @@ class _Event:
         return 1000 * (end._time - self._time)
 
 
-class Driver(DriverBase):  # type: ignore[misc]
+class Driver(DriverBase):
     def __init__(self, session: Session) -> None:
         self.session = session
         properties = {

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass, field
+
+from xdsl.ir import Operation
 
 from triton_tle._analysis.layout import Layout
 from triton_tle._ir.dialect import AccessOp, AllocOp, AtomicOp, LoadOp
@@ -13,7 +15,10 @@ READ, WRITE = "read", "write"
 _COMMUTATIVE = ("add", "fadd", "and", "or", "xor", "max", "min", "umax", "umin")
 
 
-class Access(NamedTuple):
+@dataclass(frozen=True)
+class Access:
+    #: One of the ops that make it.
+    op: Operation = field(compare=False)
     #: Accesses of one kind commute with each other, unless they are writes.
     kind: str
     #: The bytes that may be touched, as placed.
@@ -23,8 +28,8 @@ class Access(NamedTuple):
     owner: Hashable = None
 
 
-def whole(buffer: AllocOp, kind: str) -> Access:
-    return Access(kind, buffer["offset"], buffer["offset"] + buffer["size"])
+def whole(op: Operation, buffer: AllocOp, kind: str) -> Access:
+    return Access(op, kind, buffer["offset"], buffer["offset"] + buffer["size"])
 
 
 def accesses(op: AccessOp, buffers: Mapping[int, AllocOp], layout: Layout) -> Iterator[Access]:
@@ -36,7 +41,9 @@ def accesses(op: AccessOp, buffers: Mapping[int, AllocOp], layout: Layout) -> It
         if buffer["sync"] == "auto":
             start, stop = op["extent"] or (0, buffer["size"])
             start, stop = max(start, 0), min(stop, buffer["size"])
-            yield Access(kind, buffer["offset"] + start, buffer["offset"] + stop, _owner(op, number, layout))
+            yield Access(
+                op, kind, buffer["offset"] + start, buffer["offset"] + stop, _owner(op, number, layout)
+            )
 
 
 def _owner(op: AccessOp, buffer: int, layout: Layout) -> Hashable:
@@ -63,11 +70,14 @@ class Accesses:
         for access in accesses:
             self._by_kind[access.kind].add(access)
 
-    def conflict(self, later: Iterable[Access]) -> bool:
-        return any(
-            new.start < old.stop and old.start < new.stop and (new.owner is None or new.owner != old.owner)
+    def conflict(self, later: Iterable[Access]) -> tuple[Access, Access] | None:
+        """One of these and one of `later` that need a barrier between them."""
+        pairs = (
+            (old, new)
             for new in later
             for kind, group in self._by_kind.items()
             if kind != new.kind or kind == WRITE
             for old in group
+            if new.start < old.stop and old.start < new.stop and (new.owner is None or new.owner != old.owner)
         )
+        return next(pairs, None)

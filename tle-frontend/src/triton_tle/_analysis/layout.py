@@ -122,6 +122,11 @@ class Layout:
             found += [register | 1 << self.registers.index(basis) for register in found]
         return found
 
+    def widest(self, vector: Sequence[int]) -> tuple[list[int], int]:
+        """The longest `neighbours` that `vector` allows along any dimension, and that dimension."""
+        choices = ((self.neighbours(dim, most), dim) for dim, most in enumerate(vector))
+        return max(choices, key=lambda choice: len(choice[0]), default=([0], 0))
+
     def spans_warps(self, dim: int) -> bool:
         return any(basis[dim] for basis in self.warps)
 

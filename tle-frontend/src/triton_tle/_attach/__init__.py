@@ -8,5 +8,7 @@ import os
 
 import triton.experimental
 
-# Appended, so that a Triton that ships its own TLE keeps it.
-triton.experimental.__path__.append(os.path.join(os.path.dirname(__file__), "experimental"))
+# A Triton that ships its own TLE keeps it, unless the user asks for ours.
+_PLACE = 0 if os.environ.get("TLE_OVERRIDE") == "1" else len(triton.experimental.__path__)
+triton.experimental.__path__ = list(triton.experimental.__path__)
+triton.experimental.__path__.insert(_PLACE, os.path.join(os.path.dirname(__file__), "experimental"))

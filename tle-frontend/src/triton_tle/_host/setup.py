@@ -1,5 +1,7 @@
 """Attaches TLE to the running Triton. A kernel that uses no TLE is compiled exactly as before."""
 
+import sys
+
 import triton
 
 from triton_tle._host import pointers, stages, values
@@ -13,3 +15,10 @@ def install() -> None:
         from triton_tle._host import interpreter
 
         interpreter.install()
+
+
+def name_for_inductor(*modules: str) -> None:
+    """`torch.compile` copies a kernel's source, and imports its globals by `__module__` and `__name__`."""
+    for path in modules:
+        parent, _, name = path.rpartition(".")
+        vars(sys.modules[path]).update(__module__=parent, __name__=name)

@@ -15,6 +15,7 @@ from triton.compiler import ASTSource, CompilationError
 from triton_tle import _vendors
 from triton_tle._errors import KernelError, LimitError
 from triton_tle._host import markers
+from triton_tle._plugins.manifest import PluginError
 from triton_tle.plugin import Backend, Stage
 
 # Libraries catch a failed compile, fall back, and try again on every call. This makes the retry instant.
@@ -92,6 +93,10 @@ class _Compile:
         vendor = _vendors.find(self.target)
         if vendor is None:
             raise KernelError(_vendors.why_missing(self.target, self.host_backend))
+        try:
+            _vendors.library(type(vendor))
+        except PluginError as error:
+            raise KernelError(str(error)) from None
         return vendor
 
     def check(self, stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
@@ -117,7 +122,7 @@ class _Compile:
             return bridge.parse(program.after_layouts(bridge.print(module), metadata))
 
     def link(self, stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
-        libraries = (*(self.options.extern_libs or ()), ("tle", str(self.vendor.device_library)))
+        libraries = (*(self.options.extern_libs or ()), ("tle", str(_vendors.library(type(self.vendor)))))
         object.__setattr__(self.options, "extern_libs", libraries)
         result = stock(module, metadata)
         total, limit = metadata["shared"], self.vendor.limits.shared_bytes

@@ -267,6 +267,10 @@ class BarrierOp(TleOp):
 
     name = "tle.barrier"
 
+    #: The source positions of two accesses that it separates.
+    after = opt_prop_def(StringAttr)
+    before = opt_prop_def(StringAttr)
+
 
 class TmemOp(TleOp):
     """An op on tensor memory. An `i32` handle names a buffer or a slot; it is no address until lowered."""

@@ -28,9 +28,7 @@ class _Access:
 
         A vector whose elements may differ in their masks moves whole if all are set, else one by one.
         """
-        thread, vector = self.thread, self.op["vector"] or ()
-        choices = ((self.layout.neighbours(dim, most), dim) for dim, most in enumerate(vector))
-        offsets, dim = max(choices, key=lambda choice: len(choice[0]), default=([0], 0))
+        thread, (offsets, dim) = self.thread, self.layout.widest(self.op["vector"] or ())
         uniform = self._mask.constant is not None or len(offsets) == 1
         uniform = uniform or (self.op["uniform"] is not None and self.op["uniform"][dim] >= len(offsets))
         for first in self.layout.distinct_registers:

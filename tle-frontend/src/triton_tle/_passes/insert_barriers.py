@@ -7,7 +7,7 @@ A loop or a call is treated as one access: what it needs from earlier code is se
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
 
@@ -18,6 +18,7 @@ from triton_tle._analysis.flow import LOOPS, needed_by_writes
 from triton_tle._analysis.hazards import Accesses
 from triton_tle._analysis.layout import Layouts
 from triton_tle._analysis.lifetimes import allocations
+from triton_tle._ir import source
 from triton_tle._ir.builder import Builder
 from triton_tle._ir.dialect import AccessOp, BarrierOp, TleOp
 from triton_tle._ir.host import HostOp, Module, callee, constant
@@ -52,7 +53,7 @@ def _merge(states: Iterable[_State]) -> _State:
 def _seen_from_outside(accesses: Accesses, scope: Operation) -> Accesses:
     """An address that `scope` computes may differ each time it runs, so it identifies no thread."""
     return Accesses(
-        access._replace(owner=None)
+        replace(access, owner=None)
         if isinstance(access.owner, SSAValue) and scope.is_ancestor(access.owner.owner)
         else access
         for access in accesses
@@ -127,13 +128,13 @@ class _Inserter:
         if op["scratch"] is None:
             return _State(first, first)
         scratch = self._buffers[op["scratch"]]
-        first.update([hazards.whole(scratch, hazards.WRITE)])
-        return _State(Accesses([hazards.whole(scratch, hazards.READ)]), first, open=False)
+        first.update([hazards.whole(op, scratch, hazards.WRITE)])
+        return _State(Accesses([hazards.whole(op, scratch, hazards.READ)]), first, open=False)
 
-    @staticmethod
-    def _enter(op: Operation, state: _State, inner: _State) -> None:
-        if state.pending.conflict(inner.exposed):
-            Builder(op).tle(BarrierOp, [], [])
+    def _enter(self, op: Operation, state: _State, inner: _State) -> None:
+        if pair := state.pending.conflict(inner.exposed):
+            after, before = (str(source.position(self._module, access.op)) for access in pair)
+            Builder(op).tle(BarrierOp, [], [], after=after, before=before)
             state.barrier()
         if state.open:
             state.exposed.update(inner.exposed)

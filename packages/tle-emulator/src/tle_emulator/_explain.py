@@ -1,0 +1,67 @@
+"""`tle explain`: runs a script, and reports what the compiler did to each kernel that it launched."""
+
+import contextlib
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ._report import Report
+from ._session import Session
+
+_FROM_THE_COMPILER = ("buffers", "tiles", "tensor_memory", "barriers", "vectors", "block_loads")
+
+
+def explain(script: Path, arguments: list[str], target: str) -> tuple[list[dict[str, Any]], str, bool]:
+    """Return the report, its text, and whether the script succeeded. What it prints goes to stderr."""
+    if not script.is_file():
+        raise SystemExit(f"tle: there is no script {script}")
+    try:
+        session = Session(target)
+    except ValueError as error:
+        raise SystemExit(f"tle: {error}") from None
+    sys.argv, succeeded = [str(script), *arguments], True
+    sys.path.insert(0, str(script.resolve().parent))
+    try:
+        with session.active(), contextlib.redirect_stdout(sys.stderr):
+            runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as stop:
+        succeeded = not stop.code
+    except Exception:  # The kernels that ran before are still worth explaining.
+        traceback.print_exc()
+        succeeded = False
+    kernels = [_describe(metadata, report) for metadata, report in session.kernels.values()]
+    text = "\n".join(line for kernel in kernels for line in _lines(kernel))
+    return kernels, text or "the script launched no kernel", succeeded
+
+
+def _describe(metadata: Any, report: Report) -> dict[str, Any]:
+    return {
+        "name": metadata.name,
+        "num_warps": metadata.num_warps,
+        "shared_bytes": metadata.shared,
+        **{key: getattr(metadata, f"tle_{key}", []) for key in _FROM_THE_COMPILER},
+        "lines": [line._asdict() for line in report.lines],
+    }
+
+
+def _lines(kernel: dict[str, Any]) -> Iterator[str]:
+    yield f"{kernel['name']}: {kernel['num_warps']} warps, {kernel['shared_bytes']} bytes of shared memory"
+    rows = {
+        "buffer": ("{name}: {size} bytes at offset {offset}, {location}", kernel["buffers"]),
+        "tile": ("{name}: {size} bytes, {location}", kernel["tiles"]),
+        "tmem": ("{buffers}: {columns} columns, {location}", kernel["tensor_memory"]),
+        "barrier": ("between {after} and {before}", kernel["barriers"]),
+        "vector": ("{access} of {bytes} bytes a thread at once, {location}", kernel["vectors"]),
+        "load": ("{path} (deciding rules: {rules}), {location}", kernel["block_loads"]),
+        "ran": (
+            "{shared_requests} requests, {bank_conflicts} bank conflicts, {barriers} barriers, {file}:{line}",
+            kernel["lines"],
+        ),
+    }
+    for label, (template, entries) in rows.items():
+        for entry in entries:
+            lists = {key: ", ".join(map(str, v)) or "none" for key, v in entry.items() if isinstance(v, list)}
+            yield f"  {label:8}{template.format(**entry | lists)}"

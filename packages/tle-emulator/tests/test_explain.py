@@ -1,0 +1,84 @@
+"""`tle explain` and `tle doctor`, as commands."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("tle_nvidia"), reason="needs tle-nvidia")
+
+SCRIPT = """import sys, torch, triton, triton.language as tl, triton_tle.language as tle
+@triton.jit
+def transpose(y):
+    i = tl.arange(0, 1024)
+    square = tle.gpu.alloc([1024], tl.int32, init_value=i)
+    tl.store(y + i, tl.load(tle.gpu.local_ptr(square, (i % 32 * 32 + i // 32,))))
+@triton.jit
+def blocks(x, y):
+    block = tl.make_tensor_descriptor(x, [64, 64], [64, 1], [32, 32]).load([0, 0])
+    tl.store(y + tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :], tl.dot(block, block))
+print("noise")
+if sys.argv[1:] == ["blocks"]:
+    blocks[(1,)](torch.zeros(64, 64).half(), torch.zeros(32, 32))
+else:
+    transpose[(1,)](torch.zeros(1024, dtype=torch.int32))
+    assert not sys.argv[1:], "the script's own failure"
+"""
+
+
+@pytest.fixture
+def tle(tmp_path):
+    (tmp_path / "my script.py").write_text(SCRIPT)
+    environment = {key: value for key, value in os.environ.items() if key != "TRITON_INTERPRET"}
+
+    def run(*arguments):
+        command = [
+            sys.executable,
+            "-c",
+            "from triton_tle._cli import main; raise SystemExit(main())",
+            *arguments,
+        ]
+        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    return run
+
+
+def line(position):
+    return int(position.split(":")[-2])
+
+
+def test_buffers_barriers_vectors_and_conflicts(tle):
+    done = tle("explain", "my script.py", "--target", "nvidia", "--json")
+    (kernel,) = json.loads(done.stdout)
+    assert (done.returncode, kernel["name"]) == (0, "transpose") and "noise" in done.stderr
+    assert [(b["name"], b["offset"], b["size"]) for b in kernel["buffers"]] == [("square", 0, 4096)]
+    assert [(line(b["after"]), line(b["before"])) for b in kernel["barriers"]] == [(5, 6)]
+    assert [(v["access"], v["bytes"]) for v in kernel["vectors"]] == [("store", 16), ("load", 4)]
+    assert [(row["line"], row["bank_conflicts"] > 0) for row in kernel["lines"]] == [(5, False), (6, True)]
+
+
+def test_a_failing_script_still_has_its_kernels_explained(tle):
+    done = tle("explain", "my script.py", "--target", "nvidia", "--args", "--fail")
+    assert done.returncode == 1 and "the script's own failure" in done.stderr
+    assert "  buffer  square: 4096 bytes at offset 0" in done.stdout and "  barrier between " in done.stdout
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("tle_intel"), reason="needs tle-intel")
+def test_block_loads(tle):
+    done = tle("explain", "my script.py", "--target", "intel", "--args", "blocks")
+    assert "  load    guarded (deciding rules: pitch), my script.py:9" in done.stdout
+
+
+def test_bad_arguments(tle):
+    assert "there is no script other.py" in tle("explain", "other.py", "--target", "nvidia").stderr
+    assert "cannot emulate 'acme'" in tle("explain", "my script.py", "--target", "acme").stderr
+
+
+def test_doctor(tle):
+    done = tle("doctor", "--json")
+    findings = {finding["subject"]: finding for finding in json.loads(done.stdout)}
+    assert done.returncode == 0 and findings["Triton"]["status"] == findings["tle-nvidia"]["status"] == "ok"
+    assert "GPU" in findings and all(f["advice"] for f in findings.values() if f["status"] != "ok")

@@ -1,0 +1,84 @@
+"""Reads and checks a plugin's tarball. Nothing of it is ever unpacked under its own name."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import re
+import tarfile
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+from triton_tle._plugins.manifest import MANIFEST, Manifest, PluginError, sha256
+
+#: For the tarball, and for what it unpacks to. A real one has some tens of KiB.
+MAX_BYTES = 16 << 20
+_MAX_FILES = 64
+SUMS = "SHA256SUMS"
+
+
+class Archive(NamedTuple):
+    manifest: Manifest
+    files: dict[str, bytes]
+    packed: bytes
+
+
+def read(path: Path, checksum: str | None = None) -> Archive:
+    """`checksum` is the tarball's SHA-256. Without it, the `SHA256SUMS` beside the tarball must have one."""
+    try:
+        packed = _limited(path)
+        expected = (checksum or _listed(path)).strip().lower()
+        if sha256(packed) != expected:
+            raise PluginError(f"its SHA-256 is {sha256(packed)}, not {expected}: it is damaged or incomplete")
+        files = _unpack(packed)
+        if MANIFEST not in files:
+            raise PluginError(f"it has no {MANIFEST}, so it is no TLE plugin")
+        manifest = Manifest.parse(files[MANIFEST])
+        if odd := sorted(files.keys() ^ {MANIFEST, *manifest.files}):
+            raise PluginError(f"its files and its manifest disagree about {odd}")
+        for name in manifest.files:
+            manifest.check(name, files[name])
+    except PluginError as error:
+        raise PluginError(f"{path}: {error}") from None
+    return Archive(manifest, files, packed)
+
+
+def _limited(path: Path) -> bytes:
+    if not path.is_file():
+        raise PluginError("there is no such file")
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise PluginError(f"{path.name} is larger than the limit of {MAX_BYTES >> 20} MiB")
+    return data
+
+
+def _listed(path: Path) -> str:
+    sums = path.with_name(SUMS)
+    text = _limited(sums).decode("utf-8-sig", errors="replace") if sums.is_file() else ""
+    line = re.search(rf"(?m)^\s*([0-9a-fA-F]{{64}})\s+\*?(?:\./)?{re.escape(path.name)}\s*$", text)
+    if line is None:
+        raise PluginError(f"no UTF-8 {SUMS} beside it lists it; put one there, or pass --sha256")
+    return line[1]
+
+
+def _unpack(packed: bytes) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    try:
+        data = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise PluginError(f"it unpacks to more than the limit of {MAX_BYTES >> 20} MiB")
+        with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as tar:
+            for count, member in enumerate(tar):
+                name = member.name.removeprefix("./")
+                if count == _MAX_FILES or sum(map(len, files.values())) + member.size > MAX_BYTES:
+                    raise PluginError(f"it holds more than {_MAX_FILES} files or {MAX_BYTES >> 20} MiB")
+                if member.isdir() and name == ".":
+                    continue
+                if not member.isfile() or "/" in name or name in ("..", *files):
+                    raise PluginError(f"{member.name!r} is not a plain file, once, at the top of the archive")
+                files[name] = tar.extractfile(member).read()  # type: ignore[union-attr]
+    except (tarfile.TarError, EOFError, OSError, zlib.error, RecursionError) as error:
+        raise PluginError(f"it is not a whole .tar.gz archive: {error}") from None
+    return files
