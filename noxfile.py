@@ -236,5 +236,6 @@ def matrix(session: nox.Session, triton: str) -> None:
     install(session, [*SHARED, *VENDORS], *TEST_TOOLS)
     use_triton(session, triton)
     pytest(session, ["interpreter"], "common/conformance")
-    vendors = [f"emulate:{vendor.removeprefix('tle-')}" for vendor in VENDORS]
-    pytest(session, vendors, "common/conformance", "tle-frontend/tests/test_passes.py")
+    first, *others = (f"emulate:{vendor.removeprefix('tle-')}" for vendor in VENDORS)
+    pytest(session, [first], "common/conformance", "tle-frontend/tests/test_passes.py")
+    pytest(session, others, "common/conformance/test_hazards.py")
