@@ -13,7 +13,7 @@ from triton import CompilationError
 from tle_intel._spir.legalise import legalise
 
 #: Each tool, and the Debian package that has it.
-_PACKAGES = {"opt-15": "llvm-15", "llvm-spirv-15": "llvm-spirv-15"}
+PACKAGES = {"opt-15": "llvm-15", "llvm-spirv-15": "llvm-spirv-15"}
 #: SPIR-V has vectors of few lengths, so these leave only the vectors that loads, stores and calls need.
 _PASSES = "always-inline,function(scalarizer,instsimplify,adce),globaldce"
 _EXTENSIONS = ("SPV_INTEL_vector_compute", "SPV_INTEL_arbitrary_precision_integers")
@@ -21,7 +21,7 @@ _EXTENSIONS = ("SPV_INTEL_vector_compute", "SPV_INTEL_arbitrary_precision_intege
 
 @cache
 def _absent() -> list[str]:
-    return [package for tool, package in _PACKAGES.items() if shutil.which(tool) is None]
+    return [package for tool, package in PACKAGES.items() if shutil.which(tool) is None]
 
 
 def missing() -> str:
