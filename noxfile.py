@@ -183,7 +183,7 @@ def intel(session: nox.Session) -> None:
     # SPIR-V for every kernel would take half as long again. The wheel's own tests always make it.
     session.env["TLE_INTEL_SPIRV"] = os.environ.get("TLE_INTEL_SPIRV", "0")
     for first in each_triton(session):
-        own = [*offline("tle-intel/tests"), *offline("packages/tle-emulator/tests/test_xe.py")]
+        own = [*offline("tle-intel/tests"), *offline("packages/tle-emulator/tests/test_xe.py") * first]
         pytest(session, ["emulate:intel", "intel"], "common/conformance", *own, *SLOW * first)
 
 
