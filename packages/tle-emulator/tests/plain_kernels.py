@@ -607,3 +607,20 @@ def pointer_table(device):
     out = torch.empty(2, dtype=torch.int32, device=device)
     pointer_table_kernel[(2,)](torch.tensor([row.data_ptr() for row in rows], device=device), out, 64)
     return out, torch.stack(rows).sum(1).int().cpu()
+
+
+@triton.jit
+def through_fp8_kernel(x, out):
+    i = tl.arange(0, 256)
+    tl.store(
+        out + i,
+        tl.load(x + i).to(tl.float8e5).to(tl.bfloat16) + tl.load(x + i).to(tl.float8e4nv).to(tl.bfloat16),
+    )
+
+
+@case(tolerance=0, only=("amd:gfx90a",))
+def bfloat16_through_software_fp8(device):
+    x = torch.randn(256).bfloat16()
+    out = torch.empty_like(x, device=device)
+    through_fp8_kernel[(1,)](x.to(device), out, num_warps=1)
+    return out, x.to(torch.float8_e5m2).bfloat16() + x.to(torch.float8_e4m3fn).bfloat16()

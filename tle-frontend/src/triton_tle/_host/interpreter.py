@@ -117,7 +117,11 @@ def _add_bfloat16(left: Array, right: Array) -> Array:
 
 
 def install() -> None:
-    """Mend two faults of Triton 3.6's interpreter."""
+    """Mend faults of Triton's interpreter."""
+    if not hasattr(
+        tl.constexpr, "__rmod__"
+    ):  # A loop's counter is an int here, as in `step % ring.shape[0]`.
+        tl.constexpr.__rmod__ = lambda self, other: tl.constexpr(other % self.value)
     if RELEASE > (3, 6):
         return
     stock_patch, stock_select = stock._patch_lang_tensor, stock.InterpreterBuilder.create_select

@@ -41,6 +41,12 @@ def _host_has_it(b: Builder, call: Call, name: Match[str]) -> Value:
     return b.call(call.type, call.callee, *call.arguments)
 
 
+@intrinsics(r"llvm\.fabs\.bf16")
+def _bfloat_magnitude(b: Builder, call: Call, name: Match[str]) -> Value:
+    """x86 code generation aborts on this one, next to a cast to an integer."""
+    return b.cast(b.op("and", b.cast(call.arguments[0], "i16"), 0x7FFF), "bfloat")
+
+
 # These two go an element at a time, because x86 code generation aborts on their vector forms.
 @intrinsics(r"llvm\.ldexp\..*")
 def _ldexp(b: Builder, call: Call, name: Match[str]) -> Value:
