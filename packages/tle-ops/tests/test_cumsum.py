@@ -49,6 +49,10 @@ def test_chains(device, shape, exclusive, reverse):
     check(whole(*shape, device=device), -1, exclusive, reverse)
 
 
+def test_chains_of_integers(device):
+    check(whole(2, 9003, device=device, dtype=torch.int32), reverse=True)
+
+
 @pytest.mark.usefixtures("chains")
 def test_chains_of_wide_sums_along_a_middle_dimension(device):
     check(torch.randint(-(2**62), 2**62, (2, 600, 3), device=device), 1, exclusive=True)

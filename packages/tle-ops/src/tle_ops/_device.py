@@ -50,8 +50,11 @@ def describe(driver: Any, place: torch.device) -> Device:
     if driver.get_active_torch_device().type != place.type:
         raise _unreachable(place)
     properties = driver.utils.get_device_properties(driver.get_current_device())
+    lanes = driver.get_current_target().warp_size
     return Device(
-        lanes=driver.get_current_target().warp_size,
+        lanes=lanes,
+        # A reduction gathers the results of all warps in one.
+        threads=min(Device().threads, lanes * lanes),
         processors=properties.get("multiprocessor_count", Device().processors),
         shared_bytes=properties["max_shared_mem"],
     )

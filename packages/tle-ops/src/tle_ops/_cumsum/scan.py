@@ -48,7 +48,12 @@ def scan(
 
     carry = tl.full([PLAN.lines], 0, PLAN.sum)
     if PLAN.edge > 1:
-        if link == 0:
+        if PLAN.sum.is_int():
+            # Integers are stored in another layout than they are loaded in. Triton 3.6 cannot compile
+            # for AMD a branch that yields the carry in both, so the later links scan an empty end.
+            opening = ends[:2] + (live & (link == 0),) + ends[3:]
+            carry = _scan_end(opening, carry, REVERSE, EXCLUSIVE, REVERSE, PLAN)
+        elif link == 0:
             carry = _scan_end(ends, carry, REVERSE, EXCLUSIVE, REVERSE, PLAN)
     if PLAN.window:
         # While the link waits, its values lie in shared memory, which holds more of them than registers do.
