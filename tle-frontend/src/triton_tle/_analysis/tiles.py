@@ -14,6 +14,8 @@ from triton_tle._ir.host import Module, Type, ancestors, constant, function_of, 
 
 SHAPING = ("tt.splat", "tt.broadcast", "tt.expand_dims", "tt.reshape", "tt.trans")
 ARITHMETIC = ("arith.addi", "arith.subi", "arith.muli", "arith.shli", "arith.extsi", "arith.trunci")
+#: An address that takes more steps than this to compute leaves its buffer row-major.
+_DEEPEST_ADDRESS = 64
 
 
 def can_be_tile(tile: Type) -> bool:
@@ -67,11 +69,11 @@ def _moves_a_slot(op: AccessOp, buffer: AllocOp) -> bool:
     )
 
 
-def _is_built_from_scalars(value: SSAValue) -> bool:
+def _is_built_from_scalars(value: SSAValue, depth: int = _DEEPEST_ADDRESS) -> bool:
     if not type_of(value).shape or constant(value) is not None or producer(value, "tt.make_range"):
         return True
     op = producer(value, *SHAPING, *ARITHMETIC)
-    return op is not None and all(map(_is_built_from_scalars, op.operands))
+    return op is not None and depth > 0 and all(_is_built_from_scalars(v, depth - 1) for v in op.operands)
 
 
 def _gains(op: AccessOp) -> bool:

@@ -15,7 +15,7 @@ from triton_tle import ir
 _BY_ROWS = re.compile(
     r"(#ttg\.nvidia_mma<\{versionMajor = 3.*warpsPerCTA = )\[(\d+), 1\](.*instrShape = \[16, )(\d+)(.*)"
 )
-_ROWS, _WARPS, _LEAST_COLUMNS = 64, 4, 16
+_ROWS, _WARPS = 64, 4
 #: Ops that work in any layout, and derive no other from it than a slice.
 _INDIFFERENT = (
     *(
@@ -44,15 +44,14 @@ def split_columns(module: ir.Module) -> None:
         users = [op for op in ops if any(re.search(rf"{name}\b", type_) for type_ in _types(op))]
         dots = [op for op in users if op.name == "ttng.warp_group_dot"]
         groups, shapes = int(match[2]) // _WARPS, [ir.type_of(dot.results[0]).shape for dot in dots]
-        columns = min([int(match[4]), *(shape[-1] // groups for shape in shapes)])
         if (
             {shape[:-1] for shape in shapes} == {(_ROWS,)}
-            and columns >= _LEAST_COLUMNS
+            and all(shape[-1] >= groups * int(match[4]) for shape in shapes)  # Each group has an instruction.
             and not any(ir.type_of(dot.operands[0]).shape for dot in dots)  # No factor is in registers.
             and all(op.name.startswith(_INDIFFERENT) for op in users)
             and not any(re.search(rf"dot_op.*{name}\b", type_) for op in users for type_ in _types(op))
         ):
-            module.aliases[name] = f"{match[1]}[{_WARPS}, {groups}]{match[3]}{columns}{match[5]}"
+            module.aliases[name] = f"{match[1]}[{_WARPS}, {groups}]{match[3]}{match[4]}{match[5]}"
 
 
 def _types(op: Operation) -> list[str]:
