@@ -27,7 +27,7 @@ TEST_TOOLS = ["pytest", "pytest-xdist", "filecheck"]
 #: With `TLE_HOST=1`, a vendor's session keeps the machine's torch and Triton, and tests only on its GPU.
 ON_HOST = os.environ.get("TLE_HOST") == "1"
 VENDOR_VENV = ["--system-site-packages"] if ON_HOST else []
-_WHEELS = Path(".nox/wheels")
+_WHEELS = Path(".nox/built")
 
 
 @functools.cache
@@ -74,9 +74,13 @@ def use_triton(session: nox.Session, release: str) -> None:
 
 def install(session: nox.Session, projects: list[str], *tools: str) -> None:
     """Install the projects as wheels, each built once a run."""
-    if not ON_HOST:
+    if ON_HOST:
+        session.install(*REQUIREMENTS)
+    else:
         use_torch(session)
-    session.install(*REQUIREMENTS, *tools)
+    _add_to_path(session, "2-tests", _library(session, "tests", *TEST_TOOLS))
+    if tools:
+        session.install(*tools)
     folders = [_fresh_wheel_folder() / _site(session).parent.name / project for project in projects]
     for project, folder in zip(projects, folders, strict=True):
         if not folder.exists():
@@ -102,7 +106,19 @@ def offline(path: str) -> list[str]:
 def pytest(session: nox.Session, targets: list[str], *paths: str) -> None:
     options = [f"--tle-target={target}" for target in targets if not ON_HOST or ":" not in target]
     if options:
-        session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *options, *paths, *session.posargs)
+        session.run(
+            "python",
+            "-m",
+            "pytest",
+            "-q",
+            "-n",
+            "auto",
+            "--dist",
+            "worksteal",
+            *options,
+            *paths,
+            *session.posargs,
+        )
 
 
 @nox.session
@@ -123,19 +139,22 @@ def tests(session: nox.Session) -> None:
 @nox.session
 def shared(session: nox.Session) -> None:
     """Test the frontend, the interpreter and the emulator."""
-    install(session, [*SHARED, *VENDORS], *TEST_TOOLS)
+    install(session, [*SHARED, *VENDORS])
     for first in each_triton(session):
         tests = ["common/conformance", TENSOR_MEMORY]
         pytest(session, ["interpreter"], *tests, *["packages/tle-ops/tests"] * first)
-        # Plain kernels run on every instruction set with the first release, and on a vendor's main one after.
-        fewer = [] if first else ["-k", "not (test_matches_torch and (sm_80 or sm_100 or gfx90))"]
-        pytest(session, ["emulate:nvidia"], "tle-frontend/tests", "packages/tle-emulator/tests", *fewer)
+        # The releases share out the emulator's targets, and only the first has the tests of packaging.
+        later = "sm_100 or gfx908"
+        left_out = f"test_matches_torch and {'' if first else 'not '}({later})"
+        left_out += "" if first else " or test_plugins or test_downstream or test_explain"
+        tests = ["tle-frontend/tests", "packages/tle-emulator/tests", "--ignore-glob=*/test_xe.py"]
+        pytest(session, ["emulate:nvidia"], *tests, "-k", f"not ({left_out})")
 
 
 @nox.session(venv_params=VENDOR_VENV)
 def nvidia(session: nox.Session) -> None:
     """Test tle-nvidia: emulated as three GPUs, and on the GPU if there is one."""
-    install(session, [*SHARED, "tle-nvidia"], *TEST_TOOLS, "pyyaml", "sqlalchemy", "packaging")
+    install(session, [*SHARED, "tle-nvidia"], "pyyaml", "sqlalchemy", "packaging")
     session.install("--no-deps", "flag-gems==5.0.2")
     for first in each_triton(session):
         tests = ["common/conformance", "common/mutation", "tle-nvidia/tests"]
@@ -147,7 +166,7 @@ def nvidia(session: nox.Session) -> None:
 @nox.session(venv_params=VENDOR_VENV)
 def hcu(session: nox.Session) -> None:
     """Test tle-hcu: emulated as AMD's nearest GPUs, and on the card if there is one."""
-    install(session, [*SHARED, "tle-hcu"], *TEST_TOOLS)
+    install(session, [*SHARED, "tle-hcu"])
     for first in each_triton(session):
         pytest(
             session,
@@ -162,7 +181,7 @@ def hcu(session: nox.Session) -> None:
 @nox.session(venv_params=VENDOR_VENV)
 def metax(session: nox.Session) -> None:
     """Test tle-metax: its offline target emulated, and on the card if there is one."""
-    install(session, [*SHARED, "tle-metax"], *TEST_TOOLS)
+    install(session, [*SHARED, "tle-metax"])
     for first in each_triton(session):
         pytest(
             session,
@@ -176,7 +195,7 @@ def metax(session: nox.Session) -> None:
 @nox.session(venv_params=VENDOR_VENV)
 def intel(session: nox.Session) -> None:
     """Test tle-intel: emulated, with Intel's compilers, and on the card if there is one."""
-    install(session, [*SHARED, "tle-intel"], *TEST_TOOLS)
+    install(session, [*SHARED, "tle-intel"])
     if sys.version_info < (3, 13) and not ON_HOST:  # It has no wheels for later ones.
         xpu = _library(session, "triton-xpu", "--no-deps", "triton-xpu==3.3.0b1", "setuptools")
         session.env["TLE_XPU_PATH"] = str(xpu)
@@ -233,7 +252,7 @@ def installs(session: nox.Session) -> None:
 @nox.parametrize("triton", ["3.6.0", "3.7.1", "3.8.0", "3.9.0"])
 def matrix(session: nox.Session, triton: str) -> None:
     """Run the conformance suite on every release of Triton, with the oldest and the newest Python."""
-    install(session, [*SHARED, *VENDORS], *TEST_TOOLS)
+    install(session, [*SHARED, *VENDORS])
     use_triton(session, triton)
     pytest(session, ["interpreter"], "common/conformance")
     first, *others = (f"emulate:{vendor.removeprefix('tle-')}" for vendor in VENDORS)
