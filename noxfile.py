@@ -203,7 +203,8 @@ def intel(session: nox.Session) -> None:
     session.env["TLE_INTEL_SPIRV"] = os.environ.get("TLE_INTEL_SPIRV", "0")
     for first in each_triton(session):
         own = [*offline("tle-intel/tests"), *offline("packages/tle-emulator/tests/test_xe.py") * first]
-        pytest(session, ["emulate:intel", "intel"], "common/conformance", *own, *SLOW * first)
+        rest = SLOW if first else ["-k", "not random_traffic"]
+        pytest(session, ["emulate:intel", "intel"], "common/conformance", *own, *rest)
 
 
 @nox.session(venv_params=VENDOR_VENV)

@@ -22,7 +22,7 @@ def fixed(out, source, start, SHAPE: tl.constexpr, PITCH: tl.constexpr, X: tl.co
     [
         (torch.float16, (3, 32), 32, 24, 16, ("block",)),
         (torch.float16, (3, 30), 32, 24, 16, ("ordinary", "width")),
-        (torch.float16, (3, 32), 36, 24, 16, ("ordinary", "pitch")),
+        (torch.float16, (3, 32), 24, 24, 16, ("ordinary", "pitch")),
         (torch.float16, (3, 32), 32, 23, 16, ("ordinary", "x offset")),
         (torch.float16, (0, 32), 32, 24, 16, ("ordinary", "height")),
         (torch.float16, (3, 32), 32, 24, 8, ("ordinary", "tile size")),

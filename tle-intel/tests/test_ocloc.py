@@ -7,7 +7,7 @@ import torch
 import triton
 import triton.experimental.tle.language as tle
 import triton.language as tl
-from intel_kernels import matrix, multiply, paths, store_block
+from intel_kernels import block_pointers, matrix, multiply, paths, store_block
 from intel_tools import block_reads, disassemble, needs_tools
 
 from tle_intel._blocks import rules
@@ -37,16 +37,27 @@ def test_matmul(xe, tmp_path, dtype, block, warps, turn_b, reads, factors):
 
 
 @triton.jit
-def twin(out, a, b, PITCH: tl.constexpr):
-    left = tl.make_tensor_descriptor(a, [16, 32], [PITCH, 1], [16, 16]).load([0, 0])
-    right = tl.make_tensor_descriptor(b, [16, 32], [PITCH, 1], [16, 16]).load([0, 0])
+def twin(out, a, WIDTH: tl.constexpr, PITCH: tl.constexpr, KIND: tl.constexpr):
+    if KIND == "pointer":
+        left = tl.load(tl.make_block_ptr(a, (16, WIDTH), (PITCH, 1), (0, 0), (16, 16), (1, 0)))
+        right = tl.load(tl.make_block_ptr(a, (17, WIDTH), (PITCH, 1), (0, 0), (16, 16), (1, 0)))
+    else:
+        left = tl.make_tensor_descriptor(a, [16, WIDTH], [PITCH, 1], [16, 16]).load([0, 0])
+        right = tl.make_tensor_descriptor(a, [17, WIDTH], [PITCH, 1], [16, 16]).load([0, 0])
     store_block(out, tl.dot(left, right))
 
 
-@pytest.mark.parametrize(("spare", "path", "count"), [(8, "guarded", 2), (4, "ordinary", 0)])
-def test_a_pitch_that_is_a_multiple_of_only_8_bytes_gives_no_block_read(xe, tmp_path, spare, path, count):
-    a, out = matrix(16, 32, torch.float16, spare=spare), torch.zeros(16, 16)
-    kernel = twin[(1,)](out, a, a, a.stride(0), num_warps=1)
+@pytest.mark.parametrize(
+    ("kind", "width", "spare", "path", "count"),
+    [
+        ("descriptor", 32, 8, "guarded", 2),
+        ("descriptor", 24, 8, "ordinary", 0),
+        pytest.param("pointer", 32, 4, "ordinary", 0, marks=block_pointers),
+    ],
+)
+def test_narrow_rows_or_a_pitch_of_72_bytes_give_no_block_read(xe, tmp_path, kind, width, spare, path, count):
+    a, out = matrix(17, 32, torch.float16, spare=spare)[:16], torch.zeros(16, 16)
+    kernel = twin[(1,)](out, a, width, a.stride(0), kind, num_warps=1)
     assert torch.equal(out, a[:, :16].float() @ a[:, :16].float())
     assert [each[0] for each in paths(kernel)] == [path] * 2
     assembly = disassemble(kernel.asm["spv"], tmp_path)
