@@ -7,6 +7,7 @@ import torch
 import triton
 import triton.experimental.tle.language as tle
 import triton.language as tl
+from intel_kernels import RELEASE
 from intel_tools import disassemble, needs_tools
 
 from tle_intel._spir import tools
@@ -105,6 +106,34 @@ def test_print_and_assert(xe, capsys):
 def test_print_and_assert_are_built(xe, tmp_path):
     kernel = talk.warmup(torch.float32, grid=(1,), num_warps=1)
     assert "atomic" in disassemble(kernel.asm["spv"], tmp_path), "printf reserves its place with an atomic"
+
+
+@triton.jit
+def place_of_largest(source, out):
+    tl.store(out, tl.argmax(tl.load(source + tl.arange(0, 1024)), 0))
+
+
+def test_a_reduction_over_more_warps_than_lanes_is_right_or_refused(xe):
+    source, out = torch.arange(1024.0).roll(700), torch.zeros(1, dtype=torch.int32)
+    try:
+        place_of_largest[(1,)](source, out, num_warps=32)
+    except triton.OutOfResources as error:
+        assert (error.required, error.limit) == (32, 16)
+        assert RELEASE < (3, 8)
+    else:
+        assert out.item() == 699
+
+
+@needs_tools
+def test_a_frozen_struct():
+    ir = """target triple = "spir64-unknown-unknown"
+define spir_kernel void @k(ptr addrspace(1) %out) {
+  %pair = freeze { i32, i32 } { i32 7, i32 8 }
+  %last = extractvalue { i32, i32 } %pair, 1
+  store i32 %last, ptr addrspace(1) %out, align 4
+  ret void
+}"""
+    assert "store i32 8," in as_translated(ir)
 
 
 @triton.jit

@@ -6,8 +6,11 @@ import re
 from functools import partial
 from typing import Any, ClassVar
 
+from triton import OutOfResources
+
 from tle_intel._blocks import remarks
 from tle_intel._blocks.rewrite import rewrite_loads
+from tle_intel._limits import LANES
 from tle_intel._spir import tools
 from tle_intel._spir.translation import translate
 from tle_intel._xe.accesses import adapt_accesses
@@ -54,5 +57,8 @@ class OfflineXe(Host):
 
     def _llir(self, options: Any, module: Any, metadata: dict[str, Any]) -> str:
         text = self.stock("llir", module, metadata, options)
+        if "llvm.amdgcn.permlanex16" in text:
+            # Some releases finish a reduction in one warp, with a lane for each of the others.
+            raise OutOfResources(options.num_warps, LANES, "warps along a reduction, on this Triton")
         (metadata["name"],) = re.findall(r"define amdgpu_kernel void @(\w+)", text)
         return translate(text)

@@ -38,7 +38,7 @@ _EDITS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"(?:tail )?call i32 @llvm\.annotation\S*(\(i32 .*), ptr null, ptr null.*": (
         r"call spir_func i32 @tle.same\1)"
     ),
-    r"(?m)= freeze ((?:<[^>]*>|ptr addrspace\(\d\)|\w+)) (.*)": r"= select i1 true, \1 \2, \1 \2",
+    r"(?m)= freeze ((?:<[^>]*>|\{[^}]*\}|ptr addrspace\(\d\)|\w+)) (.*)": r"= select i1 true, \1 \2, \1 \2",
     # A barrier orders memory itself, and the translator would widen these fences to the whole system.
     r"(?m)^  fence .*\n(?=.*@_Z\w+barrierj\()": "",
     r"(?m)^(  .*@_Z\w+barrierj\(.*\n)  fence .*\n": r"\1",
