@@ -51,6 +51,7 @@ def test_chains(device, shape, exclusive, reverse):
 
 def test_chains_of_integers(device):
     check(whole(2, 9003, device=device, dtype=torch.int32), reverse=True)
+    check(whole(2, 35, device=device, dtype=torch.int32))
 
 
 @pytest.mark.usefixtures("chains")

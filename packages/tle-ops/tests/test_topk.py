@@ -9,8 +9,6 @@ import tle_ops
 from tle_ops._device import Device
 from tle_ops._topk import plan as tuning
 
-FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
-INTEGERS = [torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
 BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -175,7 +173,22 @@ def test_bad_windows(starts, error):
         tle_ops.topk(torch.ones(3, 5), 2, starts=starts)
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, *INTEGERS], ids=str)
+def on_gpu(*values):
+    return [pytest.param(value, marks=pytest.mark.gpu) for value in values]
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        torch.float16,
+        torch.bfloat16,
+        torch.float64,
+        torch.int8,
+        torch.int64,
+        *on_gpu(torch.uint8, torch.int16, torch.int32),
+    ],
+    ids=str,
+)
 def test_dtypes(device, dtype):
     x = any_bits(3, 208, dtype=dtype)
     limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
@@ -193,13 +206,12 @@ def test_unsigned_values_above_the_signed_range(device):
     assert torch.equal(indices.cpu(), expected.indices)
 
 
-def test_every_k(device):
-    x = torch.randn(1, 7, device=device).round()
-    for k in range(8):
-        check(x, k)
+@pytest.mark.parametrize("k", [0, 1, 3, 4, 7, *on_gpu(2, 5, 6)])
+def test_every_k(device, k):
+    check(torch.randn(1, 7, device=device).round(), k)
 
 
-@pytest.mark.parametrize("dim", [0, 1, -1])
+@pytest.mark.parametrize("dim", [1, *on_gpu(0, -1)])
 def test_any_dimension(device, dim):
     check(torch.randn(3, 2, 3, device=device), 2, dim)
 

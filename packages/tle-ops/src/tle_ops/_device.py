@@ -16,10 +16,15 @@ class Device(NamedTuple):
     shared_bytes: int = 64 * 1024
     #: The most threads in a program.
     threads: int = 1024
+    #: The cache modifier that a volatile load needs to see other programs' writes.
+    uncached: str = ""
 
     def warps(self, threads: int) -> int:
         return max(min(threads, self.threads) // self.lanes, 1)
 
+
+#: By Triton's backend. The others honour `volatile`, and NVIDIA's refuses a modifier beside it.
+_UNCACHED = {"hip": ".cv"}
 
 _module = functools.cache(torch.get_device_module)
 
@@ -50,13 +55,15 @@ def describe(driver: Any, place: torch.device) -> Device:
     if driver.get_active_torch_device().type != place.type:
         raise _unreachable(place)
     properties = driver.utils.get_device_properties(driver.get_current_device())
-    lanes = driver.get_current_target().warp_size
+    target = driver.get_current_target()
+    lanes = target.warp_size
     return Device(
         lanes=lanes,
         # A reduction gathers the results of all warps in one.
         threads=min(Device().threads, lanes * lanes),
         processors=properties.get("multiprocessor_count", Device().processors),
         shared_bytes=properties["max_shared_mem"],
+        uncached=_UNCACHED.get(target.backend, ""),
     )
 
 

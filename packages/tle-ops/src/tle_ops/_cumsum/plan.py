@@ -51,6 +51,7 @@ class Plan:
     window: int
     steps: int
     sum_name: str
+    uncached: str
 
     @property
     def sum(self) -> tl.dtype:
@@ -98,4 +99,5 @@ def plan_scan(
         window=max(max(WINDOW, threads) // across, 8) if chained else 0,
         steps=steps if chained else 1,
         sum_name=sum_name,
+        uncached=device.uncached,
     )

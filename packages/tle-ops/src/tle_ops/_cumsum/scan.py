@@ -51,7 +51,7 @@ def scan(
         if PLAN.sum.is_int():
             # Integers are stored in another layout than they are loaded in. Triton 3.6 cannot compile
             # for AMD a branch that yields the carry in both, so the later links scan an empty end.
-            opening = ends[:2] + (live & (link == 0),) + ends[3:]
+            opening = ends[:2] + (line < tl.where(link == 0, lines, 0),) + ends[3:]
             carry = _scan_end(opening, carry, REVERSE, EXCLUSIVE, REVERSE, PLAN)
         elif link == 0:
             carry = _scan_end(ends, carry, REVERSE, EXCLUSIVE, REVERSE, PLAN)
