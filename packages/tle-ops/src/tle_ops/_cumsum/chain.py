@@ -27,11 +27,11 @@ def sum_before(
     back = PLAN.window - tl.arange(0, PLAN.window)[None, :]
     sources = own[:, None] - back * PITCH + tl.where(back == PLAN.window, running, 0)
     exists = tl.broadcast_to(back <= link, PLAN.lines, PLAN.window)
-    bits = _receive(sources, exists, PLAN.uncached)
+    bits = _receive(sources, exists, PLAN)
     if PLAN.words == 1:
         before = tl.sum(bits.to(tl.int32).to(PLAN.sum, bitcast=True), axis=1)
     else:
-        bits = (bits ^ _ARRIVED) | (_receive(sources + PLAN.lines, exists, PLAN.uncached) << 32)
+        bits = (bits ^ _ARRIVED) | (_receive(sources + PLAN.lines, exists, PLAN) << 32)
         before = tl.sum(bits.to(PLAN.sum, bitcast=True), axis=1)
     _send(own + running, before + total, PLAN)
     return before
@@ -47,10 +47,12 @@ def _send(words: tl.tensor, sums: tl.tensor, PLAN: tl.constexpr) -> None:
 
 
 @triton.jit
-def _receive(words: tl.tensor, exists: tl.tensor, UNCACHED: tl.constexpr) -> tl.tensor:
+def _receive(words: tl.tensor, exists: tl.tensor, PLAN: tl.constexpr) -> tl.tensor:
     received = tl.where(exists, 0, _ARRIVED).to(tl.int64)
     missing = tl.full([], 1, tl.int32)
     while missing > 0:
-        received = tl.load(words, mask=received == 0, other=received, volatile=True, cache_modifier=UNCACHED)
+        received = tl.load(
+            words, mask=received == 0, other=received, volatile=True, cache_modifier=PLAN.uncached
+        )
         missing = tl.max((received == 0).to(tl.int32))
     return received

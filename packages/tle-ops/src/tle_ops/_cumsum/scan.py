@@ -108,8 +108,8 @@ def _scan_tile(
     if PLAN.run > 1:
         runs = tl.reshape(values, PLAN.lines, PLAN.run, PLAN.length // PLAN.run)
         within, each_run = tle.cumsum(runs, axis=1, reverse=REVERSE)
-        before, total = tle.cumsum(each_run, axis=1, reverse=REVERSE)
-        partial = tl.reshape(within + before[:, None, :], PLAN.lines, PLAN.length)
+        before, total = tle.cumsum(each_run[:, None, :], axis=2, reverse=REVERSE)
+        partial, total = tl.reshape(within + before, PLAN.lines, PLAN.length), tl.reshape(total, PLAN.lines)
     else:
         partial, total = tle.cumsum(values, axis=1, reverse=REVERSE)
     return (partial if EXCLUSIVE else partial + values) + carry[:, None], total
