@@ -14,7 +14,17 @@ from . import Intrinsic, Table
 Format = IntEnum("Format", "f16 bf16 tf32 f32 e4m3 e5m2 e4m3fnuz e5m2fnuz f64 s8 u8 s32", start=0)
 Rounding = IntEnum("Rounding", "rn rz rm rp rna", start=0)
 
+#: The functions of a vendor's math library that the host's C library computes, without their type's suffix.
+C_LIBRARY = (
+    "a?(?:cos|sin|tan)h?|atan2|ceil|copysign|erfc?|exp|exp2|expm1|fabs|floor|fma|fmod|hypot|ilogb|[jy][01]"
+    "|ldexp|lgamma|log|log10|log1p|log2|nearbyint|nextafter|pow|rint|round|sqrt|trunc"
+)
+
 intrinsics: Table[Intrinsic] = Table()
+
+
+def no_assembly(b: Builder, call: Call) -> Value | None:
+    raise UnsupportedError(f"unknown instruction: inline assembly {call.assembly}")
 
 
 def widen(b: Builder, value: Value, name: str) -> Value:

@@ -19,17 +19,8 @@ _MATRICES = {
     "f32.16x16x4f32": ("f32", 4),
     "i32.16x16x16i8": ("s8", 16),
 }
-_C_LIBRARY = (
-    "a?(?:cos|sin|tan)h?|atan2|ceil|copysign|erfc?|exp|exp2|expm1|fabs|floor|fma|fmod|hypot|ilogb|[jy][01]"
-    "|ldexp|lgamma|log|log10|log1p|log2|nearbyint|nextafter|pow|rint|round|sqrt|trunc"
-)
 
-
-def _assembly(b: Builder, call: Call) -> Value | None:
-    raise UnsupportedError(f"unknown instruction: inline assembly {call.assembly}")
-
-
-INSTRUCTIONS = InstructionSet(intrinsics, _assembly)
+INSTRUCTIONS = InstructionSet(intrinsics, generic.no_assembly)
 
 
 @intrinsics(r"llvm\.mxc\.thread\.id\.x")
@@ -89,7 +80,7 @@ def _mma(b: Builder, call: Call, name: Match[str]) -> Value:
     return b.get(call.type, areas[2])
 
 
-@intrinsics(rf"mc_math_func_((?:{_C_LIBRARY})f?)")
+@intrinsics(rf"mc_math_func_((?:{generic.C_LIBRARY})f?)")
 def _math(b: Builder, call: Call, name: Match[str]) -> Value:
     return b.call(call.type, name[1], *call.arguments)
 

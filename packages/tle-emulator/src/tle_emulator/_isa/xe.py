@@ -12,17 +12,8 @@ from .generic import Format, reciprocal
 intrinsics: Table[Intrinsic] = Table(generic.intrinsics)
 
 _FORMATS = {"f16": Format["f16"], "bf16": Format["bf16"], "i8": Format["s8"], "u8": Format["u8"]}
-_C_LIBRARY = (
-    "a?(?:cos|sin|tan)h?|atan2|ceil|copysign|erfc?|exp|exp2|expm1|fabs|floor|fma|fmod|hypot|ilogb|ldexp"
-    "|lgamma|log|log10|log1p|log2|nextafter|pow|rint|round|sqrt|trunc"
-)
 
-
-def _assembly(b: Builder, call: Call) -> Value | None:
-    raise UnsupportedError(f"unknown instruction: inline assembly {call.assembly}")
-
-
-INSTRUCTIONS = InstructionSet(intrinsics, _assembly)
+INSTRUCTIONS = InstructionSet(intrinsics, generic.no_assembly)
 
 
 @intrinsics(r"_Z12get_local_idj")
@@ -94,7 +85,7 @@ def _dpas(b: Builder, call: Call, name: Match[str]) -> Value:
     return b.get(call.type, areas[2])
 
 
-@intrinsics(rf"_Z\d+({_C_LIBRARY})(?:(f)+|d+)i?")
+@intrinsics(rf"_Z\d+({generic.C_LIBRARY})(?:(f)+|d+)i?")
 def _math(b: Builder, call: Call, name: Match[str]) -> Value:
     return b.call(call.type, name[1] + (name[2] or ""), *call.arguments)
 
