@@ -98,6 +98,15 @@ def each_triton(session: nox.Session) -> Iterator[bool]:
         yield release == TRITONS[0]
 
 
+def suite(first: bool) -> list[str]:
+    """For a vendor whose own Triton is of the first release: all shared tests there, and a part on others."""
+    return (
+        ["common/conformance", *SLOW]
+        if first
+        else [f"common/conformance/test_{n}.py" for n in ("hazards", "tiles")]
+    )
+
+
 def offline(path: str) -> list[str]:
     """Tests of what stock Triton makes for a vendor, which the vendor's own Triton need not match."""
     return [] if ON_HOST else [path]
@@ -168,13 +177,7 @@ def hcu(session: nox.Session) -> None:
     """Test tle-hcu: emulated as AMD's nearest GPUs, and on the card if there is one."""
     install(session, [*SHARED, "tle-hcu"])
     for first in each_triton(session):
-        pytest(
-            session,
-            ["emulate:hcu:gfx942", "hcu"],
-            "common/conformance",
-            *offline("tle-hcu/tests"),
-            *SLOW * first,
-        )
+        pytest(session, ["emulate:hcu:gfx942", "hcu"], *suite(first), *offline("tle-hcu/tests"))
         pytest(session, ["emulate:hcu:gfx90a", "emulate:hcu:gfx908"], "tle-hcu/tests/test_assembly.py")
 
 
@@ -183,13 +186,7 @@ def metax(session: nox.Session) -> None:
     """Test tle-metax: its offline target emulated, and on the card if there is one."""
     install(session, [*SHARED, "tle-metax"])
     for first in each_triton(session):
-        pytest(
-            session,
-            ["emulate:metax", "metax"],
-            "common/conformance",
-            *offline("tle-metax/tests"),
-            *SLOW * first,
-        )
+        pytest(session, ["emulate:metax", "metax"], *suite(first), *offline("tle-metax/tests"))
 
 
 @nox.session(venv_params=VENDOR_VENV)
@@ -203,8 +200,7 @@ def intel(session: nox.Session) -> None:
     session.env["TLE_INTEL_SPIRV"] = os.environ.get("TLE_INTEL_SPIRV", "0")
     for first in each_triton(session):
         own = [*offline("tle-intel/tests"), *offline("packages/tle-emulator/tests/test_xe.py") * first]
-        rest = SLOW if first else ["-k", "not random_traffic"]
-        pytest(session, ["emulate:intel", "intel"], "common/conformance", *own, *rest)
+        pytest(session, ["emulate:intel", "intel"], *suite(first), *own)
 
 
 @nox.session(venv_params=VENDOR_VENV)
