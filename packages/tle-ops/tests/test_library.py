@@ -41,6 +41,13 @@ def test_cumsum_gradient(device):
     torch.testing.assert_close(ours, *torch.autograd.grad(x.cumsum(1) - x, x, weights))
 
 
+@pytest.mark.parametrize("function", [tle_ops.topk, tle_ops.cumsum, tle_ops.sharded_topk])
+def test_forward_mode_is_refused(device, function):
+    x = torch.randn(3, 7, device=device)
+    with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+        torch.func.jvp(lambda x: function(x, 1), (x,), (x,))
+
+
 def route(logits):
     weights, ids = tle_ops.topk(logits, 3)
     _, owners, used = tle_ops.moe_align_block_size(ids, 4, 7)

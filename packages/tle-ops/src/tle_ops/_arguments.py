@@ -6,6 +6,7 @@ import operator
 from typing import SupportsIndex
 
 import torch
+from torch.autograd import forward_ad
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
@@ -17,6 +18,14 @@ def dense(function: str, name: str, value: object) -> None:
         raise TypeError(f"{function}(): {name} must be a tensor, got {type(value).__name__}")
     if value.layout != torch.strided:
         raise NotImplementedError(f"{function}(): {name} must be dense, got {value.layout}")
+
+
+def no_tangent(function: str, x: torch.Tensor) -> None:
+    """`torch.library` has no forward mode, and would silently give a derivative of zero."""
+    if torch.compiler.is_compiling():
+        return
+    if forward_ad.unpack_dual(x).tangent is not None:  # type: ignore[no-untyped-call]
+        raise NotImplementedError(f"{function}(): has no forward-mode derivative; use reverse mode")
 
 
 def integer(function: str, name: str, value: SupportsIndex) -> int:

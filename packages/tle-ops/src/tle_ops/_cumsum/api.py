@@ -19,6 +19,7 @@ def cumsum(x: torch.Tensor, dim: int, exclusive: bool = False, reverse: bool = F
     With `exclusive`, an element is left out of its own sum. With `reverse`, sums run from the end.
     """
     _arguments.dense("cumsum", "x", x)
+    _arguments.no_tangent("cumsum", x)
     _arguments.flag("cumsum", "exclusive", exclusive)
     _arguments.flag("cumsum", "reverse", reverse)
     dim = _arguments.integer("cumsum", "dim", dim)

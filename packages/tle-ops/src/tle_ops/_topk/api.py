@@ -38,6 +38,7 @@ def topk(
     start to before its end. If that leaves fewer than `k`, the row's last results have the index -1.
     """
     _arguments.dense("topk", "x", x)
+    _arguments.no_tangent("topk", x)
     if starts is not None:
         _arguments.dense("topk", "starts", starts)
     if ends is not None:

@@ -25,6 +25,7 @@ def sharded_topk(
     The gradient of a value flows to the rank that holds it.
     """
     _arguments.dense("sharded_topk", "x", x)
+    _arguments.no_tangent("sharded_topk", x)
     k = _arguments.integer("sharded_topk", "k", k)
     dim = _arguments.dimension("sharded_topk", _arguments.integer("sharded_topk", "dim", dim), x.ndim)
     if k < 0 or not x.ndim:
