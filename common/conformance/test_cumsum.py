@@ -147,3 +147,16 @@ def test_the_result_of_a_dot(target, axis):
     product = x.float() @ x.float()
     target.expect(y, product.cumsum(axis) - product, tolerance=0)
     target.expect(totals, product.sum(axis), tolerance=0)
+
+
+@pytest.mark.parametrize("depth", [1, 4])
+def test_the_total_of_a_total(target, depth):
+    @triton.jit
+    def kernel(x, y, DEPTH: tl.constexpr):
+        values = tl.load(x + tl.arange(0, 128)[:, None] + 128 * tl.arange(0, 4 * DEPTH)[None, :])
+        partial = tle.cumsum(tl.reshape(values, 128, 4, DEPTH), axis=1)[1]
+        tl.store(y + tl.arange(0, 128), tle.cumsum(partial, axis=1)[1])
+
+    x, y = target.randint(0, 99, 4 * depth, 128), target.zeros(128)
+    kernel[(1,)](x, y, depth)
+    target.expect(y, x.sum(0))

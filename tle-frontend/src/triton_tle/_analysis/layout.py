@@ -17,7 +17,7 @@ def _mask(bits: Iterable[bool]) -> int:
 
 
 def _blocked(shape: Coordinates, fields: dict[str, Any]) -> list[Any]:
-    sizes = [*shape, 1]
+    sizes = [*shape, *[1] * (len(fields["order"]) - len(shape))]
     covered = [1] * len(sizes)
 
     def bases(counts: Sequence[int]) -> Iterator[list[int]]:

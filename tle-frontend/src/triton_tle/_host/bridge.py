@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -11,11 +12,14 @@ from typing import Any
 import triton
 from triton._C.libtriton import ir
 
+from triton_tle._errors import KernelError
 from triton_tle._host import RELEASE
 
 #: MLIR prints the generic form of a module that fails to verify, which an attribute without a dialect
 #: prefix makes it do. The reader drops this one.
 _INVALID = "tle_generic"
+_PLAIN = re.compile(r"tensor<\w+, #ttg\.(blocked|linear|generic_linear)<")
+_MOST_SLICES = 16
 
 
 class Bridge:
@@ -52,7 +56,7 @@ class Bridge:
     def spell_out(
         self, preamble: Iterable[str], attributes: str, tensors: Mapping[str, Sequence[int]]
     ) -> list[str]:
-        """For each tensor type and its shape, the same type with one more dimension, of size 1.
+        """For each tensor type and its shape, the same type with more dimensions, of size 1.
 
         Triton writes the layout of such a reshape as a blocked or a linear one, whatever it was.
         """
@@ -61,8 +65,13 @@ class Bridge:
         module = self.parse("\n".join([*preamble, f"module attributes {{{attributes}}} {{ {function} }}"]))
         probe, builder = module.get_function("probe"), ir.builder(self._context)
         builder.set_insertion_point_to_start(builder.new_block())
-        reshapes = (
-            builder.create_reshape(probe.args(i), [*shape, 1], False)
-            for i, shape in enumerate(tensors.values())
-        )
-        return [str(reshape.get_type()) for reshape in reshapes]
+        return [_spelled(builder, probe.args(index), shape) for index, shape in enumerate(tensors.values())]
+
+
+def _spelled(builder: Any, value: Any, shape: Sequence[int]) -> str:
+    """Triton 3.9 answers for a slice with its parent, which may be any layout, so ask until it is plain."""
+    for added in range(1, _MOST_SLICES):
+        value = builder.create_reshape(value, [*shape, *[1] * added], False)
+        if _PLAIN.match(str(value.get_type())):
+            return str(value.get_type())
+    raise KernelError(f"TLE cannot read the layout of {value.get_type()}; please report the kernel")
