@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
