@@ -122,8 +122,6 @@ def install() -> None:
         tl.constexpr, "__rmod__"
     ):  # A loop's counter is an int here, as in `step % ring.shape[0]`.
         tl.constexpr.__rmod__ = lambda self, other: tl.constexpr(other % self.value)
-    if RELEASE > (3, 6):
-        return
     stock_patch, stock_select = stock._patch_lang_tensor, stock.InterpreterBuilder.create_select
 
     def patch(tensor_class: type, scope: Any) -> None:
@@ -137,4 +135,7 @@ def install() -> None:
             otherwise = stock.TensorHandle(otherwise.data.view(np.int64), then.dtype)
         return stock_select(builder, condition, then, otherwise)
 
-    stock._patch_lang_tensor, stock.InterpreterBuilder.create_select = patch, select
+    if RELEASE < (3, 7):
+        stock._patch_lang_tensor = patch
+    if RELEASE < (3, 8):
+        stock.InterpreterBuilder.create_select = select
