@@ -17,8 +17,9 @@ from triton_tle._host.stages import wrap_backend
 class Host(BaseBackend):
     """A subclass sets the class variables, and defines Triton's `add_stages` with the help of `stock`."""
 
-    #: The AMD architecture whose lowering is nearest. This one has no matrix instructions.
-    stand_in: ClassVar[str] = "gfx906" if RELEASE >= (3, 9) else "gfx1030"
+    #: The AMD architecture whose lowering is nearest. This one has no matrix instructions. From Triton 3.8,
+    #: gfx1030's layout conversions need more than 16 lanes.
+    stand_in: ClassVar[str] = "gfx906" if RELEASE >= (3, 8) else "gfx1030"
     #: AMD's options that a kernel cannot change here.
     fixed_options: ClassVar[Mapping[str, object]] = {}
     #: Those of AMD's device libraries, `ocml` and `ockl`, that are linked. Calls into others stay calls.
