@@ -1,6 +1,7 @@
 """Every task of the repository. `ci/nox -l` lists them, and arguments after `--` go to pytest."""
 
 import functools
+import itertools
 import os
 import shutil
 import sys
@@ -245,8 +246,14 @@ def installs(session: nox.Session) -> None:
     session.run("python", "ci/try_installs.py", *map(str, folders))
 
 
-@nox.session(python=["3.10", "3.13"])
-@nox.parametrize("triton", ["3.6.0", "3.7.1", "3.8.0", "3.9.0"])
+@nox.session
+@nox.parametrize(
+    "python,triton",
+    [
+        *itertools.product(["3.10", "3.13"], ["3.6.0", "3.7.1", "3.8.0"]),
+        *itertools.product(["3.11", "3.13"], ["3.9.0"]),  # It has no wheel for Python 3.10.
+    ],
+)
 def matrix(session: nox.Session, triton: str) -> None:
     """Run the conformance suite on every release of Triton, with the oldest and the newest Python."""
     install(session, [*SHARED, *VENDORS])
