@@ -37,6 +37,17 @@ def narrow(b: Builder, value: Value, name: str, rounding: str = "rn", saturate: 
     return b.runtime("i64", "narrow", Format[name], Rounding[rounding], saturate, wide)
 
 
+def printf(b: Builder, text: Value, *values: Value) -> Value:
+    """Pack a variadic call's values as `vprintf` reads them, each aligned to its size, and print."""
+    area, offset = b.scratch(8 * len(values) + 8), 0
+    for value in values:
+        size = types.size(value.type)
+        offset += -offset % size
+        b.put(value, b.offset(area, offset))
+        offset += size
+    return b.runtime("i32", "vprintf", b.site(), text, area)
+
+
 def reciprocal(b: Builder, value: Value) -> Value:
     return b.op("fdiv", Value(value.type, "1.0"), value)
 

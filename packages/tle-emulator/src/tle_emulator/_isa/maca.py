@@ -3,7 +3,6 @@
 from re import Match
 
 from .._errors import UnsupportedError
-from .._llvm import types
 from .._llvm.builder import Builder, i32
 from .._llvm.syntax import Call, Value
 from . import InstructionSet, Intrinsic, Table, generic
@@ -98,14 +97,7 @@ def _high_product(b: Builder, call: Call, name: Match[str]) -> Value:
 
 @intrinsics(r"llvm\.mxc\.vprintf")
 def _print(b: Builder, call: Call, name: Match[str]) -> Value:
-    text, *values = call.arguments
-    area, offset = b.scratch(8 * len(values) + 8), 0
-    for value in values:
-        size = types.size(value.type)
-        offset += -offset % size
-        b.put(value, b.offset(area, offset))
-        offset += size
-    return b.runtime("i32", "vprintf", b.site(), text, area)
+    return generic.printf(b, *call.arguments)
 
 
 @intrinsics(r"llvm\.mxc\.assertfail")

@@ -103,14 +103,7 @@ def _high_product(b: Builder, call: Call, name: Match[str]) -> Value:
 
 @intrinsics(r"printf")
 def _print(b: Builder, call: Call, name: Match[str]) -> Value:
-    text, *values = call.arguments
-    area, offset = b.scratch(8 * len(values) + 8), 0
-    for value in values:
-        size = types.size(value.type)
-        offset += -offset % size
-        b.put(value, b.offset(area, offset))
-        offset += size
-    b.runtime("i32", "vprintf", b.site(), text, area)
+    generic.printf(b, *call.arguments)
     return i32(0)
 
 
