@@ -93,13 +93,15 @@ def talk(source):
     value = tl.load(source)
     tl.device_print("value", value)
     tl.device_assert(value > 0, "must be positive")
+    tl.device_assert(value < 9, "must be small")
 
 
 def test_print_and_assert(xe, capsys):
     talk[(1,)](torch.tensor([2.5]), num_warps=1)
     assert capsys.readouterr().out == "pid (0, 0, 0) idx () value: 2.500000\n" * 16
-    with pytest.raises(Exception, match="must be positive"):
-        talk[(1,)](torch.tensor([-1.0]), num_warps=1)
+    for value, message in ((-1.0, "must be positive"), (9.0, "must be small")):
+        with pytest.raises(Exception, match=message):
+            talk[(1,)](torch.tensor([value]), num_warps=1)
 
 
 @needs_tools

@@ -141,6 +141,6 @@ _MACHINE = Machine(
 
 def translate(ir: str) -> str:
     """OpenCL's `printf` wants its text in constant memory."""
-    return re.sub(
-        r"(?m)^(@printfFormat\w* = .*?)constant", r"\1addrspace(2) constant", retarget(ir, _MACHINE)
-    )
+    ir = re.sub(r"(?m)^(@printfFormat\w* = .*?)constant", r"\1addrspace(2) constant", retarget(ir, _MACHINE))
+    # From Triton 3.8, failed assertions pass their texts to one function.
+    return ir.replace("@__triton_assert_fail(ptr ", f"@__triton_assert_fail({_TEXT} ")
