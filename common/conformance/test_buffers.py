@@ -8,13 +8,10 @@ import triton.language as tl
 from triton.experimental.tle.language.gpu import smem
 from triton.experimental.tle.language.gpu.types import nv_mma_shared_layout, swizzled_shared_layout
 
+from tle_testing.kernels import places
+
 DTYPES = ["bool", "int8", "uint8", "int16", "int32", "int64"]
 DTYPES += ["float16", "bfloat16", "float32", "float64", "float8_e5m2"]
-
-
-@triton.jit
-def grid(ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    return tl.arange(0, ROWS)[:, None] * COLUMNS + tl.arange(0, COLUMNS)[None, :]
 
 
 @triton.jit
@@ -65,9 +62,9 @@ def test_layouts_do_not_change_results(target, layout):
             buffer = tle.gpu.alloc((32, 64), tl.float16, layout=chosen, alignment_bytes=1024)
         else:
             buffer = tle.gpu.alloc([32, 64], tl.float16, nv_mma_shared_layout=LAYOUT == "mma")
-        buffer.store(tl.load(x + grid(32, 64)))
+        buffer.store(tl.load(x + places(32, 64)))
         pointers = tle.gpu.local_ptr(buffer, (tl.arange(0, 32)[None, :], tl.arange(0, 64)[:, None]))
-        tl.store(y + grid(64, 32), tl.load(pointers))
+        tl.store(y + places(64, 32), tl.load(pointers))
 
     x, y = target.randn(32, 64, dtype=torch.float16), target.zeros(64, 32, dtype=torch.float16)
     kernel[(1,)](x, y, layout)
@@ -125,9 +122,9 @@ def test_a_length_that_is_no_power_of_two(target):
 def test_one_matrix_fills_every_stage(target):
     @triton.jit
     def kernel(x, y):
-        ring = tle.gpu.alloc([3, 16, 16], tl.float32, init_value=tl.load(x + grid(16, 16)))
+        ring = tle.gpu.alloc([3, 16, 16], tl.float32, init_value=tl.load(x + places(16, 16)))
         for stage in range(3):
-            tl.store(y + stage * 256 + grid(16, 16), tl.trans(ring.slot(stage).load()))
+            tl.store(y + stage * 256 + places(16, 16), tl.trans(ring.slot(stage).load()))
 
     x, y = target.randn(16, 16), target.zeros(3, 16, 16, dtype=torch.float32)
     kernel[(1,)](x, y)
@@ -156,7 +153,7 @@ def test_an_alias_reinterprets_bytes_from_an_offset(target):
     def kernel(x, y):
         words = tle.gpu.alloc([256], tl.int32, init_value=tl.load(x + tl.arange(0, 256)))
         halves = tle.gpu.alloc([8, 16], tl.int16, alias=words, alias_offset_bytes=130)
-        tl.store(y + grid(8, 16), halves.load())
+        tl.store(y + places(8, 16), halves.load())
 
     x, y = target.bits(256, dtype=torch.int32), target.zeros(128, dtype=torch.int16)
     kernel[(1,)](x, y)

@@ -7,11 +7,7 @@ import triton.experimental.tle.language as tle
 import triton.language as tl
 
 from tle_testing.errors import refused
-
-
-@triton.jit
-def places(ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    return tl.arange(0, ROWS)[:, None] * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+from tle_testing.kernels import places
 
 
 @triton.jit

@@ -1,1 +1,1 @@
-"""What the tests of every package share: the `--tle-target` option and its fixtures."""
+"""What the tests of every package share: the `--tle-target` option, its fixtures, and helpers."""

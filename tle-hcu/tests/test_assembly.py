@@ -10,6 +10,7 @@ import triton.language as tl
 from triton._C.libtriton import passes
 
 import tle_hcu
+from tle_testing.kernels import run_swap_of_halves
 
 pytestmark = pytest.mark.compiler
 
@@ -23,20 +24,10 @@ def count(kernel, pattern):
 def test_a_local_store_is_an_lds_write(target, monkeypatch, buffer_ops, masked):
     """FlagTree 972."""
     monkeypatch.setenv("AMDGCN_USE_BUFFER_OPS", str(int(buffer_ops)))
-
-    @triton.jit
-    def kernel(x, y, n, MASKED: tl.constexpr):
-        i = tl.arange(0, 1024)
-        local = tle.gpu.local_ptr(tle.gpu.alloc([1024], tl.int32), (0,))
-        tl.store(local + i, tl.load(x + i), i < n if MASKED else None)
-        tl.store(y + i, tl.load(local + (i + 512) % 1024, i < n if MASKED else None))
-
-    x, y = target.randperm(1024), target.zeros(1024)
-    compiled = kernel[(1,)](x, y, 1024, masked)
-    target.expect(y, x.roll(512))
+    compiled = run_swap_of_halves(target, masked)
     assert count(compiled, "ds_write") == count(compiled, "ds_write_b128") == 1
     assert count(compiled, "ds_read") == count(compiled, "ds_read_b128") == 1
-    # The one store that is left is that to `y`.
+    # The one store that is left is that of the result.
     assert count(compiled, "(buffer|global|flat)_store") == 1
     assert count(compiled, "buffer_store") == buffer_ops
 

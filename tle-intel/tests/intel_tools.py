@@ -6,12 +6,9 @@ import subprocess
 
 import pytest
 
-_TOOLS = {
-    "ocloc": "intel-opencl-icd",
-    "iga64": "libigc-tools",
-    "opt-15": "llvm-15",
-    "llvm-spirv-15": "llvm-spirv-15",
-}
+from tle_intel._spir.tools import PACKAGES
+
+_TOOLS = {"ocloc": "intel-opencl-icd", "iga64": "libigc-tools", **PACKAGES}
 _MISSING = [package for tool, package in _TOOLS.items() if shutil.which(tool) is None]
 
 needs_tools = pytest.mark.skipif(bool(_MISSING), reason=f"needs Debian's {', '.join(_MISSING)}")

@@ -5,13 +5,13 @@ import re
 import pytest
 import torch
 import triton
-import triton.experimental.tle.language as tle
 import triton.language as tl
 from intel_kernels import block_pointers, matrix, multiply, paths, store_block
 from intel_tools import block_reads, disassemble, needs_tools
 
 from tle_intel._blocks import rules
 from tle_intel._spir import tools
+from tle_testing.kernels import run_offsets_of_keys
 
 pytestmark = needs_tools
 
@@ -91,19 +91,8 @@ def test_every_tile_that_may_be_chosen_is_encoded_as_itself(tmp_path):
     assert sorted(block_reads(disassemble(spirv, tmp_path))) == sorted(expected)
 
 
-@triton.jit
-def offsets_of_keys(keys, out):
-    counts = tle.gpu.alloc([64], tl.int32, init_value=0)
-    tl.atomic_add(tle.gpu.local_ptr(counts, (tl.load(keys + tl.arange(0, 256)),)), 1)
-    tl.store(out + tl.arange(0, 64), tle.cumsum(counts.load())[0])
-
-
 def test_buffers_are_shared_local_memory(xe, tmp_path):
-    keys, out = torch.arange(256).square().remainder(64).int(), torch.zeros(64, dtype=torch.int32)
-    kernel = offsets_of_keys[(1,)](keys, out)
-    counts = keys.bincount(minlength=64)
-    assert torch.equal(out, counts.cumsum(0) - counts)
-    assembly = disassemble(kernel.asm["spv"], tmp_path)
+    assembly = disassemble(run_offsets_of_keys(64).asm["spv"], tmp_path)
     for instruction in (r"load\.slm", r"store\.slm", r"atomic_i(add|inc)\.slm", "barrier"):
         assert re.search(instruction, assembly), instruction
 

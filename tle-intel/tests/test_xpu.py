@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 import torch
 import triton
-import triton.experimental.tle.language as tle
 import triton.language as tl
 from intel_kernels import RELEASE, aligned, copy_block, matrix, multiply, paths, store_block
 from intel_tools import disassemble, needs_tools
@@ -19,6 +18,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tle_intel
 from tle_intel._xpu import ANNOTATION
+from tle_testing.kernels import run_offsets_of_keys
 
 XPU = os.environ.get("TLE_XPU_PATH")
 needs_xpu = pytest.mark.skipif(not XPU, reason="needs TLE_XPU_PATH, a folder with PyPI's triton-xpu 3.3.0b1")
@@ -98,26 +98,11 @@ def test_what_is_kept_from_the_host_and_what_is_left_to_it(xe, has_block_reads, 
     assert (paths(kernel) if hasattr(kernel.metadata, "tle_block_loads") else None) == expected
 
 
-@triton.jit
-def offsets_of_keys(keys, out):
-    counts = tle.gpu.alloc([16], tl.int32, init_value=0)
-    tl.atomic_add(tle.gpu.local_ptr(counts, (tl.load(keys + tl.arange(0, 256)),)), 1)
-    tl.store(out + tl.arange(0, 16), tle.cumsum(counts.load())[0])
-
-
-def run_the_language():
-    keys, out = torch.arange(256).square().remainder(16).int(), torch.zeros(16, dtype=torch.int32)
-    kernel = offsets_of_keys[(1,)](keys, out)
-    counts = keys.bincount(minlength=16)
-    assert torch.equal(out, counts.cumsum(0) - counts)
-    return kernel
-
-
 def test_a_kernel_with_tle_gets_sixteen_lanes(xe):
     with intel_triton():
-        assert run_the_language().metadata.warp_size == 16
+        assert run_offsets_of_keys(16).metadata.warp_size == 16
     with intel_triton(forced_lanes=32), pytest.raises(triton.CompilationError, match="compiler chose 32"):
-        run_the_language()
+        run_offsets_of_keys(16)
 
 
 def compile_with_xpu(folder, **sources):
@@ -170,7 +155,7 @@ def test_intels_compiler_makes_block_reads_of_what_it_is_handed(xe, tmp_path):
 @pytest.mark.skipif(RELEASE != (3, 6), reason="triton-xpu 3.3 cannot read this TTGIR")
 def test_intels_compiler_lowers_the_language(xe, tmp_path):
     with intel_triton():
-        ttgir = run_the_language().asm["ttgir"]
+        ttgir = run_offsets_of_keys(16).asm["ttgir"]
     target = 'ttg.target = "xpu", triton_intel_gpu.target_arch = "spir64"'
     compile_with_xpu(tmp_path, language_ttgir=re.sub(r'ttg\.target = ".*?"', target, ttgir))
     assembly = disassemble((tmp_path / "language.spv").read_bytes(), tmp_path)

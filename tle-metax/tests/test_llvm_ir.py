@@ -10,6 +10,7 @@ import triton.language as tl
 from triton.language.extra import libdevice
 
 from tle_testing.errors import refused
+from tle_testing.kernels import run_swap_of_halves
 from tle_testing.llvm import assert_parses
 
 pytestmark = pytest.mark.compiler
@@ -26,16 +27,7 @@ def complete(kernel):
 
 @pytest.mark.parametrize("masked", [False, True])
 def test_aligned_accesses_are_vectors_with_one_barrier_between(target, masked):
-    @triton.jit
-    def kernel(x, y, n, MASKED: tl.constexpr):
-        i = tl.arange(0, 1024)
-        local = tle.gpu.local_ptr(tle.gpu.alloc([1024], tl.int32), (0,))
-        tl.store(local + i, tl.load(x + i), i < n if MASKED else None)
-        tl.store(y + i, tl.load(local + (i + 512) % 1024, i < n if MASKED else None))
-
-    x, y = target.randperm(1024), target.zeros(1024)
-    compiled = kernel[(1,)](x, y, 1024, masked)
-    target.expect(y, x.roll(512))
+    compiled = run_swap_of_halves(target, masked)
     steps = re.findall(
         r"(?:load|store) <4 x i32>(?=.*addrspace\(3\))|call void @llvm.mxc.barrier", complete(compiled)
     )
