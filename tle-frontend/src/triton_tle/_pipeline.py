@@ -73,7 +73,7 @@ class Program:
         layouts = self._layouts(module)
         reserve_scratch(module, layouts)
         placed = place_buffers(module, self._limits.shared_bytes)
-        if placed:
+        if placed or tiles:
             isolate_calls(module, None if self._bridge.orders_calls else self._bridge.barrier)
         insert_barriers(module, layouts)
         self._verify(module, "tle-insert-barriers")

@@ -1,4 +1,4 @@
-"""Makes Triton's scratch memory in a callee safe beside the arena, which moves it away from byte 0."""
+"""Makes Triton's scratch memory in a callee safe beside the arena and tiles, which move it from byte 0."""
 
 from __future__ import annotations
 
