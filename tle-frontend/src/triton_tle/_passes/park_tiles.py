@@ -34,6 +34,7 @@ READ, WRITE, BODY, KEEP = "tile.read", "tile.write", "tile.body", "tile.keep"
 _I32 = type_("i32")
 #: A hint takes at most this fraction of shared memory.
 _HINT_SHARE = 4
+_ORDERING = ("store", "scatter", "descriptor_reduce", "atomic", "barrier")
 
 
 def drop_hints(module: Module, shared_bytes: int) -> None:
@@ -44,7 +45,7 @@ def drop_hints(module: Module, shared_bytes: int) -> None:
         tile, loop = type_of(op.input), next((o for o in ancestors(op) if o.name in LOOPS), None)
         if isinstance(loop, HostOp) and loop.name == "scf.for" and _only_hints(inside := walk(loop)):
             # Without a dot, a loop is pipelined only on request.
-            if not any(other.name == "tt.dot" for other in inside):
+            if not any(other.name == "tt.dot" or _orders_loads(other) for other in inside):
                 attributes = {"tt.num_stages": "2 : i32"} | syntax.entries(loop.attribute_text)
                 loop.attribute_text = syntax.dictionary(attributes)
         elif tiles.can_be_tile(tile) and tile.size * tile.bytes * _HINT_SHARE <= shared_bytes:
@@ -56,6 +57,15 @@ def drop_hints(module: Module, shared_bytes: int) -> None:
 def _only_hints(ops: list[Operation]) -> bool:
     return not any(
         op.name == "tt.call" or (isinstance(op, TleOp) and not isinstance(op, StageOp)) for op in ops
+    )
+
+
+def _orders_loads(op: Operation) -> bool:
+    """Whether a load could give another value if the pipeliner started it before the op, as it would."""
+    return isinstance(op, HostOp) and (
+        any(word in op.name for word in _ORDERING)
+        or op.get("pure") == "false"
+        or op.get("isVolatile") == "true"
     )
 
 
