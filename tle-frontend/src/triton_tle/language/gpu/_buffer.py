@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from triton_tle._host.builtins import DType, Kernel, Tensor, builtin, shape_tuple
+from triton_tle._host.builtins import DType, Kernel, Tensor, builtin, shape_tuple, unwrap
 from triton_tle._host.pointers import LocalPointer
 from triton_tle._host.values import Reference, ReferenceType
 from triton_tle._semantic import views
@@ -33,8 +34,10 @@ class buffered_tensor_type(ReferenceType):
         return buffered_tensor(pointer, self)
 
     def mangle(self) -> str:
+        """A helper is compiled once for each name, so it covers all that the helper can read of the type."""
         sizes = "_".join(map(str, self._geometry.shape + self._geometry.strides))
-        return f"B{self.element_ty.mangle()}S{sizes}A{self._geometry.alignment}B"
+        origin = hashlib.sha256(repr((unwrap(self.alloc_shape), self.layout)).encode()).hexdigest()[:8]
+        return f"B{self.element_ty.mangle()}S{sizes}A{self._geometry.alignment}O{origin}B"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, buffered_tensor_type) and (self.storage, self._geometry) == (

@@ -24,7 +24,7 @@ class _tensor_memory_type(buffered_tensor_type):
         return _tensor_memory_buffer(pointer, self)
 
     def mangle(self) -> str:
-        return f"T{math.prod(map(int, self.alloc_shape))}{super().mangle()}"
+        return f"T{super().mangle()}"
 
     def __repr__(self) -> str:
         return f"buffer<{list(self._geometry.shape)}, {self.element_ty}, tmem>"
