@@ -46,8 +46,8 @@ def _through_pointers(
     )
     _check_dtype(view, pointers.dtype.element_ty)
     if inbound:
-        fill = 0.0 if view.geometry.dtype.is_floating() else 0
-        other = fill if other is None and mask is not None else other
+        if mask is not None:
+            other = views.literal(kernel, 0 if other is None else other, view.geometry.dtype)
         views.store(kernel, view, kernel.load(pointers, mask, other))
     else:
         kernel.tl.store(pointers, views.load(kernel, view), mask)

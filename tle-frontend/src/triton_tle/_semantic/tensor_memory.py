@@ -105,7 +105,7 @@ def store(kernel: Kernel, view: View, value: Any, what: str = "value") -> None:
         for index in range(shape[0]):
             store(kernel, slot(kernel, view, index), value, what)
         return
-    value = kernel.tl.cast(kernel.tensor(value), dtype)
+    value = kernel.tl.cast(kernel.tensor(views.literal(kernel, value, dtype)), dtype)
     if missing := len(shape) - len(shape_of(value) or shape):
         value = kernel.tl.expand_dims(value, list(range(missing)))
     _primitives(kernel).store(view.base, kernel.tl.broadcast_to(value, list(shape)))

@@ -147,9 +147,17 @@ def check_value(view: View, value: Any, what: str) -> None:
         check(value.dtype == dtype, f"{what} is {value.dtype} but the buffer is {dtype}; cast it with .to()")
 
 
+def literal(kernel: Kernel, value: Any, dtype: DType) -> Any:
+    """Triton would round a Python float to float32 on its way to `dtype`, and mishandle an int for some."""
+    if isinstance(value, (int, float)) and dtype.is_fp64():
+        return kernel.tl.full([], value, dtype)
+    return float(value) if isinstance(value, int) and dtype.is_floating() else value
+
+
 def store(kernel: Kernel, view: View, value: Any, what: str = "value") -> None:
     """Write the whole view. A scalar, or a tensor of its last dimensions, is repeated to fill it."""
     check_value(view, value, what)
+    value = literal(kernel, value, view.geometry.dtype)
     shape, given = view.geometry.shape, shape_of(value)
     if not given and view.geometry.contiguous:
         count = math.prod(shape)

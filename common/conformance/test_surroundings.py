@@ -1,0 +1,86 @@
+"""What lies around a buffer or a hint must not change its values: calls, loops and the types of literals."""
+
+import pytest
+import torch
+import triton
+import triton.experimental.tle.language as tle
+import triton.language as tl
+
+
+@triton.jit(noinline=True)
+def total(x):
+    return tl.sum(tl.load(x + tl.arange(0, 512)))
+
+
+@triton.jit(noinline=True)
+def twice_the_total(x):
+    return total(x) + total(x)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("hint", [False, True])
+def test_a_callees_scratch_memory_spares_a_tile(target, hint, nested):
+    @triton.jit
+    def kernel(x, y, HINT: tl.constexpr, NESTED: tl.constexpr):
+        i = tl.arange(0, 512)
+        if HINT:
+            staged = tle.load(x + i, is_async=True)
+        else:
+            tile = tle.gpu.alloc([512], tl.int32)
+            tle.gpu.copy(x + i, tile, [512])
+        extra = twice_the_total(x) if NESTED else total(x)
+        tl.store(y + i, (staged if HINT else tile.load()) + extra)
+
+    x, y = target.randint(0, 99, 512), target.zeros(512)
+    kernel[(1,)](x, y, hint, nested)
+    target.expect(y, x + x.sum() * (1 + nested))
+
+
+@pytest.mark.parametrize("hint", ["is_async", "memory_space"])
+def test_a_hint_does_not_move_a_load_above_the_last_iterations_store(target, hint):
+    @triton.jit
+    def kernel(x, steps, HINT: tl.constexpr):
+        for step in range(steps):
+            row = x + step * 512 + tl.arange(0, 512)
+            value = tle.load(row, is_async=HINT == "is_async")
+            value = tle.gpu.memory_space(value, "shared_memory" if HINT == "memory_space" else "register")
+            tl.store(row + 512, value + 1)
+
+    x = target.zeros(6, 512)
+    compiled = kernel[(1,)](x, 5, hint)
+    target.expect(x, torch.arange(6, device=x.device)[:, None].expand(6, 512))
+    # An asynchronous copy that starts too early may still happen to read late.
+    assert compiled is None or "async_copy" not in compiled.asm["ttgir"]
+
+
+@triton.jit
+def describe(buffer, y):
+    tl.store(y, buffer.type.alloc_shape[0])
+    tl.store(y + 1, buffer.type.layout.order[0])
+
+
+def test_a_helper_sees_the_type_of_each_buffer(target):
+    @triton.jit
+    def kernel(y, TURNED: tl.constexpr):
+        describe(tle.gpu.alloc([2, 64], tl.int32).slot(0), y)
+        describe(tle.gpu.alloc([4, 64], tl.int32).slot(0), y + 2)
+        describe(tle.gpu.alloc([4, 64], tl.int32, TURNED).slot(0), y + 4)
+
+    y, ones = target.zeros(6), (1, 1)
+    kernel[(1,)](y, tle.gpu.swizzled_shared_layout(1, 1, 1, (0, 1), ones, ones, ones, (0, 1)))
+    target.expect(y, torch.tensor([2, 1, 4, 1, 4, 0], device=y.device))
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("float64", 0.1), ("float8_e5m2", 0), ("bfloat16", 3)])
+def test_a_literal_takes_the_buffers_dtype(target, dtype, value):
+    @triton.jit
+    def kernel(y, VALUE: tl.constexpr):
+        i = tl.arange(0, 32)
+        buffer = tle.gpu.alloc([2, 32], y.dtype.element_ty, init_value=VALUE)
+        tle.gpu.copy(y + 64 + i, buffer.slot(1), [32], mask=i < 0, other=VALUE)
+        tl.store(y + tl.arange(0, 64), buffer.reshape([64]).load())
+
+    y = target.bits(96, dtype=getattr(torch, dtype))
+    kernel[(1,)](y, value)
+    expected = torch.full([64], value, dtype=torch.float64, device=y.device).to(y.dtype)
+    target.expect(y[:64].view(torch.uint8), expected.view(torch.uint8))
