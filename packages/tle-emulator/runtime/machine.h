@@ -167,7 +167,7 @@ struct Launch {
   void run();
 };
 
-// The thread that is running. Launches hold Python's lock, so there is one.
+// The thread that is running. A launch holds Python's lock between its calls to Python, so there is one.
 inline Thread *current;
 
 template <class T> T &state_of(std::any &state) {

@@ -297,8 +297,13 @@ void fail(Fault fault) {
 }
 
 void on_host(const std::function<void()> &task) {
-  if (!on_fiber)
-    return task();
+  if (!on_fiber) {
+    // Python may let another of its threads run a launch meanwhile.
+    Thread *running = current;
+    task();
+    current = running;
+    return;
+  }
   host_task = &task;
   to_scheduler();
 }

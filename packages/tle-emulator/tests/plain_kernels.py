@@ -34,6 +34,11 @@ def run_case(name, device):
     return got.cpu(), want
 
 
+def assert_close(got, want, tolerance):
+    tolerance = tolerance if want.is_floating_point() else 0
+    torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
 def draw(shape, dtype):
     if dtype.is_floating_point:
         return torch.randn(shape).to(dtype)

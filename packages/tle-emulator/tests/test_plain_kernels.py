@@ -2,15 +2,10 @@
 
 import pytest
 import torch
-from plain_kernels import CASES, run_case
+from plain_kernels import CASES, assert_close, run_case
 
 from tle_emulator import emulate
 from tle_emulator._targets import TARGETS
-
-
-def assert_close(got, want, tolerance):
-    tolerance = tolerance if want.is_floating_point() else 0
-    torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
 @pytest.mark.parametrize(

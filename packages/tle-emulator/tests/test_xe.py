@@ -4,9 +4,10 @@ import importlib.util
 
 import pytest
 import torch
-from plain_kernels import CASES, run_case
+from plain_kernels import CASES, assert_close, run_case
 
 from tle_emulator import SanitizerError, emulate
+from tle_emulator._arguments import locate
 from tle_emulator._kernel import Kernel, Source
 from tle_emulator._session import Session
 
@@ -115,8 +116,22 @@ def test_what_lies_outside_the_surface_is_zero(x, y):
     ],
 )
 def test_an_illegal_read_is_a_fault(changes, message):
-    with pytest.raises(SanitizerError, match=f"illegal operand.*{message}"):
+    with pytest.raises(SanitizerError, match=f"illegal operand.*{message}") as caught:
         read(**changes)
+    assert caught.value.kind == "illegal operand"
+
+
+def test_another_launch_may_run_while_a_tensor_is_looked_for(monkeypatch):
+    """The search is Python code, so any other Python thread can get its turn there."""
+
+    def interrupted(address):
+        read()
+        return locate(address)
+
+    monkeypatch.setattr("tle_emulator._kernel.locate", interrupted)
+    elsewhere = -surface(torch.int16)
+    lanes, _ = read(base=elsewhere.data_ptr())
+    assert torch.equal(lanes.T, elsewhere[:2, :16])
 
 
 def test_a_surface_that_is_larger_than_its_memory_is_out_of_bounds():
@@ -161,6 +176,4 @@ def test_dpas(name, dtype, sums):
 )
 def test_plain_kernels_match_torch(name):
     with emulate("intel"):
-        got, want = run_case(name, "cpu")
-    tolerance = CASES[name][1] if want.is_floating_point() else 0
-    torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
+        assert_close(*run_case(name, "cpu"), CASES[name][1])

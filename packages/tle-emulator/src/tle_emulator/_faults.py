@@ -79,7 +79,7 @@ def explain(
         case "tensor_memory":
             message = text
         case "illegal":
-            message = f"illegal operand in {who}: {text}"
+            message = f"illegal operand: in {who}, {text}"
         case "trap":
             error, message = DeviceAssertionError, f"{who} trapped"
         case _:
