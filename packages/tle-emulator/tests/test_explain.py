@@ -21,6 +21,8 @@ def blocks(x, y):
     block = tl.make_tensor_descriptor(x, [64, 64], [64, 1], [32, 32]).load([0, 0])
     tl.store(y + tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :], tl.dot(block, block))
 print("noise")
+if sys.argv[1:] == ["exit"]:
+    sys.exit("the script's own reason")
 if sys.argv[1:] == ["blocks"]:
     blocks[(1,)](torch.zeros(64, 64).half(), torch.zeros(32, 32))
 else:
@@ -64,6 +66,11 @@ def test_a_failing_script_still_has_its_kernels_explained(tle):
     done = tle("explain", "my script.py", "--target", "nvidia", "--args", "--fail")
     assert done.returncode == 1 and "the script's own failure" in done.stderr
     assert "  buffer  square: 4096 bytes at offset 0" in done.stdout and "  barrier between " in done.stdout
+
+
+def test_a_script_that_exits_keeps_its_message(tle):
+    done = tle("explain", "my script.py", "--target", "nvidia", "--args", "exit")
+    assert done.returncode == 1 and "the script's own reason" in done.stderr
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("tle_intel"), reason="needs tle-intel")

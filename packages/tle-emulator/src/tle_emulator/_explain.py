@@ -28,7 +28,9 @@ def explain(script: Path, arguments: list[str], target: str) -> tuple[list[dict[
         with session.active(), contextlib.redirect_stdout(sys.stderr):
             runpy.run_path(str(script), run_name="__main__")
     except SystemExit as stop:
-        succeeded = not stop.code
+        succeeded = stop.code in (None, 0)
+        if not isinstance(stop.code, int | None):
+            print(stop.code, file=sys.stderr)
     except Exception:  # The kernels that ran before are still worth explaining.
         traceback.print_exc()
         succeeded = False
