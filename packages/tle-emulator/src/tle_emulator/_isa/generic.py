@@ -52,6 +52,27 @@ def reciprocal(b: Builder, value: Value) -> Value:
     return b.op("fdiv", Value(value.type, "1.0"), value)
 
 
+def product(b: Builder, left: Value, right: Value, signed: bool, part: str) -> Value:
+    """The "lo" or the "hi" half of two integers' product, or the "wide" whole."""
+    width = types.bits(left.type)
+    wide = b.op("mul", *(b.cast(value, f"i{2 * width}", signed) for value in (left, right)))
+    return wide if part == "wide" else b.cast(b.op("lshr", wide, width if part == "hi" else 0), left.type)
+
+
+# Instruction sets register these three under names of their own.
+def unsigned_high_product(b: Builder, call: Call, name: Match[str]) -> Value:
+    left, right = call.arguments
+    return product(b, left, right, False, "hi")
+
+
+def reciprocal_root(b: Builder, call: Call, name: Match[str]) -> Value:
+    return reciprocal(b, b.intrinsic("sqrt", *call.arguments))
+
+
+def failed_assertion(b: Builder, call: Call, name: Match[str]) -> None:
+    b.runtime("void", "assertfail", b.site(), call.arguments[0])
+
+
 @intrinsics(
     r"llvm\.(abs|[su](min|max)|[su]cmp|[su](add|sub|shl)\.sat|[su](add|sub|mul)\.with\.overflow"
     r"|ctpop|ctlz|cttz|bswap|bitreverse|fsh[lr]|fpto[su]i\.sat|vector\.reduce\.\w+"

@@ -6,7 +6,7 @@ from .._errors import UnsupportedError
 from .._llvm.builder import Builder, i32
 from .._llvm.syntax import Call, Value
 from . import InstructionSet, Intrinsic, Table, generic
-from .generic import Format, reciprocal
+from .generic import Format
 
 intrinsics: Table[Intrinsic] = Table(generic.intrinsics)
 
@@ -20,6 +20,10 @@ _MATRICES = {
 }
 
 INSTRUCTIONS = InstructionSet(intrinsics, generic.no_assembly)
+
+intrinsics(r"mc_math_func_rsqrtf?")(generic.reciprocal_root)
+intrinsics(r"mc_math_func_umul(64)?hi")(generic.unsigned_high_product)
+intrinsics(r"llvm\.mxc\.assertfail")(generic.failed_assertion)
 
 
 @intrinsics(r"llvm\.mxc\.thread\.id\.x")
@@ -84,22 +88,6 @@ def _math(b: Builder, call: Call, name: Match[str]) -> Value:
     return b.call(call.type, name[1], *call.arguments)
 
 
-@intrinsics(r"mc_math_func_rsqrtf?")
-def _reciprocal_root(b: Builder, call: Call, name: Match[str]) -> Value:
-    return reciprocal(b, b.intrinsic("sqrt", *call.arguments))
-
-
-@intrinsics(r"mc_math_func_umul(64)?hi")
-def _high_product(b: Builder, call: Call, name: Match[str]) -> Value:
-    left, right = (b.cast(value, "i128") for value in call.arguments)
-    return b.cast(b.op("lshr", b.op("mul", left, right), 64 if name[1] else 32), call.type)
-
-
 @intrinsics(r"llvm\.mxc\.vprintf")
 def _print(b: Builder, call: Call, name: Match[str]) -> Value:
     return generic.printf(b, *call.arguments)
-
-
-@intrinsics(r"llvm\.mxc\.assertfail")
-def _assert(b: Builder, call: Call, name: Match[str]) -> None:
-    b.runtime("void", "assertfail", b.site(), call.arguments[0])

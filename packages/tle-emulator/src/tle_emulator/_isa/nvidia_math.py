@@ -12,7 +12,7 @@ from .._llvm.builder import Builder, i32
 from .._llvm.instructions import divide
 from .._llvm.syntax import Call, Value, float_literal
 from . import Intrinsic, Table
-from .generic import narrow, reciprocal, widen
+from .generic import narrow, product, reciprocal, widen
 from .ptx import Instruction, Statement, llvm_type
 
 ptx: Table[Instruction] = Table()
@@ -167,15 +167,9 @@ def _double_of_halves(b: Builder, call: Call, name: Match[str]) -> Value:
     return b.cast(b.aggregate("<2 x i32>", call.arguments), "double")
 
 
-def _product(b: Builder, left: Value, right: Value, signed: bool, part: str) -> Value:
-    width = types.bits(left.type)
-    wide = b.op("mul", *(b.cast(value, f"i{2 * width}", signed) for value in (left, right)))
-    return wide if part == "wide" else b.cast(b.op("lshr", wide, width if part == "hi" else 0), left.type)
-
-
 @intrinsics(r"llvm\.nvvm\.mulhi\.(u?)(?:s|i|ll)")
 def _mulhi(b: Builder, call: Call, name: Match[str]) -> Value:
-    return _product(b, call.arguments[0], call.arguments[1], not name[1], "hi")
+    return product(b, call.arguments[0], call.arguments[1], not name[1], "hi")
 
 
 @intrinsics(r"llvm\.nvvm\.mul24\.(u?)i")
@@ -193,7 +187,7 @@ def _sad(b: Builder, call: Call, name: Match[str]) -> Value:
 @ptx(rf"mul\.(lo|hi|wide)\.{_INTEGER}")
 def _mul(s: Statement, name: Match[str]) -> None:
     left, right = s.sources()
-    s.result(_product(s.b, left, right, s.signed, name[1]))
+    s.result(product(s.b, left, right, s.signed, name[1]))
 
 
 @ptx(rf"(add|sub|mad)(c?)(?:\.(lo|hi|wide))?(\.cc)?\.{_INTEGER}")
@@ -201,7 +195,7 @@ def _sum(s: Statement, name: Match[str]) -> None:
     b = s.b
     left, right = s.sources()[:2]
     if name[1] == "mad":
-        left = _product(b, left, right, s.signed, name[3])
+        left = product(b, left, right, s.signed, name[3])
         right = s.read(s.operands[3], left.type)
     width, opcode = types.bits(left.type), "sub" if name[1] == "sub" else "add"
     total = b.op(opcode, *(b.cast(value, f"i{2 * width}") for value in (left, right)))

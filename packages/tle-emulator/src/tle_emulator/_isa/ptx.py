@@ -99,8 +99,8 @@ class Statement:
             return Value(kind, float_literal(kind, types.float_bits(kind, float(operand))))
         raise UnsupportedError(f"unknown operand {operand} of the instruction {self.opcode}")
 
-    def sources(self, kind: str | None = None) -> list[Value]:
-        return [self.read(operand, kind or self.type) for operand in self.operands[1:]]
+    def sources(self) -> list[Value]:
+        return [self.read(operand, self.type) for operand in self.operands[1:]]
 
     def write(self, operand: str, value: Value, signed: bool = False) -> None:
         if operand.startswith("{"):

@@ -28,6 +28,7 @@ _DATA = r"\.(?:[bsu](?:8|16|32|64)|b?f16(?:x2)?|f32|f64)"
 intrinsics(r"llvm\.nvvm\.(membar\.\w+|fence\..*|nanosleep|setmaxnreg\..*|griddepcontrol\..*)")(
     generic.nothing
 )
+intrinsics(r"__assertfail")(generic.failed_assertion)
 
 
 @ptx(r"membar\.\w+|fence\..*|nanosleep\.u32|prefetch\..*|setmaxnreg\..*|griddepcontrol\..*")
@@ -53,11 +54,6 @@ def _special_register(b: Builder, call: Call, name: Match[str]) -> Value:
 @intrinsics(r"vprintf")
 def _print(b: Builder, call: Call, name: Match[str]) -> Value:
     return b.runtime("i32", "vprintf", b.site(), *call.arguments)
-
-
-@intrinsics(r"__assertfail")
-def _assert(b: Builder, call: Call, name: Match[str]) -> None:
-    b.runtime("void", "assertfail", b.site(), call.arguments[0])
 
 
 def _is_atomic(s: Statement) -> bool:

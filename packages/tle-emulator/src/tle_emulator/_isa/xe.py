@@ -7,13 +7,17 @@ from .._llvm import types
 from .._llvm.builder import Builder, i32
 from .._llvm.syntax import Call, Value
 from . import InstructionSet, Intrinsic, Table, generic
-from .generic import Format, reciprocal
+from .generic import Format
 
 intrinsics: Table[Intrinsic] = Table(generic.intrinsics)
 
 _FORMATS = {"f16": Format["f16"], "bf16": Format["bf16"], "i8": Format["s8"], "u8": Format["u8"]}
 
 INSTRUCTIONS = InstructionSet(intrinsics, generic.no_assembly)
+
+intrinsics(r"_Z5rsqrt[fd]")(generic.reciprocal_root)
+intrinsics(r"_Z6mul_hi(jj|mm)")(generic.unsigned_high_product)
+intrinsics(r"__assert_fail")(generic.failed_assertion)
 
 
 @intrinsics(r"_Z12get_local_idj")
@@ -90,23 +94,7 @@ def _math(b: Builder, call: Call, name: Match[str]) -> Value:
     return b.call(call.type, name[1] + (name[2] or ""), *call.arguments)
 
 
-@intrinsics(r"_Z5rsqrt[fd]")
-def _reciprocal_root(b: Builder, call: Call, name: Match[str]) -> Value:
-    return reciprocal(b, b.intrinsic("sqrt", *call.arguments))
-
-
-@intrinsics(r"_Z6mul_hi(jj|mm)")
-def _high_product(b: Builder, call: Call, name: Match[str]) -> Value:
-    left, right = (b.cast(value, "i128") for value in call.arguments)
-    return b.cast(b.op("lshr", b.op("mul", left, right), types.bits(call.type)), call.type)
-
-
 @intrinsics(r"printf")
 def _print(b: Builder, call: Call, name: Match[str]) -> Value:
     generic.printf(b, *call.arguments)
     return i32(0)
-
-
-@intrinsics(r"__assert_fail")
-def _assert(b: Builder, call: Call, name: Match[str]) -> None:
-    b.runtime("void", "assertfail", b.site(), call.arguments[0])

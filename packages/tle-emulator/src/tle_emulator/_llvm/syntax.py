@@ -80,8 +80,8 @@ _ATTRIBUTE = re.compile(
     r"(?:align \d+|quoted\.\d+(?:=quoted\.\d+)?|[a-z_][a-z_0-9]*)(?=[ (])"
 )
 _QUOTED = re.compile(r'"[^"]*"')
-_GLOBAL = re.compile(r"(@[\w.$]+) = (.*?)\b(global|constant) (.*)")
-_INSTRUCTION = re.compile(r"\s+(?:(%[\w.$-]+) = )?(?:(?:tail|notail|musttail) )?(\w+) ?(.*?)(, !.*)?")
+_GLOBAL = re.compile(r"(@[\w.$]+) = (.*?)\b(?:global|constant) (.*)")
+_INSTRUCTION = re.compile(r"\s+(?:(%[\w.$-]+) = )?(?:(?:tail|notail|musttail) )?(\w+) ?(.*)")
 # Promises that let LLVM assume things. A wrong kernel breaks them, and must still run predictably.
 _FLAGS = re.compile(
     r"(?<= )(?:nuw|nsw|nusw|inbounds|exact|disjoint|nneg|samesign"
@@ -149,7 +149,7 @@ def parse(text: str) -> Module:
     return module
 
 
-def _global(module: Module, name: str, linkage: str, _: str, definition: str) -> None:
+def _global(module: Module, name: str, linkage: str, definition: str) -> None:
     if name == "@global_smem":
         return
     if "addrspace(3)" in linkage or "external" in linkage:
