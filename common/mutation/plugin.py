@@ -37,7 +37,6 @@ class _Mutation:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
-
         if "target" not in pyfuncitem.funcargs:
             return None
         names = inspect.signature(pyfuncitem.obj).parameters
@@ -47,18 +46,15 @@ class _Mutation:
         return True
 
     def _score(self, kind: str) -> tuple[int, int]:
-
         outcomes = [outcome for barrier, outcome in self._outcomes.items() if barrier.kind == kind]
         return outcomes.count(Outcome.FLAGGED), len(outcomes)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-
         flagged, total = self._score(ORDERING)
         if not total or flagged < _REQUIRED * total:
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-
         terminalreporter.section("barrier mutation")
         for barrier, outcome in self._outcomes.items():
             if outcome != Outcome.FLAGGED:

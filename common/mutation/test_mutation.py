@@ -23,7 +23,7 @@ def outcomes_of(target, request):
     return outcomes_of
 
 
-def test_each_of_our_barriers_is_missed_and_the_users_is_left_alone(target, outcomes_of):
+def test_each_of_our_barriers_is_needed_and_the_users_is_left_alone(target, outcomes_of):
     @triton.jit
     def kernel(y, steps):
         i = tl.arange(0, 512)

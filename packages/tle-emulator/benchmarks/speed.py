@@ -1,7 +1,7 @@
 """The emulator, with checks on, against Triton's interpreter; then its scaling with the grid.
 
 These are timings of the emulator on a CPU, in CPU time and without compilation. They say nothing about a
-GPU. Top-k needs `tle-ops`, and is left out on a target that TLE has no backend for.
+GPU. The script needs `tle-ops` for top-k, which it runs on NVIDIA's targets only.
 
     python benchmarks/speed.py [nvidia:sm_90 amd:gfx90a ...]
 """
