@@ -90,11 +90,23 @@ def in_place(x, w, steps):
         left.store([0, 0], tl.dot(left.load([0, 0]), right.load([0, 0])).to(tl.float16))
 
 
-def test_a_block_may_be_updated_in_place(xe):
+@triton.jit(noinline=True)
+def one_step_out_of_line(x, w):
+    in_place(x, w, 1)
+
+
+@triton.jit
+def in_place_by_calls(x, w, steps):
+    for _ in range(steps):
+        one_step_out_of_line(x, w)
+
+
+@pytest.mark.parametrize("kernel", [in_place, in_place_by_calls])
+def test_a_block_may_be_updated_in_place(xe, kernel):
     """Both sub-groups read all of `x`, and each writes half of it."""
     x, w = matrix(8, 32, torch.float16), matrix(32, 32, torch.float16).div(4).round()
     expected = x.double() @ w.double() @ w.double()
-    assert_dpas(in_place[(1,)](x, w, 2, num_warps=2))
+    assert_dpas(kernel[(1,)](x, w, 2, num_warps=2))
     assert torch.equal(x.double(), expected)
 
 

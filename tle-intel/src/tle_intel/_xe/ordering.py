@@ -37,12 +37,8 @@ def insert_barriers(module: ir.Module, moved: Set[Operation]) -> None:
         order = {op: number for number, op in enumerate(accesses)}
         ours = {op for op in accesses if op in moved or op.name == "tt.call" or is_block_read(op)}
         writes = [op for op in accesses if op.name in _WRITES]
-        conflicts = [
-            (write, other)
-            for write in writes
-            for other in (accesses if write in ours else ours)
-            if other is not write
-        ]
+        # In a loop, a write of ours also conflicts with itself.
+        conflicts = [(write, other) for write in writes for other in (accesses if write in ours else ours)]
         places = {
             _place(first, second, order[first] < order[second])
             for pair in conflicts
