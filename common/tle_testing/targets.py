@@ -92,6 +92,9 @@ def activate(name):
 
         with tle_emulator.emulate(rest):
             yield Target(lanes=_lanes())
+    elif mode not in VENDORS:
+        known = ", ".join(["interpreter", "emulate", "compile", *VENDORS])
+        raise pytest.UsageError(f"--tle-target={name} is unknown: start it with one of {known}")
     else:
         device = VENDORS[mode][0]
         if not getattr(torch, device).is_available() or _vendor() != f"tle_{mode}":

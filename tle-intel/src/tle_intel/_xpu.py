@@ -60,7 +60,8 @@ def with_sixteen_lanes(stock: Stage, options: Any) -> Stage:
             raise CompilationError(
                 None,
                 None,
-                f"TLE needs sub-groups of {LANES}, but Intel's compiler chose {lanes} for this kernel",
+                f"TLE needs sub-groups of {LANES}, but Intel's compiler chose {lanes} for this kernel. "
+                "On some GPUs it does that for tl.dot: move the dot to a kernel without TLE.",
             )
         return module
 

@@ -25,24 +25,16 @@ def fatbin(ir: str, metadata: dict[str, Any]) -> bytes:
     link, disassemble, mxcc = (root / "mxgpu_llvm/bin" / name for name in ("llvm-link", "llvm-dis", "mxcc"))
     kernel_library, math_library = root / "lib/maca_kernellib.bc", root / "lib/maca_mathlib.bc"
     if absent := [str(p) for p in (link, disassemble, mxcc, kernel_library, math_library) if not p.exists()]:
-        raise CompilationError(None, None, f"MACA_PATH is {root}, but it lacks {', '.join(absent)}")
+        advice = "Set it to a whole MACA SDK, or unset it to stop at the LLVM IR."
+        raise CompilationError(None, None, f"MACA_PATH is {root}, but it lacks {', '.join(absent)}. {advice}")
     with tempfile.TemporaryDirectory() as folder:
         source, linked, binary = (Path(folder, f"kernel.{suffix}") for suffix in ("ll", "bc", "mcfatbin"))
         source.write_text(ir, encoding="utf-8")
         _run(link, source, kernel_library, math_library, "--only-needed", "-o", linked)
         _run(disassemble, linked, "-o", source)
-        _run(
-            *(mxcc, "--fatbin", source, "-maca-link", "-mllvm", "-metaxgpu-disable-bsm-offset=1"),
-            *(
-                "-input-is-device",
-                "--maca-path",
-                root,
-                "-mllvm",
-                f"-inputFuncBC={kernel_library}",
-                "-o",
-                binary,
-            ),
-        )
+        flags = ["-maca-link", "-mllvm", "-metaxgpu-disable-bsm-offset=1", "-input-is-device"]
+        flags += ["--maca-path", str(root), "-mllvm", f"-inputFuncBC={kernel_library}"]
+        _run(mxcc, "--fatbin", source, *flags, "-o", binary)
         return binary.read_bytes()
 
 

@@ -139,6 +139,8 @@ def resolve_arguments(module: ir.Module) -> None:
             field = fields.get(op.string("libpath")) or ir.Builder(op).full(0, type_)
             if ir.type_of(field) is not type_ or len(before) - start not in (6, 7):
                 raise NotImplementedError(
-                    "this Triton passes tensor descriptors in a way that TLE does not know"
+                    "TLE does not know how this Triton passes a tensor descriptor: as "
+                    f"{', '.join(ir.type_of(each).data for each in before[start:])}. "
+                    "Make the descriptor where it is loaded, with tl.make_tensor_descriptor."
                 )
             ir.replace(op, [field])
