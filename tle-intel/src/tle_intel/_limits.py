@@ -11,9 +11,7 @@ from triton_tle.plugin import Limits, Target
 LANES = 16
 
 #: What the offline target compiles for.
-DEVICES = {
-    "pvc": {"local_mem_size": 128 * 1024, "max_work_group_size": 1024, "has_2d_block_io": True},
-}
+DEVICES = {"pvc": {"local_mem_size": 128 * 1024, "max_work_group_size": 1024}}
 
 
 class Xe(NamedTuple):
@@ -40,6 +38,7 @@ def is_xe(target: Target) -> bool:
 
 
 def has_block_reads(target: Target) -> bool:
+    """For a device of Intel's Triton, whose releases name the property in two ways."""
     return any(_properties(target).get(key) for key in ("has_2d_block_io", "has_subgroup_2d_block_io"))
 
 

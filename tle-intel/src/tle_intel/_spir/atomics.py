@@ -46,7 +46,7 @@ def _function(name: str, operation: str, pointer: str, type_: str, ordering: str
         %down = lshr {word} %guess, %shift
         %old.integer = {resize[0]} {word} %down to i{bits}
         %old = bitcast i{bits} %old.integer to {type_}
-        {_change(operation, type_).strip()}
+        {_change(operation, type_)}
         %new.integer = bitcast {type_} %new to i{bits}
         %wide = {resize[1]} i{bits} %new.integer to {word}
         %up = shl {word} %wide, %shift
@@ -63,10 +63,10 @@ def _function(name: str, operation: str, pointer: str, type_: str, ordering: str
 
 
 def expand(ir: str) -> str:
-    functions: dict[tuple[str, str, str, str], str] = {}
+    functions: dict[tuple[str, ...], str] = {}
 
     def function(*key: str) -> str:
-        return functions.setdefault((key[0], key[1], key[2], key[3]), f"@tle.atomic.{len(functions)}")
+        return functions.setdefault(key, f"@tle.atomic.{len(functions)}")
 
     def update(match: re.Match[str]) -> str:
         operation, pointer, address, type_, operand, ordering = match.groups()

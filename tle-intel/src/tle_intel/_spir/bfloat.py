@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from tle_intel._spir.intrinsics import splat
+
 _TYPE = r"(?:<\d+ x bfloat>|bfloat)"
 _FLAGS = re.compile(r" (?:fast|nnan|ninf|nsz|arcp|contract|afn|reassoc)(?= )")
 _OPERAND = r"(?:<[^<>]*>|[^ ,()]+)"
@@ -19,15 +21,11 @@ def _as(type_: str, element: str) -> str:
     return type_.replace("bfloat", element)
 
 
-def _all(type_: str, number: int) -> str:
-    return f"splat (i32 {number})" if type_[0] == "<" else str(number)
-
-
 def _widen(type_: str, value: str, result: str) -> list[str]:
     words = _as(type_, "i32")
     return [
         f"{result}.low = zext {type_} {value} to {words}",
-        f"{result}.high = shl {words} {result}.low, {_all(type_, 16)}",
+        f"{result}.high = shl {words} {result}.low, {splat(words, 16)}",
         f"{result} = bitcast {words} {result}.high to {_as(type_, 'float')}",
     ]
 
@@ -37,12 +35,12 @@ def _narrow(type_: str, t: str, result: str) -> list[str]:
     words, floats = _as(type_, "i32"), _as(type_, "float")
     return [
         f"{t}.bits = bitcast {floats} {t} to {words}",
-        f"{t}.top = lshr {words} {t}.bits, {_all(type_, 16)}",
-        f"{t}.odd = and {words} {t}.top, {_all(type_, 1)}",
-        f"{t}.up = add {words} {t}.bits, {_all(type_, 0x7FFF)}",
+        f"{t}.top = lshr {words} {t}.bits, {splat(words, 16)}",
+        f"{t}.odd = and {words} {t}.top, {splat(words, 1)}",
+        f"{t}.up = add {words} {t}.bits, {splat(words, 0x7FFF)}",
         f"{t}.rounded = add {words} {t}.up, {t}.odd",
-        f"{t}.number = lshr {words} {t}.rounded, {_all(type_, 16)}",
-        f"{t}.quiet = or {words} {t}.top, {_all(type_, 0x40)}",
+        f"{t}.number = lshr {words} {t}.rounded, {splat(words, 16)}",
+        f"{t}.quiet = or {words} {t}.top, {splat(words, 0x40)}",
         f"{t}.nan = fcmp uno {floats} {t}, {t}",
         f"{t}.kept = select {_as(type_, 'i1')} {t}.nan, {words} {t}.quiet, {words} {t}.number",
         f"{result} = trunc {words} {t}.kept to {type_}",

@@ -14,7 +14,8 @@ def _like(type_: str, element: str) -> str:
     return re.sub(r"\w+(?=>?$)", element, type_)
 
 
-def _all(type_: str, number: int) -> str:
+def splat(type_: str, number: int) -> str:
+    """The constant of an integer type, scalar or vector, whose elements are all `number`."""
     return f"splat ({type_[:-1].split()[-1]} {number})" if type_[0] == "<" else str(number)
 
 
@@ -26,7 +27,7 @@ def _unsigned_saturating(call: Call) -> str:
             $r = select {mask} $tless, $T zeroinitializer, $T $tdifference"""
     return f"""$tsum = add $T $0, $1
         $twrapped = icmp ult $T $tsum, $0
-        $r = select {mask} $twrapped, $T {_all(call.type, -1)}, $T $tsum"""
+        $r = select {mask} $twrapped, $T {splat(call.type, -1)}, $T $tsum"""
 
 
 def _three_way(call: Call) -> str:
@@ -34,7 +35,7 @@ def _three_way(call: Call) -> str:
     return f"""$tabove = icmp {call.name[1]}gt {type_} $0, $1
         $tbelow = icmp {call.name[1]}lt {type_} $0, $1
         $tsign = zext {mask} $tabove to $T
-        $r = select {mask} $tbelow, $T {_all(call.type, -1)}, $T $tsign"""
+        $r = select {mask} $tbelow, $T {splat(call.type, -1)}, $T $tsign"""
 
 
 def _propagating_nan(call: Call) -> str:
@@ -59,8 +60,8 @@ def classify(type_: str, classes: int, result: str) -> str:
     lines, found = [f"$tbits = bitcast {type_} $0 to {integer}"], "zeroinitializer"
     for i, (low, high) in enumerate(each for bit in range(10) if classes >> bit & 1 for each in ranges[bit]):
         lines += [
-            f"$tpast{i} = sub {integer} $tbits, {_all(integer, low - 2 * (low & sign))}",
-            f"$tin{i} = icmp ult {integer} $tpast{i}, {_all(integer, high - low)}",
+            f"$tpast{i} = sub {integer} $tbits, {splat(integer, low - 2 * (low & sign))}",
+            f"$tin{i} = icmp ult {integer} $tpast{i}, {splat(integer, high - low)}",
             f"$tany{i} = or {mask} {found}, $tin{i}",
         ]
         found = f"$tany{i}"
