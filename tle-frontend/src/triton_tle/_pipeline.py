@@ -33,6 +33,7 @@ from triton_tle._passes.raise_markers import raise_markers
 from triton_tle._passes.reserve_scratch import reserve_scratch
 from triton_tle._passes.spread_tensor_memory import spread_tensor_memory
 from triton_tle._report import report
+from triton_tle._semantic.checks import BUFFER_ALIGNMENT
 from triton_tle.plugin import Backend
 
 
@@ -40,6 +41,7 @@ class Program:
     def __init__(self, vendor: Backend, warps: int, bridge: Bridge) -> None:
         self._vendor, self._limits, self._warps, self._bridge = vendor, vendor.limits, warps, bridge
         self._threads = warps * vendor.target.warp_size
+        self._vector_bytes = min(self._limits.vector_bytes, BUFFER_ALIGNMENT)
 
     def before_layouts(self, text: str) -> str:
         module = self._read(text)
@@ -48,7 +50,7 @@ class Program:
         origins = Provenance(module, flow)
         check_rules(module, flow, origins)
         check_tensor_memory(module, self._threads, self._limits.tensor_memory)
-        raise_accesses(module, flow, origins, self._limits.vector_bytes)
+        raise_accesses(module, flow, origins, self._vector_bytes)
         self._verify(module, "tle-raise")
         for name, run in self._vendor.passes.items():
             run(module)
@@ -58,8 +60,8 @@ class Program:
         drop_hints(module, self._limits.shared_bytes if self._limits.tiles else 0)
         pin_loops(module)
         if self._limits.tiles:
-            park_tiles(module, self._limits.vector_bytes)
-        park(module, preferences(module, self._threads, self._limits.vector_bytes))
+            park_tiles(module, self._vector_bytes)
+        park(module, preferences(module, self._threads, self._vector_bytes))
         return write(module)
 
     def after_layouts(self, text: str, metadata: dict[str, Any]) -> str:
@@ -78,11 +80,8 @@ class Program:
         insert_barriers(module, layouts)
         self._verify(module, "tle-insert-barriers")
         metadata.update(report(module, placed, layouts))
-        lower(
-            module,
-            Target(self._vendor.lowering, layouts, self._limits.vector_bytes, self._bridge.barrier),
-            placed,
-        )
+        target = Target(self._vendor.lowering, layouts, self._vector_bytes, self._bridge.barrier)
+        lower(module, target, placed)
         return write(module)
 
     def _place_tensor_memory(self, module: Module) -> list[dict[str, Any]]:

@@ -6,11 +6,9 @@ import numpy as np
 
 from triton_tle._host import interpreter
 from triton_tle._host.builtins import DType, Tensor
-from triton_tle._host.interpreter import Array, array, tensor
+from triton_tle._host.interpreter import UNDEFINED, Array, array, tensor
 from triton_tle._host.pointers import LocalPointer
 
-# New buffers hold this byte, so that a kernel that counts on zeros fails here as it would on a GPU.
-_UNDEFINED = 0xA5
 # Unused bytes before each buffer, so that an overrun does not land in a neighbour and go unnoticed.
 _GAP = 4096
 
@@ -24,7 +22,7 @@ class _Reference:
     def alloc(self, dtype: DType, size: int, alignment: int, sync: str) -> Tensor:
         if self._program is not interpreter.program():
             self._program, self._buffers = interpreter.program(), []
-        memory = np.full(_GAP + alignment + size, _UNDEFINED, np.uint8)
+        memory = np.full(_GAP + alignment + size, UNDEFINED, np.uint8)
         start = _GAP + -(memory.ctypes.data + _GAP) % alignment
         self._buffers.append(memory[start : start + size])
         return tensor(np.array(self._buffers[-1].ctypes.data, np.uint64), LocalPointer(dtype))

@@ -68,7 +68,7 @@ class Limits:
 
     shared_bytes: int
     threads: int
-    #: The widest single access to shared memory.
+    #: The widest single access to shared memory. TLE uses 16 at most, the alignment of every buffer.
     vector_bytes: int
     #: Whether the host's own shared-memory descriptors may hold the buffers that move a slot at a time.
     tiles: bool = False

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from triton_tle._analysis.layout import Layout
-
-_VECTOR_BYTES = 16
+from triton_tle._semantic.checks import BUFFER_ALIGNMENT
 
 
 class Level(NamedTuple):
@@ -42,7 +41,7 @@ def plan(layout: Layout, axis: int, element_bytes: int) -> list[Level]:
         else:
             others = [bit for bit in others if bit not in bits]
         levels.append(Level(kind, tuple(bits), tuple(others), range(end, end + size)))
-        end += -(-size // _VECTOR_BYTES) * _VECTOR_BYTES
+        end += -(-size // BUFFER_ALIGNMENT) * BUFFER_ALIGNMENT
     return levels
 
 

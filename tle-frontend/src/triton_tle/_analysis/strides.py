@@ -15,6 +15,7 @@ from triton_tle._host.markers import MOST_ATTRIBUTE
 from triton_tle._ir import syntax
 from triton_tle._ir.dialect import AllocOp
 from triton_tle._ir.host import HostOp, Type, constant, type_of
+from triton_tle._semantic.checks import BUFFER_ALIGNMENT
 
 _FOLLOWED = frozenset(
     [
@@ -49,8 +50,6 @@ _FOLLOWED = frozenset(
 )
 # arith.cmpi's slt, sge, ult and uge; then sle, sgt, ule and ugt, which are the same with sides swapped.
 _BELOW, _ABOVE = (2, 5, 6, 9), (3, 4, 7, 8)
-#: The alignment of every buffer. A user's larger claim is about the address, not the place in the buffer.
-_BUFFER_ALIGNMENT = 16
 
 
 def analyse(roots: Iterable[SSAValue], flow: Flow) -> dict[SSAValue, Facts]:
@@ -224,8 +223,8 @@ def _hinted(op: HostOp, type_: Type, facts: Facts) -> Facts:
         for key in ("contiguity", "constancy", "divisibility")
     )
     unit = type_.pointee.bytes if type_.pointee else 1
-    if type_.pointee:
-        divisibility = [min(claim, _BUFFER_ALIGNMENT) for claim in divisibility]
+    if type_.pointee:  # A larger claim is about the address, not the place in the buffer.
+        divisibility = [min(claim, BUFFER_ALIGNMENT) for claim in divisibility]
     if not type_.shape:
         return f.make((), max(facts.every, divisibility[0]), facts.first, facts.bounds)
     axes = []

@@ -10,9 +10,18 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from triton_tle._analysis.lifetimes import allocations
 from triton_tle._ir.dialect import AccessOp, AllocOp, LoadOp, StoreOp
-from triton_tle._ir.host import Module, Type, ancestors, constant, function_of, producer, type_of, walk
+from triton_tle._ir.host import (
+    SHAPING,
+    Module,
+    Type,
+    ancestors,
+    constant,
+    function_of,
+    producer,
+    type_of,
+    walk,
+)
 
-SHAPING = ("tt.splat", "tt.broadcast", "tt.expand_dims", "tt.reshape", "tt.trans")
 ARITHMETIC = ("arith.addi", "arith.subi", "arith.muli", "arith.shli", "arith.extsi", "arith.trunci")
 #: An address that takes more steps than this to compute leaves its buffer row-major.
 _DEEPEST_ADDRESS = 64

@@ -135,11 +135,10 @@ def builtin(function: Callable[Concatenate[Kernel, P], R]) -> Callable[P, R]:
         return function(kernel, *unwrap(args), **{key: unwrap(value) for key, value in kwargs.items()})
 
     parameters = list(inspect.signature(function).parameters.values())[1:]
-    keywords = [parameter for parameter in parameters if parameter.kind is parameter.VAR_KEYWORD]
     hidden = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
         for name in ("_semantic", "_generator")
     ]
-    signature = inspect.Signature([p for p in parameters if p not in keywords] + hidden + keywords)
+    signature = inspect.Signature(parameters + hidden)
     vars(wrapper).update({"__signature__": signature, core.TRITON_BUILTIN: True})
     return wrapper

@@ -18,6 +18,9 @@ from triton_tle._host.pointers import LocalPointer
 
 Array: TypeAlias = npt.NDArray[Any]
 
+#: New buffers hold this byte, so that a kernel that counts on zeros fails here as it would on a GPU.
+UNDEFINED = 0xA5
+
 
 def semantic() -> Any:
     return stock.interpreter_semantic
@@ -118,9 +121,8 @@ def _add_bfloat16(left: Array, right: Array) -> Array:
 
 def install() -> None:
     """Mend faults of Triton's interpreter."""
-    if not hasattr(
-        tl.constexpr, "__rmod__"
-    ):  # A loop's counter is an int here, as in `step % ring.shape[0]`.
+    # A loop's counter is an int here, as in `step % ring.shape[0]`.
+    if not hasattr(tl.constexpr, "__rmod__"):
         tl.constexpr.__rmod__ = lambda self, other: tl.constexpr(other % self.value)
     stock_patch, stock_select = stock._patch_lang_tensor, stock.InterpreterBuilder.create_select
 

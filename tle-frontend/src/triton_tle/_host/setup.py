@@ -1,4 +1,4 @@
-"""Attaches TLE to the running Triton. A kernel that uses no TLE is compiled exactly as before."""
+"""Attaches TLE to the running Triton. Its passes leave a kernel that uses no TLE alone."""
 
 import sys
 

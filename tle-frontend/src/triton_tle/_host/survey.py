@@ -16,8 +16,9 @@ def release() -> str:
 def foreign_tle() -> str | None:
     """Where `triton.experimental.tle` comes from, unless that is us."""
     spec = importlib.util.find_spec("triton.experimental.tle")
-    ours = spec is None or Path(__file__).parents[1] in Path(str(spec.origin)).parents
-    return None if spec is None or ours else spec.origin
+    if spec is None or Path(__file__).parents[1] in Path(str(spec.origin)).parents:
+        return None
+    return spec.origin
 
 
 def gpu() -> Any:

@@ -16,6 +16,8 @@ from triton_tle._ir import syntax
 
 _TENSOR = re.compile(r"tensor<((?:\d+x)+)(.*)>")
 _POINTER = re.compile(r"!tt\.ptr<(.*)>")
+#: Ops that only repeat or rearrange the elements of their one operand.
+SHAPING = ("tt.splat", "tt.broadcast", "tt.expand_dims", "tt.reshape", "tt.trans")
 
 
 class Type(Data[str], TypeAttribute):
@@ -129,6 +131,13 @@ def producer(value: SSAValue, *names: str) -> HostOp | None:
     if isinstance(value, OpResult) and value.op.name in names:
         return cast(HostOp, value.op)
     return None
+
+
+def unconverted(value: SSAValue) -> SSAValue:
+    """`value` before any changes of layout."""
+    while conversion := producer(value, "ttg.convert_layout"):
+        value = conversion.operands[0]
+    return value
 
 
 def constant(value: SSAValue) -> int | None:

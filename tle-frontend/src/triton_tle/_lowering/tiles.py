@@ -17,7 +17,18 @@ from xdsl.ir import Block, Operation, SSAValue
 from triton_tle._analysis.tiles import outermost
 from triton_tle._ir import syntax
 from triton_tle._ir.builder import Builder, erase_unused, replace
-from triton_tle._ir.host import HostOp, Module, Type, ancestors, location, producer, type_, type_of, walk
+from triton_tle._ir.host import (
+    HostOp,
+    Module,
+    Type,
+    ancestors,
+    location,
+    producer,
+    type_,
+    type_of,
+    unconverted,
+    walk,
+)
 from triton_tle._passes.park_tiles import BODY, READ, WRITE
 
 #: Ops that may read a slot in place of a copy of it. Each has finished with it by its last use.
@@ -85,12 +96,8 @@ def _ends(pin: HostOp) -> list[Operation]:
     return [end for body in bodies for end in _users(body.results[0])]
 
 
-def _unconverted(value: SSAValue) -> SSAValue:
-    return _unconverted(op.operands[0]) if (op := producer(value, _CONVERT)) else value
-
-
 def _value(write: Operation) -> SSAValue:
-    return _unconverted(cast(Operation, _unconverted(write.operands[0]).owner).operands[1])
+    return unconverted(cast(Operation, unconverted(write.operands[0]).owner).operands[1])
 
 
 def _encoding(descriptor: SSAValue) -> str:

@@ -14,8 +14,9 @@ from triton_tle._analysis.tmem_lifetimes import Lifetimes, reachable, successors
 from triton_tle._errors import LimitError, MissingFeatureError
 from triton_tle._ir import source
 from triton_tle._ir.builder import Builder, replace
-from triton_tle._ir.dialect import AllocOp, TmemAllocOp, TmemFreeOp, TmemReleaseOp, TmemReserveOp, TmemSlotOp
+from triton_tle._ir.dialect import TmemAllocOp, TmemFreeOp, TmemReleaseOp, TmemReserveOp, TmemSlotOp
 from triton_tle._ir.host import Module, location, type_, walk
+from triton_tle._passes.reserve_scratch import allocate_scratch
 from triton_tle.plugin import TensorMemory
 
 _I32 = type_("i32")
@@ -23,11 +24,12 @@ _I32 = type_("i32")
 
 def check_tensor_memory(module: Module, threads: int, memory: TensorMemory | None) -> None:
     first = next((op for op in walk(module.root) if isinstance(op, TmemAllocOp)), None)
-    if first is not None and memory is None:
+    if first is None:
+        return
+    if memory is None:
         rule = "this GPU has no tensor memory; use scope=tle.gpu.smem"
         raise MissingFeatureError(source.error(module, first, rule).message)
-    if first is not None and memory is not None:
-        _fitted(module, Lifetimes(module), threads, memory)
+    _fitted(module, Lifetimes(module), threads, memory)
 
 
 def _fitted(module: Module, lifetimes: Lifetimes, threads: int, memory: TensorMemory) -> list[Block]:
@@ -72,10 +74,7 @@ def place_tensor_memory(
     mailbox = None
     if not hosted:
         mailbox = max(allocations(module), default=-1) + 1
-        values = {"size": WORD_BYTES * len(blocks), "alignment": 16, "sync": "auto"}
-        build.tle(
-            AllocOp, [], [type_("!tt.ptr<i8>")], id=mailbox, label="tensor memory's addresses", **values
-        )
+        allocate_scratch(build, mailbox, WORD_BYTES * len(blocks), "tensor memory's addresses")
     columns = [block.columns for block in blocks]
     reserve = build.tle(TmemReserveOp, [], [_I32] * len(blocks), columns=columns, scratch=mailbox)
 

@@ -13,14 +13,13 @@ from triton_tle._analysis.provenance import ACCESSES, Provenance
 from triton_tle._ir import syntax
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.dialect import AccessOp, AllocOp, AtomicOp, ExpectLocalOp, LoadOp, StoreOp
-from triton_tle._ir.host import HostOp, Module, Type, location, producer, type_of, walk
+from triton_tle._ir.host import SHAPING, HostOp, Module, Type, location, producer, type_of, walk
 from triton_tle._ir.source import error
 
 # Triton's enumerations, from 1 on.
 _KINDS = ("and", "or", "xor", "add", "fadd", "max", "min", "umax", "umin", "xchg")
 _ORDERINGS = ("relaxed", "acquire", "release", "acq_rel")
 _HINTS = ("tt.contiguity", "tt.constancy", "tt.divisibility")
-_SHAPING = ("tt.splat", "tt.broadcast", "tt.expand_dims", "tt.reshape", "tt.trans")
 
 
 def raise_accesses(module: Module, flow: Flow, origins: Provenance, vector_bytes: int) -> None:
@@ -150,7 +149,7 @@ class _Addresses:
 
     @staticmethod
     def _derived(pointer: SSAValue) -> HostOp | None:
-        op = producer(pointer, "tt.addptr", "tt.bitcast", *_SHAPING)
+        op = producer(pointer, "tt.addptr", "tt.bitcast", *SHAPING)
         return None if op is None or op.get("allow_reorder") is not None else op
 
     def _build(self, pointer: SSAValue) -> SSAValue:

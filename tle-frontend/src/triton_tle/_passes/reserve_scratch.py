@@ -10,6 +10,7 @@ from triton_tle._analysis.lifetimes import allocations
 from triton_tle._ir.builder import Builder
 from triton_tle._ir.dialect import AllocOp, AtomicOp, CumsumOp
 from triton_tle._ir.host import Module, type_, type_of, walk
+from triton_tle._semantic.checks import BUFFER_ALIGNMENT
 
 
 def reserve_scratch(module: Module, layouts: Layouts) -> None:
@@ -25,5 +26,9 @@ def reserve_scratch(module: Module, layouts: Layouts) -> None:
             continue
         if size:
             op["scratch"] = next(ids)
-            values = {"size": size, "alignment": 16, "sync": "auto", "label": f"scratch of {op.name}"}
-            Builder(op).tle(AllocOp, [], [type_("!tt.ptr<i8>")], id=op["scratch"], **values)
+            allocate_scratch(Builder(op), op["scratch"], size, f"scratch of {op.name}")
+
+
+def allocate_scratch(build: Builder, number: int, size: int, label: str) -> None:
+    values = {"size": size, "alignment": BUFFER_ALIGNMENT, "sync": "auto", "label": label}
+    build.tle(AllocOp, [], [type_("!tt.ptr<i8>")], id=number, **values)

@@ -16,7 +16,7 @@ from triton_tle._analysis.tmem_columns import Family, families
 from triton_tle._analysis.tmem_lifetimes import Lifetimes
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.dialect import TmemAccessOp, TmemLoadOp, TmemStoreOp
-from triton_tle._ir.host import HostOp, Module, Type, ancestors, producer, tensor, type_of
+from triton_tle._ir.host import HostOp, Module, Type, ancestors, producer, tensor, type_of, unconverted
 from triton_tle._ir.source import error
 from triton_tle._semantic.checks import row_major
 
@@ -70,20 +70,14 @@ def _encoding(data: Type, spread: Spread, lane_bits: int) -> str:
     return f"#ttg.linear<{{register = {bases(registers)}, lane = {lanes}, warp = {warps}, block = []}}>"
 
 
-def _source(value: SSAValue) -> SSAValue:
-    while conversion := producer(value, "ttg.convert_layout"):
-        value = conversion.operands[0]
-    return value
-
-
 def _fill(value: SSAValue) -> HostOp | None:
     """The op that makes `value` of one repeated element, which it could do in any layout."""
-    op = producer(_source(value), "tt.splat", "arith.constant")
+    op = producer(unconverted(value), "tt.splat", "arith.constant")
     return None if op is None or (op.get("value") or "").startswith(("dense<[", 'dense<"')) else op
 
 
 def _in_layout(build: Builder, value: SSAValue, wanted: Type) -> SSAValue:
-    source = _source(value)
+    source = unconverted(value)
     if wanted in (value.type, source.type):
         return value if value.type == wanted else source
     if fill := _fill(source):
@@ -96,7 +90,7 @@ def _rebuild(module: Module, op: TmemAccessOp, data: Type, share: int) -> None:
     """The same access with one handle, on integers in the layout of `data`."""
     build = Builder(op)
     # Each thread's handle will be its own address, which a change of layout would give to another.
-    splat = producer(_source(op.operands[0]), "tt.splat")
+    splat = producer(unconverted(op.operands[0]), "tt.splat")
     if splat is None:
         raise error(module, op, "Triton has rewritten this buffer's handle; please report the kernel")
     handle = splat.operands[0]

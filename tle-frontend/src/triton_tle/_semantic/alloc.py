@@ -10,6 +10,7 @@ import triton.language as tl
 from triton_tle._host.builtins import DType, Kernel
 from triton_tle._host.pointers import LocalPointer
 from triton_tle._semantic.checks import (
+    BUFFER_ALIGNMENT,
     Shape,
     bytes_of,
     check,
@@ -22,8 +23,6 @@ from triton_tle._semantic.checks import (
 from triton_tle._semantic.primitives import primitives
 from triton_tle._semantic.views import Geometry, View
 
-#: Every buffer allows the widest vector access.
-_MIN_ALIGNMENT = 16
 #: What Triton itself relies on at the start of shared memory.
 _MAX_ALIGNMENT = 1024
 #: Far above any GPU. The target's own limit is checked by the compiler; this one also binds the interpreter.
@@ -48,7 +47,7 @@ def allocate(kernel: Kernel, shape: Shape, dtype: DType, alignment: Any, sync: A
         or (is_int(alignment) and is_power_of_two(alignment) and alignment <= _MAX_ALIGNMENT),
         f"alignment_bytes must be a power of two up to {_MAX_ALIGNMENT}, got {describe(alignment)}",
     )
-    geometry = Geometry(dtype, shape, row_major(shape), max(alignment or 1, _MIN_ALIGNMENT))
+    geometry = Geometry(dtype, shape, row_major(shape), max(alignment or 1, BUFFER_ALIGNMENT))
     check(
         geometry.size <= MAX_BYTES,
         f"a buffer of {geometry.size} bytes is more shared memory than any GPU has; shrink {list(shape)}",
@@ -69,7 +68,7 @@ def alias(kernel: Kernel, shape: Shape, dtype: DType, of: View, offset: Any) -> 
     check(
         offset + geometry.size <= of.geometry.size,
         f"an alias of {geometry.size} bytes at offset {offset} "
-        f"overruns its buffer of {of.geometry.size} bytes",
+        f"overruns its buffer of {of.geometry.size} bytes; shrink the alias or its offset",
     )
     check(
         geometry.alignment % bytes_of(dtype) == 0,

@@ -11,6 +11,9 @@ from triton_tle._host.builtins import DType, Tensor
 
 Shape = tuple[int, ...]
 
+#: Every buffer is aligned to this many bytes, so no vector is wider.
+BUFFER_ALIGNMENT = 16
+
 
 def check(condition: object, message: str, error: type[Exception] = ValueError) -> None:
     if not condition:

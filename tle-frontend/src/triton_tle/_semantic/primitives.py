@@ -28,9 +28,8 @@ class _Markers:
         self._emit = kernel.marker
 
     def alloc(self, dtype: DType, size: int, alignment: int, sync: str) -> Tensor:
-        return self._emit("tle.alloc", [], [LocalPointer(dtype)], size=size, alignment=alignment, sync=sync)[
-            0
-        ]
+        pointer = LocalPointer(dtype)
+        return self._emit("tle.alloc", [], [pointer], size=size, alignment=alignment, sync=sync)[0]
 
     def cumsum(self, input: Tensor, axis: int, reverse: bool) -> tuple[Tensor, Tensor]:
         rest = [size for dim, size in enumerate(shape_of(input)) if dim != axis]

@@ -127,7 +127,10 @@ def subslice(kernel: Kernel, view: View, start: Any, length: Any, dim: Any) -> V
 
 def reshape(view: View, shape: Any) -> View:
     old, shape = view.geometry, static_shape("shape", shape)
-    check(math.prod(shape) == math.prod(old.shape), f"cannot reshape {list(old.shape)} to {list(shape)}")
+    check(
+        math.prod(shape) == math.prod(old.shape),
+        f"cannot reshape {list(old.shape)} to {list(shape)}: the number of elements must stay the same",
+    )
     check(old.contiguous, "cannot reshape a subslice with gaps between its rows; reshape first, then slice")
     return View(view.base, replace(old, shape=shape, strides=row_major(shape)))
 

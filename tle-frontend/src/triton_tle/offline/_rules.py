@@ -60,7 +60,6 @@ def _bytes(call: Call) -> str:
         $r = bitcast <4 x i8> $tchosen to i32"""
 
 
-#: AMD's arithmetic in LLVM's own instructions, and its scheduling hints, which are dropped.
 def _median(call: Call) -> str:
     """With a NaN, the least of the others."""
     least, most = (f"call $T @llvm.{name}num.{call.name[1]}" for name in ("min", "max"))
@@ -75,6 +74,7 @@ def _median(call: Call) -> str:
         $r = select i1 $tnan, $T $tleast, $T $tmedian"""
 
 
+#: AMD's arithmetic in LLVM's own instructions, and its scheduling hints, which are dropped.
 ARITHMETIC: dict[str, Rule] = {
     r"llvm\.amdgcn\.(s\.setprio|sched\.(group\.)?barrier|iglp\.opt)": "",
     r"llvm\.amdgcn\.(fdot2|sdot4)": _dot,
