@@ -77,6 +77,25 @@ def test_only_aligned_copies_with_a_fill_of_zero_are_asynchronous(target, other,
     assert bool(count(compiled, r"cp\.async\.c")) == engine
 
 
+@pytest.mark.parametrize("gathered", [False, True])
+def test_a_thread_that_gathers_wide_rows_loads_few_indices(target, gathered):
+    @triton.jit
+    def kernel(x, rows, y, GATHERED: tl.constexpr):
+        down, across = tl.arange(0, 32), tl.arange(0, 256)[None, :]
+        tile = tle.gpu.alloc([32, 256], tl.float16)
+        chosen = tl.load(rows + down) if GATHERED else down
+        tle.gpu.copy(x + chosen[:, None] * 256 + across, tile, [32, 256], mask=chosen[:, None] >= 0)
+        tl.store(y + down[:, None] * 256 + across, tile.load())
+
+    x, y = target.randn(40, 256, dtype=torch.float16), target.zeros(32, 256, dtype=torch.float16)
+    rows = target.randint(-9, 40, 32)
+    compiled = kernel[(1,)](x, rows, y, gathered)
+    target.expect(y, torch.where(rows[:, None] >= 0, x[rows], 0) if gathered else x[:32])
+    assert count(compiled, r"cp\.async\.cg") == 8
+    assert ("threadsPerWarp = [4, 8]" in compiled.asm["ttgir"]) == gathered
+    assert count(compiled, r"ld\.global") == 2 * gathered
+
+
 @pytest.mark.parametrize("hint", ["none", "is_async", "memory_space"])
 @pytest.mark.parametrize("in_loop", [False, True])
 def test_hints_take_effect(target, hint, in_loop):

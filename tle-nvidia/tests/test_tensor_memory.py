@@ -10,6 +10,7 @@ import triton.language as tl
 
 from tle_testing import targets
 from tle_testing.errors import refused
+from tle_testing.kernels import places
 from tle_testing.source import kernel_from, module_from
 from triton_tle import _vendors
 
@@ -21,11 +22,6 @@ def target(target):
         if vendor.limits.tensor_memory is None:
             pytest.skip("this GPU has no tensor memory")
     return target
-
-
-@triton.jit
-def places(M: tl.constexpr, N: tl.constexpr):
-    return tl.arange(0, M)[:, None] * N + tl.arange(0, N)[None, :]
 
 
 @triton.jit

@@ -2,6 +2,7 @@
 
 from triton_tle.plugin import Limits, TensorMemory
 
+WARP = 32
 _SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 120: 99, 121: 99}
 #: Blackwell has it in sm_10x and sm_11x, but not in sm_12x.
 _TENSOR_MEMORY = dict.fromkeys((10, 11), TensorMemory(lanes=128, columns=512, least_columns=32))

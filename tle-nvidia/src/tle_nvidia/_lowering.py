@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tle_nvidia._limits import WARP
 from tle_nvidia._tensor_memory import Tcgen05
 from triton_tle.plugin import Atomic, Emitter, Lowering, Value
 
-_WARP = 32
 _REGISTERS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l"}
 #: For each kind of atomic, PTX's name and the letter of its type.
 _ATOMICS = {
@@ -114,7 +114,7 @@ class Ptx(Lowering):
 
     def scan(self, emit: Emitter, value: Value, spacing: int, count: int, reverse: bool) -> Value:
         # `shfl` takes the mask of a lane's segment in bits 8 to 12, and its last valid lane below them.
-        segment = emit.constant((_WARP - spacing * count) << 8 | (_WARP - 1 if reverse else 0))
+        segment = emit.constant((WARP - spacing * count) << 8 | (WARP - 1 if reverse else 0))
         type_ = emit.type_of(value)
         for power in range(count.bit_length() - 1):
             arguments = [value, emit.constant(spacing << power), segment]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from tle_nvidia._limits import WARP
 from triton_tle.plugin import Emitter, TensorMemoryLowering, Value
 
-_WARP = 32
 #: A wider access would not fit the 64 registers that each of 1024 threads has.
 _MOST_WORDS = 32
 #: The widest block that Triton's encoding of tensor memory takes.
@@ -68,7 +68,7 @@ class Tcgen05(TensorMemoryLowering):
 
     def address(self, emit: Emitter, block: Value, lane: Value, column: Value) -> Value:
         # All threads of a warp name its first lane, in the upper half of the address.
-        first = emit.op("arith.andi", [lane, emit.constant(-_WARP)], "i32")
+        first = emit.op("arith.andi", [lane, emit.constant(-WARP)], "i32")
         row = emit.op("arith.shli", [first, emit.constant(16)], "i32")
         return emit.op(
             "arith.addi", [_start(emit, block), emit.op("arith.addi", [row, column], "i32")], "i32"

@@ -14,7 +14,8 @@ from xdsl.ir import Operation
 
 from tle_nvidia._overlap import copies
 from tle_nvidia._overlap.dots import defer_dots
-from tle_nvidia._overlap.scoreboards import MAX_SLOTS, Barriers, Groups, Queue, unless_zero
+from tle_nvidia._overlap.gathers import share_addresses
+from tle_nvidia._overlap.scoreboards import MAX_SLOTS, Barriers, Groups, Queue, barrier, unless_zero
 from tle_nvidia._overlap.slots import FENCE, Slots, is_harmless, slot_of
 from tle_nvidia._overlap.warp_groups import split_columns
 from triton_tle import ir
@@ -22,6 +23,7 @@ from triton_tle import ir
 
 def overlap(module: ir.Module, tiles: Sequence[ir.Tile]) -> None:
     split_columns(module)
+    share_addresses(module, tiles)
     states = [Slots(tile) for tile in tiles if tile.slots <= MAX_SLOTS]
     inbound = Queue(tiles[0].allocation, "cp.async.wait_group")
     outbound = Queue(tiles[0].allocation, "cp.async.bulk.wait_group.read")
@@ -40,11 +42,6 @@ def overlap(module: ir.Module, tiles: Sequence[ir.Tile]) -> None:
         _before_reads(run, inbound)
     for run in writes:
         _start_writes(run)
-
-
-def _barrier(build: ir.Builder) -> None:
-    name, properties = ir.BARRIER
-    build.host(name, [], [], properties)
 
 
 def _find_sources(module: ir.Module, state: Slots, queue: Queue) -> None:
@@ -103,7 +100,7 @@ def _drain(state: Slots, ops: list[Operation]) -> None:
             board.drain(build)
         # Each thread has waited for its own copies alone.
         if state.inbound or (op is tile.release and boards):
-            _barrier(build)
+            barrier(build)
     if state.barriers:
         state.barriers.release(ir.Builder(tile.release))
 
@@ -117,7 +114,7 @@ def _before_reads(run: dict[Operation, Slots], queue: Queue) -> None:
         queue.wait(build, [(groups, slot_of(view)) for view, groups in copied.items()])
         if any(op.name != "ttg.local_load" for view in copied for op in ir.readers(view)):
             build.host(FENCE, [], [], "bCluster = false")
-        _barrier(build)
+        barrier(build)
 
 
 def _start_writes(run: dict[Operation, Slots]) -> None:
@@ -130,7 +127,7 @@ def _start_writes(run: dict[Operation, Slots]) -> None:
     rare = unless_zero(build, reduce(partial(build.arith, "ori"), busy))
     for (board, slot), flag in zip(waits, busy, strict=True):
         board.wait(unless_zero(rare, flag), slot)
-    _barrier(build)
+    barrier(build)
     for store, state in run.items():
         source, view = state.sources.get(store), store.operands[-1]
         here = ir.Builder(build.anchor, ir.location(store))

@@ -24,6 +24,11 @@ def assembly(build: ir.Builder, text: str, *numbers: SSAValue) -> None:
     build.host("llvm.inline_asm", numbers, [], properties)
 
 
+def barrier(build: ir.Builder) -> None:
+    name, properties = ir.BARRIER
+    build.host(name, [], [], properties)
+
+
 def _branch(build: ir.Builder, condition: SSAValue) -> list[ir.Builder]:
     """Builders for the code that runs if `condition` holds, and if not."""
     ends = [ir.host_op("scf.yield").create() for _ in range(2)]
@@ -136,7 +141,7 @@ class Barriers:
         self._memory = build.value("ttg.local_alloc", [], self._descriptor(f"{tile.slots}x1"))
         for slot in self._every(build):
             build.host("ttng.init_barrier", [self._of(build, slot)], [], "count = 1 : i32")
-        build.host(ir.BARRIER[0], [], [], ir.BARRIER[1])
+        barrier(build)
         fields = ir.type_("!llvm.struct<(ptr<3>, i32, i32)>")
         opened = build.value("builtin.unrealized_conversion_cast", [self._memory], fields)
         pointer = build.value(

@@ -8,51 +8,28 @@ from __future__ import annotations
 
 import re
 
-from xdsl.ir import Operation
-
+from tle_nvidia._overlap.layouts import may_change, users_of
 from triton_tle import ir
 
 _BY_ROWS = re.compile(
     r"(#ttg\.nvidia_mma<\{versionMajor = 3.*warpsPerCTA = )\[(\d+), 1\](.*instrShape = \[16, )(\d+)(.*)"
 )
 _ROWS, _WARPS = 64, 4
-#: Ops that work in any layout, and derive no other from it than a slice.
-_INDIFFERENT = (
-    *(
-        "arith.",
-        "math.",
-        "scf.",
-        "tle.",
-        "tt.addptr",
-        "tt.bitcast",
-        "tt.broadcast",
-        "tt.expand_dims",
-        "tt.load",
-    ),
-    *("tt.make_range", "tt.reduce", "tt.splat", "tt.store", "ttg.convert_layout", "ttg.local_"),
-    "ttng.warp_group_dot",
-)
 
 
 def split_columns(module: ir.Module) -> None:
-    """Change such a layout where it is defined, and so for every tensor that has it."""
     ops = ir.walk(module.root)
     for name, text in module.aliases.items():
         match = _BY_ROWS.fullmatch(text)
         if match is None or int(match[2]) <= _WARPS:
             continue
-        users = [op for op in ops if any(re.search(rf"{name}\b", type_) for type_ in _types(op))]
+        users = users_of(ops, name)
         dots = [op for op in users if op.name == "ttng.warp_group_dot"]
         groups, shapes = int(match[2]) // _WARPS, [ir.type_of(dot.results[0]).shape for dot in dots]
         if (
             {shape[:-1] for shape in shapes} == {(_ROWS,)}
             and all(shape[-1] >= groups * int(match[4]) for shape in shapes)  # Each group has an instruction.
             and not any(ir.type_of(dot.operands[0]).shape for dot in dots)  # No factor is in registers.
-            and all(op.name.startswith(_INDIFFERENT) for op in users)
-            and not any(re.search(rf"dot_op.*{name}\b", type_) for op in users for type_ in _types(op))
+            and may_change(name, users)
         ):
             module.aliases[name] = f"{match[1]}[{_WARPS}, {groups}]{match[3]}{match[4]}{match[5]}"
-
-
-def _types(op: Operation) -> list[str]:
-    return [ir.type_of(value).data for value in (*op.operands, *op.results)]
