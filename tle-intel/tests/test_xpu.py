@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 import triton
+import triton.experimental.tle.language as tle
 import triton.language as tl
 from intel_kernels import RELEASE, aligned, copy_block, matrix, multiply, paths, store_block
 from intel_tools import disassemble, needs_tools
@@ -103,6 +104,20 @@ def test_a_kernel_with_tle_gets_sixteen_lanes(xe):
         assert run_offsets_of_keys(16).metadata.warp_size == 16
     with intel_triton(forced_lanes=32), pytest.raises(triton.CompilationError, match="compiler chose 32"):
         run_offsets_of_keys(16)
+
+
+def test_the_limit_on_threads_counts_sixteen_lanes(xe):
+    @triton.jit
+    def reverse(out):
+        i = tl.arange(0, 1024)
+        buffer = tle.gpu.alloc([1024], tl.int32, init_value=i)
+        tl.store(out + i, tl.load(tle.gpu.local_ptr(buffer, (1023 - i,))))
+
+    out = torch.zeros(1024, dtype=torch.int32)
+    with intel_triton():
+        assert reverse.warmup(out, grid=(1,), num_warps=64).metadata.warp_size == 16
+        with pytest.raises(triton.OutOfResources, match="16 lanes here, so use num_warps=64"):
+            reverse.warmup(out, grid=(1,), num_warps=128)
 
 
 def compile_with_xpu(folder, **sources):

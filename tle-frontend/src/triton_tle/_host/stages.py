@@ -100,7 +100,7 @@ class _Compile:
         return vendor
 
     def check(self, stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
-        limit, lanes = self.vendor.limits.threads, self.target.warp_size
+        limit, lanes = self.vendor.limits.threads, self.vendor.target.warp_size
         if self.options.num_warps * lanes > limit:
             advice = f"A warp has {lanes} lanes here, so use num_warps={limit // lanes} at most."
             raise LimitError(self.options.num_warps * lanes, limit, "threads", advice)
