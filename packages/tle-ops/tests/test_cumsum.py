@@ -30,7 +30,7 @@ def whole(*shape, device, dtype=torch.float32):
 
 @pytest.fixture
 def chains(retune):
-    retune(tuning, THREADS=64, WORDS=4, STEPS=2, WINDOW=64)
+    retune(tuning, THREADS=64, WORDS=4, STEPS=2, WINDOW=64, REACH=1)
 
 
 @pytest.mark.parametrize(
@@ -47,6 +47,12 @@ def test_rows(device, shape, exclusive, reverse):
 def test_chains(device, shape, exclusive, reverse):
     """The vector has more links than a program looks back."""
     check(whole(*shape, device=device), -1, exclusive, reverse)
+
+
+@pytest.mark.parametrize(("shape", "dim", "reverse"), [((3, 1030), 1, False), ((50, 20), 0, True)], ids=str)
+def test_whole_lines_of_many_tiles(device, retune, shape, dim, reverse):
+    retune(tuning, THREADS=64, WORDS=4, FILL=0)
+    check(whole(*shape, device=device), dim, reverse=reverse)
 
 
 def test_chains_of_integers(device):
@@ -130,6 +136,9 @@ def test_bad_arguments(arguments, error):
         ((9001, 777), 1, torch.float16),
         ((40_000, 100), 0, torch.float64),
         ((64, 300, 1024), 1, torch.float32),
+        ((1000, 20_001), 1, torch.float32),
+        ((3000, 4096), 0, torch.float32),
+        ((300_000, 24), 0, torch.float32),
     ],
     ids=str,
 )

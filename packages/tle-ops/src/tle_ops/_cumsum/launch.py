@@ -42,11 +42,9 @@ def prepare(
 
     device = describe(driver, place)
     plan = plan_scan((batches, lines, length), source, target, kind.dtype, kind.aligned, device)
-    groups, tiles = (
-        batches * ceil_div(lines, plan.lines),
-        ceil_div(length, plan.length * plan.steps) * plan.steps,
-    )
-    links = tiles // plan.steps if plan.window else 1
+    groups = batches * ceil_div(lines, plan.lines)
+    tiles = ceil_div(length // plan.vector * plan.vector, plan.length)
+    links = ceil_div(tiles, plan.steps) if plan.window else 1
     programs = groups * links
     arguments = source, target, lines, length, groups, links, tiles, exclusive, reverse, plan
     launch = Launch(scan, programs, device.warps(plan.threads), *arguments)

@@ -17,11 +17,13 @@ WORDS = 16
 #: The tiles in a link of a chain, and the sums that a link reads from those before it.
 STEPS = 2
 WINDOW = 256
-#: Lines are split into chains unless there are this many programs for each processor without.
-ENOUGH_PROGRAMS = 8
-#: Where neighbouring lines lie side by side, a tile is this wide.
-WIDTH_BYTES = 256
-#: A cache line.
+#: The windows of all chains together span this many links, or else waiting takes longer than loading.
+REACH = 128
+#: The programs that a processor runs at a time. Lines are split into chains unless, without, the programs
+#: fill this share of their waves.
+RESIDENT = 2
+FILL = 0.75
+#: A cache line. Where lines lie side by side, a tile is this wide, or half if that spares chains.
 LINE_BYTES = 128
 
 
@@ -47,8 +49,9 @@ class Plan:
     edge: int
     #: Where lines lie side by side, how many neighbours along a line one thread holds.
     run: int
-    #: How many links a program looks back, or 0 if it scans whole lines; and the tiles in a link.
+    #: How many links a program looks back, or 0 if it scans whole lines.
     window: int
+    #: The tiles that a program scans, or 0 for any number, each loaded while the one before is scanned.
     steps: int
     sum_name: str
     uncached: str
@@ -75,29 +78,42 @@ def plan_scan(
     sum_name = "int64" if not dtype.is_floating_point else "fp64" if dtype == torch.float64 else "fp32"
     vector = vector_of(dtype.itemsize)
     in_step = aligned and source.stride == target.stride == 1 and batches == 1
-    if not in_step or length < 4 * vector or (lines > 1 and (source.line_stride - length) % vector):
+    in_step &= lines == 1 or (source.line_stride - length) % vector == 0
+    if not in_step or (length % vector and length < 4 * vector):
         vector = 1
-    narrowest = min(ceil_power(lines), WIDTH_BYTES // max(dtype.itemsize, 2)) if target.stride > 1 else 1
-    threads = device.warps(THREADS) * device.lanes
-    words = WORDS // (1 if sum_name == "fp32" else 2)
-    along = min(ceil_power(length), max(threads * words // narrowest, 1))
-    across = min(threads * words // along, ceil_power(lines))
-    steps = STEPS
-    while steps > 1 and 2 * steps * along * across * dtype.itemsize > device.shared_bytes:
-        steps //= 2
-    chained = (
-        batches * ceil_div(lines, across) < ENOUGH_PROGRAMS * device.processors and length > steps * along
-    )
-    return Plan(
-        threads=threads,
-        lines=across,
-        length=along,
-        vector=vector,
-        edge=1 if length % vector == 0 else vector if across > 1 else LINE_BYTES // dtype.itemsize,
-        run=min(max(words // vector_of(dtype.itemsize), 1), along) if narrowest > 1 else 1,
-        # With fewer words than threads, copies of one word could disagree on whether it has arrived.
-        window=max(max(WINDOW, threads) // across, 8) if chained else 0,
-        steps=steps if chained else 1,
-        sum_name=sum_name,
-        uncached=device.uncached,
-    )
+    words, body = WORDS // (1 if sum_name == "fp32" else 2), length // vector * vector
+    if body < length and 2 * body <= THREADS * words and dtype.itemsize == 4:
+        words //= 2  # The ends of many short lines take registers too.
+
+    def tiled(threads: int, width_bytes: int, steps: int) -> Plan:
+        """The plan for a chain with up to `steps` tiles in a link, or for whole lines if that is 0."""
+        threads = device.warps(threads) * device.lanes
+        narrowest = min(ceil_power(lines), width_bytes // max(dtype.itemsize, 2)) if target.stride > 1 else 1
+        along = min(ceil_power(body), max(threads * words // narrowest, 1))
+        across = min(threads * words // along, ceil_power(lines))
+        while steps > 1 and 2 * steps * along * across * dtype.itemsize > device.shared_bytes:
+            steps //= 2
+        reach = ceil_power(REACH // (batches * ceil_div(lines, across)))
+        return Plan(
+            threads=threads,
+            lines=across,
+            length=along,
+            vector=vector,
+            edge=1 if length == body else vector if across > 1 else LINE_BYTES // dtype.itemsize,
+            run=min(max(words // vector_of(dtype.itemsize), 1), along) if narrowest > 1 else 1,
+            # With fewer words than threads, copies of one word could disagree on whether it has arrived.
+            window=max(max(WINDOW, threads) // across, reach, 8) if steps else 0,
+            steps=steps or int(body <= along),
+            sum_name=sum_name,
+            uncached=device.uncached,
+        )
+
+    wave = RESIDENT * device.processors
+    for width_bytes in (LINE_BYTES, LINE_BYTES // 2):
+        whole = tiled(THREADS, width_bytes, 0)
+        programs = batches * ceil_div(lines, whole.lines)
+        if body <= STEPS * whole.length or programs >= FILL * wave * ceil_div(programs, wave):
+            return whole
+    if target.stride > 1:
+        return tiled(THREADS // 2, LINE_BYTES, 2 * STEPS)
+    return tiled(THREADS, LINE_BYTES, STEPS)
