@@ -56,13 +56,14 @@ def hard_rows(length, k, dtype=torch.float32):
 
 
 def plan_of(x, k):
-    return tuning.plan_select(x.shape[1], k, x.itemsize, True, Device())
+    return tuning.plan_select(*x.shape, k, x.itemsize, True, Device())
 
 
 @pytest.mark.parametrize(
     ("length", "k", "largest", "sorted"), [(256, 8, True, True), (1024, 100, False, False)]
 )
-def test_short_rows(device, length, k, largest, sorted):
+def test_short_rows(device, retune, length, k, largest, sorted):
+    retune(tuning, FEW_LENGTH=0)
     x = hard_rows(length, k)
     assert plan_of(x, k)[1] == 0
     check((x if largest else -x).to(device), k, largest=largest, sorted=sorted)
@@ -147,16 +148,29 @@ def test_windows_of_long_rows(device, retune):
     check_windows(x[[0, 1, 2, 3, 4, 5, 6, 8]], 6)
 
 
+def test_programs_that_take_their_own_maxima(device, retune):
+    retune(tuning, DIRECT_BYTES=1024, DIRECT_RATIO=32, OWN_ROWS=0, OWN_LOADS=256)
+    x = window_rows(2576, 6, device)
+    assert plan_of(x, 6)[0].maxima
+    check_windows(x, 6)
+
+
 def test_windows_with_k_beyond_shared_memory(device, retune):
     retune(tuning, MAX_K=64, TILE=512)
     check_windows(window_rows(700, 600, device)[[0, 7, 8, 3, 4]], 600)
 
 
 def test_rows_held_in_registers(device):
-    assert tuning.plan_held(520, 130, 4, True, Device(), True)
+    assert tuning.plan_held(10, 520, 130, 4, True, Device(), True)
     check_windows(window_rows(520, 130, device), 130, sorted=False)
     x = hard_rows(300, 200, torch.bfloat16)[2:10].view(2, 4, 300).transpose(1, 2)
     check(x.to(device), 200, dim=1, largest=False, sorted=False)
+
+
+def test_few_rows_are_held_for_a_small_k(device):
+    assert tuning.plan_held(1, 256, 5, 4, True, Device(processors=1), False)
+    for row in hard_rows(256, 5)[[0, 2, 4, 6], None]:
+        check(row.to(device), 5, sorted=False)
 
 
 def test_ends_alone_along_a_middle_dimension(device):
@@ -300,9 +314,12 @@ def test_too_many_rows():
 def test_plans_fit_the_device(limits):
     for length in (1, 300, 50_000, 2**31 + 5):
         for k in (k for k in (1, 50, 1024) if k <= length):
-            plan, _ = tuning.plan_select(length, k, 4, True, limits)
-            assert limits.lanes <= plan.threads <= min(limits.threads, plan.capacity)
-    assert (tuning.plan_select(50_000, 4096, 4, True, limits) is None) == (limits.shared_bytes <= 64 * 1024)
+            for rows in (1, 1000):
+                plan, _ = tuning.plan_select(rows, length, k, 4, True, limits)
+                assert limits.lanes <= plan.threads <= min(limits.threads, plan.capacity)
+                assert plan.threads * plan.stream * plan.vector <= plan.maxima * plan.chunk
+    largest = tuning.plan_select(1, 50_000, 4096, 4, True, limits)
+    assert (largest is None) == (limits.shared_bytes <= 64 * 1024)
 
 
 @pytest.mark.gpu
@@ -326,6 +343,20 @@ def test_large(device, length, k, dtype, sorted):
     # On a GPU, torch's own sort puts a NaN with the sign bit set last.
     x = hard_rows(length, k, dtype)
     check(torch.where(x.isnan(), math.nan, x).to(device), k, sorted=sorted)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize(
+    ("length", "k", "dtype"),
+    [(151936, 50, torch.float32), (262144, 1024, torch.float16), (40_000, 1, torch.float64)],
+    ids=str,
+)
+def test_many_long_rows(device, length, k, dtype, largest):
+    x = hard_rows(length, k, dtype)
+    x = torch.where(x.isnan(), math.nan, x).to(device).repeat(25, 1)
+    assert tuning.plan_select(*x.shape, k, x.itemsize, True, Device(32, 132, 227 * 1024))[0].maxima
+    check(x, k, largest=largest)
 
 
 @pytest.mark.gpu

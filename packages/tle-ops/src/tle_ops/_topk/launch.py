@@ -40,10 +40,11 @@ def prepare(
     """A function of the input, with `count` rows, its window, and the outputs, shaped `(outer, k, inner)`."""
     device, order, itemsize = describe(driver, place), order_of(kind.dtype, largest), kind.dtype.itemsize
     aligned = kind.aligned and rows.holds_vectors(vector_of(itemsize))
-    if not sorted and (held := tuning.plan_held(rows.length, k, itemsize, aligned, device, any(window))):
+    problem = count, rows.length, k, itemsize, aligned, device, any(window)
+    if not sorted and (held := tuning.plan_held(*problem)):
         launch = Launch(select_held, count, device.warps(held.threads), rows, k, held, order)
         return lambda x, window, values, indices: launch(x, *window, values, indices)
-    if planned := tuning.plan_select(rows.length, k, itemsize, aligned, device, any(window)):
+    if planned := tuning.plan_select(*problem):
         return _Select(rows, count, k, sorted, order, device, *planned)
     return _Radix(rows, count, k, sorted, order, device, itemsize)
 

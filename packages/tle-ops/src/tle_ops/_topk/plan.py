@@ -25,11 +25,22 @@ MAX_SPREAD = 8
 HELD_RATIO = 8
 HELD_K = 256
 HELD_WORDS = 16
+#: With no more rows than processors, so is one of up to this length and this many times k, for any k.
+FEW_LENGTH = 4096
+FEW_RATIO = 32
 #: Smaller chunks would waste memory traffic, and their maxima would exceed a tenth of the input.
 MIN_CHUNK = 16
 MAX_CHUNK = 256
 #: One program reads up to this many values of a level before another level pays for itself.
 LEVEL_VALUES = 64 * 1024
+#: From this many rows for each processor, a program takes the maxima of its own row, if neither is larger
+#: than this. With longer rows, the last programs would run alone for too long.
+OWN_ROWS = 1
+OWN_ROW_BYTES = 1024 * 1024
+OWN_MAXIMA_BYTES = 32 * 1024
+#: Such a program has this many loads in flight. Its other steps are fastest with few threads.
+OWN_LOADS = 2048
+OWN_THREADS = 128
 #: The threads in a program that takes chunk maxima.
 MAXIMA_THREADS = 256
 #: The elements that a program of the kernels for large k takes at a time. Below 2^15.
@@ -63,6 +74,9 @@ class Plan:
     #: The plan that guesses a bound, if any. It reads one element in `spread`.
     sample: Plan | None = None
     spread: int = 1
+    #: If the program takes the maxima itself: room for them, and each thread's loads in flight meanwhile.
+    maxima: int = 0
+    stream: int = 0
 
     @property
     def index(self) -> tl.dtype:
@@ -126,15 +140,13 @@ def _with_sample(plan: Plan, k: int) -> Plan:
 
 
 def plan_held(
-    length: int, k: int, itemsize: int, aligned: bool, device: Device, windowed: bool
+    rows: int, length: int, k: int, itemsize: int, aligned: bool, device: Device, windowed: bool
 ) -> Plan | None:
     """The plan for `select_held`, if that suits."""
     size, room, vector = ceil_power(length), ceil_power(k), vector_of(itemsize) if aligned else 1
-    if (
-        room < HELD_K
-        or size > HELD_RATIO * room
-        or size * max(itemsize // 4, 1) > HELD_WORDS * device.threads
-    ):
+    dense = room >= HELD_K and size <= HELD_RATIO * room
+    few = rows <= device.processors and device.lanes * vector <= size <= min(FEW_LENGTH, FEW_RATIO * room)
+    if not (dense or few) or size * max(itemsize // 4, 1) > HELD_WORDS * device.threads:
         return None
     if room * (itemsize + 4) + 8192 > device.shared_bytes:
         return None
@@ -146,16 +158,26 @@ def plan_held(
 
 
 def plan_select(
-    length: int, k: int, itemsize: int, aligned: bool, device: Device, windowed: bool = False
+    rows: int, length: int, k: int, itemsize: int, aligned: bool, device: Device, windowed: bool = False
 ) -> tuple[Plan, int] | None:
-    """The plan and the number of levels of maxima, or `None` if k is too large for one program."""
+    """The plan and the levels of maxima to take beforehand, or `None` if k is too large for one program."""
     room, vector, wide = ceil_power(k), vector_of(itemsize) if aligned else 1, length >= WIDE_LENGTH
     results, candidates = itemsize + (10 if wide else 5), 2 * (4 + max(itemsize, 4))
-    if k > MAX_K or room * (results + candidates) + 8192 > device.shared_bytes:
+    spare_bytes = device.shared_bytes - room * (results + candidates) - 8192
+    if k > MAX_K or spare_bytes < 0:
         return None
     chunk, levels = _levels(length, k, itemsize, aligned)
-    values = ceil_power(max(length // chunk**levels, k * chunk))
+    values, maxima = ceil_power(max(length // chunk**levels, k * chunk)), ceil_power(length) // chunk
     threads = _threads(values // max(vector, 4), room, device)
+    own = (
+        levels == 1
+        and aligned
+        and rows >= OWN_ROWS * device.processors
+        and OWN_LOADS * vector <= length <= OWN_ROW_BYTES // itemsize
+        and maxima * itemsize <= min(OWN_MAXIMA_BYTES, spare_bytes // 2)
+    )
+    if own:
+        threads = device.warps(max(OWN_THREADS, room // 2)) * device.lanes
     plan = Plan(
         threads=threads,
         vector=vector,
@@ -169,6 +191,8 @@ def plan_select(
         wide=wide,
         windowed=windowed,
     )
+    if own:
+        return replace(plan, maxima=maxima, stream=OWN_LOADS // threads), 0
     if chunk == 1 and length * itemsize > SAMPLE_BYTES and k >= 4 * MIN_SHARE:
         plan = _with_sample(plan, k)
     return plan, levels

@@ -1,8 +1,8 @@
 """Top-k of a row in one program, for a k that fits shared memory.
 
 A cheap lower bound on the k-th best value lets little more than k candidates through, and only those
-are ranked. A long row comes with levels of chunk maxima. The program selects in the coarsest level,
-then in each finer one reads only the chunks that it has just chosen.
+are ranked. A long row has levels of chunk maxima, taken beforehand or by the program itself. The program
+selects in the coarsest level, then in each finer one reads only the chunks that it has just chosen.
 
 A window with fewer than k values acts as if filled up with the worst value, which is never listed.
 """
@@ -16,6 +16,7 @@ import triton_tle.language as tle
 from tle_ops._topk.bounds import bound, guess_bound
 from tle_ops._topk.candidates import list_best, list_reaching, listed_indices, new_list
 from tle_ops._topk.level import Level, whole_row
+from tle_ops._topk.maxima import own_maxima
 from tle_ops._topk.order import as_bits, to_keys
 from tle_ops._topk.plan import LEVEL_PADDING
 from tle_ops._topk.rank import rank
@@ -49,6 +50,8 @@ def select(
     first = tl.zeros_like(k) if SORTED else k
     if PLAN.chunk == 1:
         _select_directly(whole, best, first, k, PLAN, ORDER)
+    elif PLAN.maxima:
+        _select_by_own_maxima(whole, best, first, k, PLAN, ORDER)
     else:
         coarse = as_bits(maxima, ORDER) + row.to(tl.int64) * pitch
         _select_by_levels(
@@ -95,17 +98,46 @@ def _select_by_levels(
         size = _level_length(row.length, levels - step, PLAN)
         start, stride = tl.where(last, row.start, coarse), tl.where(last, row.stride, 1)
         level = Level(start, stride, tl.where(last, row.skip, 0), size, vectors, step > 0, row.chosen)
-        candidates = new_list(PLAN)
-        count, low = list_best(level, candidates, low, top, k, PLAN, ORDER)
-        indices = listed_indices(level, candidates, count, PLAN)
-        if last | (count > PLAN.chunks):
-            _keep_best(level, best, indices, count, low, top, tl.where(last, first, k - 1), k, PLAN, ORDER)
-            low, count = to_keys(tl.load(best + (k - 1), mask=count >= k, other=0), ORDER), k
-        else:
-            slots = tl.arange(0, PLAN.capacity)
-            tl.store(row.chosen + slots, indices, mask=slots < count)
+        low, vectors = _choose(level, last, best, low, top, first, k, PLAN, ORDER)
         coarse += tl.cdiv(_level_length(full_length, levels - step, PLAN), _PADDING) * _PADDING
-        vectors = count * (PLAN.chunk // PLAN.vector)
+
+
+@triton.jit
+def _select_by_own_maxima(
+    row: Level, best: tl.tensor, first: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
+) -> None:
+    no, yes = tl.full([], 0, tl.int1), tl.full([], 1, tl.int1)
+    size = _level_length(row.length, 1, PLAN)
+    coarse = Level(own_maxima(row, size, PLAN, ORDER), 1, 0, size, tl.cdiv(size, PLAN.vector), no, row.chosen)
+    low, top = bound(coarse, k, PLAN, ORDER)
+    low, vectors = _choose(coarse, no, best, low, top, first, k, PLAN, ORDER)
+    fine = Level(row.start, row.stride, row.skip, row.length, vectors, yes, row.chosen)
+    _choose(fine, yes, best, low, top, first, k, PLAN, ORDER)
+
+
+@triton.jit
+def _choose(
+    level: Level,
+    last: tl.tensor,
+    best: tl.tensor,
+    low: tl.tensor,
+    top: tl.tensor,
+    first: tl.tensor,
+    k: tl.tensor,
+    PLAN: tl.constexpr,
+    ORDER: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:
+    """Choose the results, or else the next level's chunks. Return its bound, and its number of vectors."""
+    candidates = new_list(PLAN)
+    count, low = list_best(level, candidates, low, top, k, PLAN, ORDER)
+    indices = listed_indices(level, candidates, count, PLAN)
+    if last | (count > PLAN.chunks):
+        _keep_best(level, best, indices, count, low, top, tl.where(last, first, k - 1), k, PLAN, ORDER)
+        low, count = to_keys(tl.load(best + (k - 1), mask=count >= k, other=0), ORDER), k
+    else:
+        slots = tl.arange(0, PLAN.capacity)
+        tl.store(level.chosen + slots, indices, mask=slots < count)
+    return low, count * (PLAN.chunk // PLAN.vector)
 
 
 @triton.jit
