@@ -5,6 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from time import sleep
 from typing import Any
 
 import torch
@@ -45,23 +46,30 @@ class Contest:
                 pool.submit(warmup)  # A failure shows again in `check`.
         best = {}
         for form, tunings in self.forms.items():
-            times = {name: _median(run) for name, run in tunings.items() if self.check(run)}
+            times = {name: _rested(run) for name, run in tunings.items() if self.check(run)}
             print(f"{form}:", "; ".join(f"{name} {time:.0f}" for name, time in times.items()))
             best[form] = min(times, key=times.__getitem__)
-        # A GPU slows as it heats, so each form goes first as often as the others.
-        rounds: dict[str, list[float]] = defaultdict(list)
-        for turn in range(2 * len(best)):
-            for form in (list(best) * 2)[turn % len(best) :][: len(best)]:
-                rounds[form].append(_median(self.forms[form][best[form]]))
-        final = {form: statistics.median(rounds[form]) for form in best}
-        print(torch.cuda.get_device_name())
-        for form, time in final.items():
-            print(f"{form:24} {time:8.1f} us {operations / time / 1e6:6.0f} TFLOP/s  {best[form]}")
-        plain, ours = (
-            min(t for form, t in final.items() if form.startswith(name)) for name in ("plain", "TLE")
-        )
-        print(f"TLE's speed is {plain / ours:.3f} of the best plain Triton's")
+        for load, measure in {"rested": _rested, "sustained": _sustained}.items():
+            # A GPU slows as it heats, so each form goes first as often as the others.
+            rounds: dict[str, list[float]] = defaultdict(list)
+            for turn in range(len(best)):
+                for form in (list(best) * 2)[turn:][: len(best)]:
+                    rounds[form].append(measure(self.forms[form][best[form]]))
+            final = {form: statistics.median(rounds[form]) for form in best}
+            print(f"{torch.cuda.get_device_name()}, {load}")
+            for form, time in final.items():
+                print(f"{form:24} {time:8.1f} us {operations / time / 1e6:6.0f} TFLOP/s  {best[form]}")
+            plain, ours = (
+                min(t for form, t in final.items() if form.startswith(name)) for name in ("plain", "TLE")
+            )
+            print(f"TLE's speed is {plain / ours:.3f} of the best plain Triton's")
 
 
-def _median(run: Run) -> float:
-    return 1000 * float(do_bench(run, warmup=5, rep=25, return_mode="median"))
+def _rested(run: Run) -> float:
+    """Too short a burst to reach the card's power limit."""
+    sleep(0.1)
+    return 1000 * float(do_bench(run, warmup=1, rep=6, return_mode="median"))
+
+
+def _sustained(run: Run) -> float:
+    return 1000 * float(do_bench(run, warmup=50, rep=50, return_mode="median"))
