@@ -4,6 +4,7 @@ import functools
 import itertools
 import os
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,7 +28,6 @@ TENSOR_MEMORY = "tle-nvidia/tests/test_tensor_memory.py"
 TEST_TOOLS = ["pytest", "pytest-xdist", "filecheck"]
 #: With `TLE_HOST=1`, a vendor's session keeps the machine's torch and Triton, and tests only on its GPU.
 ON_HOST = os.environ.get("TLE_HOST") == "1"
-VENDOR_VENV = ["--system-site-packages"] if ON_HOST else []
 _WHEELS = Path(".nox/built")
 
 
@@ -52,9 +52,9 @@ def _library(session: nox.Session, name: str, *arguments: str) -> Path:
     return folder
 
 
-def _add_to_path(session: nox.Session, name: str, folder: Path) -> None:
+def _add_to_path(session: nox.Session, name: str, line: Path | str) -> None:
     """Python reads these files in the order of their names, so our Triton hides the one that torch pins."""
-    (_site(session) / f"{name}.pth").write_text(f"{folder}\n")
+    (_site(session) / f"{name}.pth").write_text(f"{line}\n")
 
 
 def _torch(session: nox.Session) -> Path:
@@ -73,9 +73,17 @@ def use_triton(session: nox.Session, release: str) -> None:
     _add_to_path(session, "0-triton", _triton(session, release))
 
 
+def _use_host(session: nox.Session) -> None:
+    """The packages of the Python that started `ci/nox`, which may be in a virtual environment itself."""
+    code = "import site; print([site.getusersitepackages()] * site.ENABLE_USER_SITE + site.getsitepackages())"
+    folders = subprocess.check_output([os.environ.get("PYTHON", "python3"), "-c", code], text=True).strip()
+    _add_to_path(session, "1-host", f"import site; list(map(site.addsitedir, {folders}))")
+
+
 def install(session: nox.Session, projects: list[str], *tools: str) -> None:
     """Install the projects as wheels, each built once a run."""
     if ON_HOST:
+        _use_host(session)
         session.install(*REQUIREMENTS)
     else:
         use_torch(session)
@@ -88,6 +96,11 @@ def install(session: nox.Session, projects: list[str], *tools: str) -> None:
             session.run("pip", "wheel", "--no-deps", "-w", str(folder), f"./{project}", silent=True)
     session.install("--no-deps", "--force-reinstall", *(str(next(f.glob("*.whl"))) for f in folders))
     session.env["TRITON_CACHE_DIR"] = str(Path(session.virtualenv.location, "triton-cache").resolve())
+
+
+def install_flag_gems(session: nox.Session) -> None:
+    session.install("pyyaml", "sqlalchemy", "packaging")
+    session.install("--no-deps", "flag-gems==5.0.2")
 
 
 def each_triton(session: nox.Session) -> Iterator[bool]:
@@ -161,11 +174,11 @@ def shared(session: nox.Session) -> None:
         pytest(session, ["emulate:nvidia"], *tests, "-k", f"not ({left_out})")
 
 
-@nox.session(venv_params=VENDOR_VENV)
+@nox.session
 def nvidia(session: nox.Session) -> None:
     """Test tle-nvidia: emulated as three GPUs, and on the GPU if there is one."""
-    install(session, [*SHARED, "tle-nvidia"], "pyyaml", "sqlalchemy", "packaging")
-    session.install("--no-deps", "flag-gems==5.0.2")
+    install(session, [*SHARED, "tle-nvidia"])
+    install_flag_gems(session)
     for first in each_triton(session):
         tests = ["common/conformance", "common/mutation", "tle-nvidia/tests"]
         pytest(session, ["emulate:nvidia:sm_90", "nvidia"], *tests, *SLOW * first)
@@ -173,7 +186,7 @@ def nvidia(session: nox.Session) -> None:
         pytest(session, ["emulate:nvidia:sm_80", "emulate:nvidia:sm_100"], *tests, TENSOR_MEMORY)
 
 
-@nox.session(venv_params=VENDOR_VENV)
+@nox.session
 def hcu(session: nox.Session) -> None:
     """Test tle-hcu: emulated as AMD's nearest GPUs, and on the card if there is one."""
     install(session, [*SHARED, "tle-hcu"])
@@ -182,7 +195,7 @@ def hcu(session: nox.Session) -> None:
         pytest(session, ["emulate:hcu:gfx90a", "emulate:hcu:gfx908"], "tle-hcu/tests/test_assembly.py")
 
 
-@nox.session(venv_params=VENDOR_VENV)
+@nox.session
 def metax(session: nox.Session) -> None:
     """Test tle-metax: its offline target emulated, and on the card if there is one."""
     install(session, [*SHARED, "tle-metax"])
@@ -190,7 +203,7 @@ def metax(session: nox.Session) -> None:
         pytest(session, ["emulate:metax", "metax"], *suite(first), *offline("tle-metax/tests"))
 
 
-@nox.session(venv_params=VENDOR_VENV)
+@nox.session
 def intel(session: nox.Session) -> None:
     """Test tle-intel: emulated, with Intel's compilers, and on the card if there is one."""
     install(session, [*SHARED, "tle-intel"])
@@ -204,12 +217,11 @@ def intel(session: nox.Session) -> None:
         pytest(session, ["emulate:intel", "intel"], *suite(first), *own)
 
 
-@nox.session(venv_params=VENDOR_VENV)
+@nox.session
 def bench(session: nox.Session) -> None:
     """Time the operators and their peers on an NVIDIA GPU, into build/bench/. Arguments go to run.py."""
     install(session, ["tle-frontend", "packages/tle-ops", "tle-nvidia"], "matplotlib", "tqdm", "transformers")
-    session.install("pyyaml", "sqlalchemy", "packaging")
-    session.install("--no-deps", "flag-gems==5.0.2")
+    install_flag_gems(session)
     next(each_triton(session))
     session.run("python", "packages/tle-ops/benchmarks/run.py", *session.posargs)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from dataclasses import dataclass, field
 
 import pytest
@@ -76,7 +77,8 @@ def _vendor():
 
 
 def _lanes():
-    return triton.runtime.driver.active.get_current_target().warp_size
+    """Those of a kernel with TLE, which need not be the host's default."""
+    return _vendors.find(triton.runtime.driver.active.get_current_target()).target.warp_size
 
 
 @contextlib.contextmanager
@@ -98,5 +100,6 @@ def activate(name):
     else:
         device = VENDORS[mode][0]
         if not getattr(torch, device).is_available() or _vendor() != f"tle_{mode}":
-            pytest.skip(f"no {mode} GPU")
+            # A session on the vendor's machine must not pass by skipping everything.
+            (pytest.fail if os.environ.get("TLE_HOST") == "1" else pytest.skip)(f"no {mode} GPU")
         yield Target(device, _lanes())
