@@ -148,10 +148,12 @@ def plan_held(
     few = rows <= device.processors and device.lanes * vector <= size <= min(FEW_LENGTH, FEW_RATIO * room)
     if not (dense or few) or size * max(itemsize // 4, 1) > HELD_WORDS * device.threads:
         return None
-    if room * (itemsize + 4) + 8192 > device.shared_bytes:
-        return None
     threads = device.warps(size // 8) * device.lanes
-    unroll, bins = max(size // vector // threads, 1), max(threads, 256)
+    # Many wide keys take more bins, so that two histograms tell them apart.
+    bins = max(threads, 2048 if itemsize > 2 and size >= 4096 else 256)
+    if room * (itemsize + 4) + 4 * bins + 4096 > device.shared_bytes:
+        return None
+    unroll = max(size // vector // threads, 1)
     return Plan(
         threads, vector, unroll, room, size, size, False, bins, chunk=1, wide=False, windowed=windowed
     )
