@@ -1,6 +1,7 @@
 """The conformance suite under NVIDIA's own race detector."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -35,11 +36,11 @@ def racecheck(*arguments):
     tool = ["compute-sanitizer", "--tool", "racecheck", "--kernel-name-exclude", "kns=_ZN"]
     environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST")}
     command = [*tool, sys.executable, *arguments]
-    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True).stdout
+    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
 
 def test_it_sees_a_race_in_a_tle_buffer(target, tmp_path):
-    assert "Race reported between" in racecheck(module_from(RACY, tmp_path / "racy.py").__file__)
+    assert "Race reported between" in racecheck(module_from(RACY, tmp_path / "racy.py").__file__).stdout
 
 
 FILES = [*sorted(ROOT.glob("common/conformance/test_*.py")), Path(__file__).with_name("test_staging.py")]
@@ -49,7 +50,7 @@ FILES = [*sorted(ROOT.glob("common/conformance/test_*.py")), Path(__file__).with
     "file", [str(path.relative_to(ROOT)) for path in FILES if "library" not in path.name]
 )
 def test_it_finds_none_in_the_suite(target, file):
-    output = racecheck("-m", "pytest", "-q", file, "--tle-target=nvidia")
-    assert " failed" not in output and " passed" in output and "RACECHECK SUMMARY: 0 hazards" in output, (
-        output[-4000:]
-    )
+    result = racecheck("-m", "pytest", "-q", file, "--tle-target=nvidia")
+    output = result.stdout[-4000:]
+    assert result.returncode == 0 and not re.search(r"\d+ (failed|error\b)", output), output
+    assert " passed" in output and "RACECHECK SUMMARY: 0 hazards" in output, output
