@@ -34,7 +34,9 @@ def chains(retune):
 
 
 @pytest.mark.parametrize(
-    ("shape", "exclusive", "reverse"), [((5, 100), False, False), ((5, 4099), True, True)], ids=str
+    ("shape", "exclusive", "reverse"),
+    [((5, 100), False, False), ((5, 4099), True, True), ((37, 19), True, False)],
+    ids=str,
 )
 def test_rows(device, shape, exclusive, reverse):
     check(whole(*shape, device=device), -1, exclusive, reverse)
@@ -134,6 +136,8 @@ def test_bad_arguments(arguments, error):
         ((5_000_000,), 0, torch.int32),
         ((33, 50257), 1, torch.bfloat16),
         ((9001, 777), 1, torch.float16),
+        ((100_003, 33), 1, torch.float32),
+        ((100_003, 67), 1, torch.bfloat16),
         ((40_000, 100), 0, torch.float64),
         ((64, 300, 1024), 1, torch.float32),
         ((1000, 20_001), 1, torch.float32),

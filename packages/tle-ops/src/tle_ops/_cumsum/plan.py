@@ -14,7 +14,9 @@ from tle_ops._sizes import ceil_div, ceil_power, vector_of
 #: A program's threads, and the 32-bit words of sums that each holds for one tile.
 THREADS = 256
 WORDS = 16
-#: The tiles in a link of a chain, and the sums that a link reads from those before it.
+#: Lines with ends and up to this many elements between them get half the threads, with half the words.
+TINY = 64
+#: The tiles in a link of a chain, which has half the threads, and the sums that it reads from those before.
 STEPS = 2
 WINDOW = 256
 #: The windows of all chains together span this many links, or else waiting takes longer than loading.
@@ -84,6 +86,9 @@ def plan_scan(
     words, body = WORDS // (1 if sum_name == "fp32" else 2), length // vector * vector
     if body < length and 2 * body <= THREADS * words and dtype.itemsize == 4:
         words //= 2  # The ends of many short lines take registers too.
+    tiny = body < length and body <= TINY and sum_name == "fp32"
+    if tiny:
+        words //= 2
 
     def tiled(threads: int, width_bytes: int, steps: int) -> Plan:
         """The plan for a chain with up to `steps` tiles in a link, or for whole lines if that is 0."""
@@ -110,10 +115,8 @@ def plan_scan(
 
     wave = RESIDENT * device.processors
     for width_bytes in (LINE_BYTES, LINE_BYTES // 2):
-        whole = tiled(THREADS, width_bytes, 0)
+        whole = tiled(THREADS // 2 if tiny else THREADS, width_bytes, 0)
         programs = batches * ceil_div(lines, whole.lines)
         if body <= STEPS * whole.length or programs >= FILL * wave * ceil_div(programs, wave):
             return whole
-    if target.stride > 1:
-        return tiled(THREADS // 2, LINE_BYTES, 2 * STEPS)
-    return tiled(THREADS, LINE_BYTES, STEPS)
+    return tiled(THREADS // 2, LINE_BYTES, 2 * STEPS if target.stride > 1 else STEPS)
