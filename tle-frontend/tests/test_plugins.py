@@ -23,6 +23,12 @@ pytestmark = pytest.mark.compiler
 
 pack = runpy.run_path(str(Path(__file__).parents[2] / "ci/pack_plugins.py"))["pack"]
 LIBRARY = Path(tle_nvidia.__file__).with_name("device.ll").read_bytes()
+PLUGIN_COMMAND = [
+    sys.executable,
+    "-c",
+    "from triton_tle._cli import main; raise SystemExit(main())",
+    "plugin",
+]
 
 
 def digest(data):
@@ -95,21 +101,99 @@ def test_the_first_format_stays_readable_and_packs_to_the_same_bytes(tle):
     assert "tle-example is not installed" in tle("install", path)
 
 
-@pytest.mark.parametrize("form", ["{0}  {1}\r\n", "\ufeff{0} *{1}", "0  other\n{2}  ./{1} \n\n"])
+LINES = [
+    "{hex}  {name}\r\n",
+    "\ufeff{hex} *{name}",
+    "0  other\n{HEX}  ./{name} \n\n",
+    "{hex}  dist/{name}",
+    "{hex} *C:\\My Files\\dist\\{name}",
+    "sha256:{hex}  {name}",
+    "SHA256 (dist/{name}) = {hex}",
+    "SHA2-256({name})= {hex}",
+    "{name}: {hex}",
+    "{name}  9.1  {hex}  0123abcd",
+    "SHA256 hash of {name}:\r\n{hex}\r\nCertUtil: -hashfile command completed successfully.\r\n",
+    "SHA256 hash of file {name}:\r\n{pairs}\r\n",
+    "Algorithm  Hash  Path\r\n---------  ----  ----\r\nSHA256     {HEX}  C:\\dist\\{name}\r\n",
+    "Hash      : {other}\r\nPath      : C:\\other\r\n\r\nHash      : {HEX}\r\nPath      : C:\\{name}\r\n",
+    '"Algorithm","Hash","Path"\r\n"SHA256","{HEX}","C:\\dist\\{name}"\r\n',
+    "{other}  {name}.sig\n{other}  old/{name}\n{other}  {name}\n{hex}  {name}\n",
+]
+ALONE = ["{hex}", " '{HEX}'\n", "sha256:{hex}", "SHA256: {HEX}", "sha256={hex}", "{hex}  -", "{hex}  renamed"]
+
+
+def written(form, path, checksum=None):
+    checksum = checksum or digest(path.read_bytes())
+    pairs = bytes.fromhex(checksum).hex(" ")
+    return form.format(hex=checksum, HEX=checksum.upper(), pairs=pairs, name=path.name, other="1" * 64)
+
+
+@pytest.mark.parametrize("form", LINES)
 def test_checksum_files_as_other_tools_write_them(tle, release, form):
     path = release(pack(contents()))
-    checksum = digest(path.read_bytes())
-    path.with_name("SHA256SUMS").write_bytes(form.format(checksum, path.name, checksum.upper()).encode())
-    assert "is a sound nvidia plugin" in tle("verify", path)
+    for checksum, verdict in (None, "is a sound nvidia plugin"), ("0" * 64, "the archive is whole, but"):
+        path.with_name("SHA256SUMS").write_bytes(written(form, path, checksum).encode())
+        assert verdict in tle("verify", path)
+
+
+@pytest.mark.parametrize("form", ALONE + LINES)
+def test_checksums_as_people_paste_them(tle, release, form):
+    path = release(pack(contents()))
+    for checksum, verdict in (None, "is a sound nvidia plugin"), ("0" * 64, "the archive is whole, but"):
+        assert verdict in tle("verify", path, "--sha256", written(form, path, checksum))
+
+
+@pytest.mark.parametrize(
+    ("checksum", "form"),
+    [
+        ("a" * 32, "like an MD5"),
+        ("sha512:" + "a" * 128, "like a SHA-512"),
+        ("a" * 63, "has 63 hex digits"),
+        ("sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU=", "base64"),
+        ("dist/SHA256SUMS", "holds no checksum"),
+    ],
+)
+def test_what_is_no_sha256_has_its_form_named(tle, release, checksum, form):
+    path = release(pack(contents()))
+    path.with_name("SHA256SUMS").write_text(f"{checksum}  {path.name}\n")
+    assert form in tle("verify", path) and form in tle("verify", path, "--sha256", checksum)
+
+
+@pytest.mark.parametrize(
+    ("form", "encoding", "cause"),
+    [
+        ("{hex}  {name}", "utf-16", "in UTF-8"),
+        ("{hex}  not-{name}\n{hex}  {name}.sig\n# {hex}  {name}", "utf-8", "has no line"),
+        ("{hex}  old/{name}\n{other}  {name}", "utf-8", "not the file that this checksum was made from"),
+    ],
+)
+def test_only_the_tarballs_own_line_counts(tle, release, form, encoding, cause):
+    path = release(pack(contents()))
+    path.with_name("SHA256SUMS").write_text(written(form, path), encoding)
+    assert cause in tle("verify", path)
 
 
 def test_a_checksum_is_needed_and_must_match(tle, release):
     path = release(pack(contents()))
-    assert "it is damaged or incomplete" in tle("verify", path, "--sha256", "0" * 64)
+    path.write_bytes(path.read_bytes()[:-700])
+    assert "it is damaged or incomplete" in tle("verify", path)
     path.with_name("SHA256SUMS").unlink()
     assert "pass --sha256" in tle("verify", path)
-    assert "sound" in tle("verify", path, "--sha256", digest(path.read_bytes()))
     assert "no such file" in tle("verify", path.with_name("other"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unbuffered"), [(["--help"], ""), *((["remove", "x"], u) for u in ("", "1"))]
+)
+def test_a_closed_pipe_is_no_error(release, arguments, unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    done = subprocess.run(
+        [*PLUGIN_COMMAND, *arguments], stdout=writer, stderr=subprocess.PIPE, env=environment
+    )
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def with_link():
@@ -154,14 +238,10 @@ def test_many_ranks_install_at_once_while_another_reads(tle, release, tmp_path):
         release(pack(contents(LIBRARY + b";" * n, version=str(n)))).rename(tmp_path / str(n))
         for n in range(2)
     ]
-    command = [
-        sys.executable,
-        "-c",
-        "from triton_tle._cli import main; raise SystemExit(main())",
-        "plugin",
-        "install",
+    ranks = [
+        subprocess.Popen([*PLUGIN_COMMAND, "install", p, "--sha256", digest(p.read_bytes())])
+        for p in paths * 4
     ]
-    ranks = [subprocess.Popen([*command, p, "--sha256", digest(p.read_bytes())]) for p in paths * 4]
     while any(rank.poll() is None for rank in ranks):
         assert nvidia(tle)["problem"] is None
     assert [rank.returncode for rank in ranks] == [0] * 8

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import TextIO
 
 from triton_tle._cli import doctor, plugins
 from triton_tle._cli.report import Report
@@ -54,12 +56,28 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main() -> int:
-    arguments = _parser().parse_args()
+def _write(stream: TextIO | None, text: str = "") -> None:
+    """Write and flush. A reader that has gone, such as `head`, is no error."""
+    if stream is None:
+        return
     try:
+        stream.write(text)
+        stream.flush()
+    except BrokenPipeError:
+        # Python flushes again at exit, and would complain about what is still buffered.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def main() -> int:
+    try:
+        arguments = _parser().parse_args()
         report: Report = arguments.run(arguments)
+        _write(sys.stdout, f"{json.dumps(report.data, indent=2) if arguments.json else report.text}\n")
     except (PluginError, OSError) as error:
-        print(f"tle: {error}", file=sys.stderr)
+        _write(sys.stderr, f"tle: {error}\n")
         return 1
-    print(json.dumps(report.data, indent=2) if arguments.json else report.text)
+    except SystemExit:  # argparse exits with its help still in the buffer.
+        _write(sys.stdout)
+        raise
     return 0 if report.well else 1

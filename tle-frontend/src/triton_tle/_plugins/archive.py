@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import gzip
 import io
-import re
 import tarfile
 import zlib
 from pathlib import Path
 from typing import NamedTuple
 
+from triton_tle._plugins import checksums
 from triton_tle._plugins.manifest import MANIFEST, Manifest, PluginError, sha256
 
 #: For the tarball, and for what it unpacks to. A real one has some tens of KiB.
 MAX_BYTES = 16 << 20
 _MAX_FILES = 64
-SUMS = "SHA256SUMS"
 
 
 class Archive(NamedTuple):
@@ -28,9 +27,9 @@ def read(path: Path, checksum: str | None = None) -> Archive:
     """`checksum` is the tarball's SHA-256. Without it, the `SHA256SUMS` beside the tarball must have one."""
     try:
         packed = _limited(path)
-        expected = (checksum or _listed(path)).strip().lower()
-        if sha256(packed) != expected:
-            raise PluginError(f"its SHA-256 is {sha256(packed)}, not {expected}: it is damaged or incomplete")
+        expected = checksums.given(checksum, path.name) if checksum else _listed(path)
+        if sha256(packed) not in expected:
+            raise PluginError(f"its SHA-256 is {sha256(packed)}, not {expected[0]}: {_why_different(packed)}")
         files = _unpack(packed)
         if MANIFEST not in files:
             raise PluginError(f"it has no {MANIFEST}, so it is no TLE plugin")
@@ -54,13 +53,20 @@ def _limited(path: Path) -> bytes:
     return data
 
 
-def _listed(path: Path) -> str:
-    sums = path.with_name(SUMS)
-    text = _limited(sums).decode("utf-8-sig", errors="replace") if sums.is_file() else ""
-    line = re.search(rf"(?m)^\s*([0-9a-fA-F]{{64}})\s+\*?(?:\./)?{re.escape(path.name)}\s*$", text)
-    if line is None:
-        raise PluginError(f"no UTF-8 {SUMS} beside it lists it; put one there, or pass --sha256")
-    return line[1]
+def _listed(path: Path) -> list[str]:
+    sums = path.with_name(checksums.SUMS)
+    if not sums.is_file():
+        raise PluginError(f"there is no {sums.name} beside it; put one there, or pass --sha256")
+    return checksums.listed(_limited(sums).decode("utf-8-sig", errors="replace"), path.name)
+
+
+def _why_different(packed: bytes) -> str:
+    """gzip has a CRC of its own, which tells a broken download from a checksum of something else."""
+    try:
+        _unpack(packed)
+    except PluginError:
+        return "it is damaged or incomplete"
+    return "the archive is whole, but it is not the file that this checksum was made from"
 
 
 def _unpack(packed: bytes) -> dict[str, bytes]:
