@@ -4,6 +4,7 @@ import importlib
 
 import pytest
 import torch
+import torch.distributed as dist
 
 
 @pytest.fixture(autouse=True)
@@ -27,6 +28,15 @@ def retune(monkeypatch):
 
     yield change
     forget()
+
+
+@pytest.fixture
+def one_rank(monkeypatch):
+    """A process group of this process alone, for `sharded_topk`."""
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    yield
+    dist.destroy_process_group()
 
 
 @pytest.fixture

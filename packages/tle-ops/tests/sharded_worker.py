@@ -49,5 +49,13 @@ shard, values = check(noise, [8, 8, 8], 6)
 values.square().sum().backward()
 noise.requires_grad_().topk(6).values.square().sum().backward()
 assert torch.equal(shard.grad, own_part(noise.grad, 8, 1))
+
+
+def loss(shard):
+    return tle_ops.sharded_topk(shard, 6).values.square().sum()
+
+
+assert torch.equal(torch.vmap(torch.func.grad(loss))(shard.detach()), shard.grad)
+assert torch.equal(*torch.autograd.grad(torch.vmap(loss)(shard).sum(), shard), shard.grad)
 print(f"rank {dist.get_rank()} agrees")
 dist.destroy_process_group()

@@ -41,11 +41,10 @@ def test_cumsum_gradient(device):
     torch.testing.assert_close(ours, *torch.autograd.grad(x.cumsum(1) - x, x, weights))
 
 
-@pytest.mark.parametrize("function", [tle_ops.topk, tle_ops.cumsum, tle_ops.sharded_topk])
-def test_forward_mode_is_refused(device, function):
+def test_forward_mode_is_refused_across_ranks(device):
     x = torch.randn(3, 7, device=device)
     with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
-        torch.func.jvp(lambda x: function(x, 1), (x,), (x,))
+        torch.func.jvp(lambda x: tle_ops.sharded_topk(x, 1), (x,), (x,))
 
 
 def route(logits):

@@ -6,7 +6,8 @@ import operator
 from typing import SupportsIndex
 
 import torch
-from torch.autograd import forward_ad
+
+from tle_ops._sizes import span
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
@@ -16,16 +17,31 @@ UNSIGNED = (torch.uint8, torch.uint16, torch.uint32, torch.uint64)
 def dense(function: str, name: str, value: object) -> None:
     if not isinstance(value, torch.Tensor):
         raise TypeError(f"{function}(): {name} must be a tensor, got {type(value).__name__}")
-    if value.layout != torch.strided:
-        raise NotImplementedError(f"{function}(): {name} must be dense, got {value.layout}")
+    if value.layout != torch.strided or value.is_nested:
+        found = "a nested tensor" if value.is_nested else value.layout
+        raise NotImplementedError(f"{function}(): {name} must be dense, got {found}")
 
 
-def no_tangent(function: str, x: torch.Tensor) -> None:
-    """`torch.library` has no forward mode, and would silently give a derivative of zero."""
-    if torch.compiler.is_compiling():
+def stored(function: str, name: str, value: torch.Tensor) -> None:
+    """Sharding and offloading free a tensor's storage but keep its shape, which a kernel would trust."""
+    size, itemsize = value.nbytes, value.itemsize
+    if not size:
         return
-    if forward_ad.unpack_dual(x).tangent is not None:  # type: ignore[no-untyped-call]
-        raise NotImplementedError(f"{function}(): has no forward-mode derivative; use reverse mode")
+    if not value.is_contiguous():
+        size = span(value.shape, value.stride()) * itemsize
+    size += int(value.storage_offset()) * itemsize
+    if (held := value.untyped_storage().nbytes()) < size:
+        raise RuntimeError(
+            f"{function}(): {name} needs {size} bytes of storage, but has {held}; was its storage freed?"
+        )
+
+
+def stored_if_real(function: str, name: str, value: torch.Tensor) -> None:
+    """`stored`, for a tensor that the dispatcher has not yet unwrapped."""
+    if torch.compiler.is_compiling() or torch._C._dispatch_isTensorSubclassLike(value):
+        return
+    if not value._is_zerotensor():
+        stored(function, name, value)
 
 
 def integer(function: str, name: str, value: SupportsIndex) -> int:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+import triton
 
 
 class Kind(NamedTuple):
@@ -16,10 +18,14 @@ class Kind(NamedTuple):
     under_2_gib: bool
 
 
+#: Looking a named tuple up is several times faster than making it.
+_kind = functools.cache(Kind)
+
+
 def kind_of(tensor: torch.Tensor | None) -> Kind | None:
     if tensor is None:
         return None
-    return Kind(tensor.dtype, tensor.data_ptr() % 16 == 0, tensor.untyped_storage().nbytes() < 2**31)
+    return _kind(tensor.dtype, tensor.data_ptr() % 16 == 0, tensor.untyped_storage().nbytes() < 2**31)
 
 
 class Launch:
@@ -36,6 +42,22 @@ class Launch:
         if self._run is not None:
             self._run(*tensors, *self._arguments)
             return
-        compiled = self._kernel[self._grid](*tensors, *self._arguments, num_warps=self._warps)
-        if compiled is not None:  # The interpreter compiles nothing.
+        compiled = launch(self._kernel, self._grid, self._warps, *tensors, *self._arguments)
+        if compiled is not None:
             self._run = compiled[self._grid]
+
+
+def launch(kernel: Any, grid: tuple[int, ...], warps: int, *arguments: object) -> Any:
+    """Launch through Triton's dispatch. Return the compiled kernel, or `None` under the interpreter."""
+    run = functools.partial(kernel[grid], *arguments, num_warps=warps)
+    compiled = run()
+    if not isinstance(kernel, triton.JITFunction):
+        return None
+    # Triton skips the launch if `jit_cache_hook` returns True, even if the hook has preloaded the kernel.
+    if compiled is None and (compiled := run()) is None:
+        raise RuntimeError(
+            f"tle_ops has no result, because Triton's jit_cache_hook kept the kernel '{kernel.__name__}' "
+            "from being compiled; let the hook return False, or preload the kernel"
+        )
+    # Under `triton.AsyncCompileMode`, this may be a future.
+    return compiled.result() if hasattr(compiled, "result") else compiled

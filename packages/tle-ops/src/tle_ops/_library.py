@@ -6,31 +6,72 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
+
+from tle_ops import _arguments
+from tle_ops._derivatives import autograd_kernel
 
 _LIBRARY: Any = torch.library.Library("tle_ops", "DEF")  # type: ignore[no-untyped-call]
 
 
 def register(
-    schema: str, run: Callable[..., Any], outputs: Callable[..., Any], *tags: torch.Tag
+    schema: str,
+    run: Callable[..., Any],
+    outputs: Callable[..., Any],
+    *tags: torch.Tag,
+    derivatives: type[torch.autograd.Function] | None = None,
+    batched: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
-    """`outputs` checks the arguments and allocates the results, which is all that tracing needs."""
+    """`outputs` checks the arguments and allocates the results, which is all that tracing needs.
+
+    `batched` is the rule for `vmap`, which without one calls the operator for each element.
+    """
     name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, *tags))
     _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"tle_ops::{name}", outputs, lib=_LIBRARY)
     operator: Callable[..., Any] = getattr(torch.ops.tle_ops, name).default
+    torch.library.register_fake(f"tle_ops::{name}", outputs, lib=_LIBRARY)
+    _LIBRARY.impl(name, _resolving_negation(name, operator), "Negative")
+    if derivatives:
+        _LIBRARY.impl(name, autograd_kernel(operator, derivatives), "Autograd")
+    if batched:
+        torch.library.register_vmap(f"tle_ops::{name}", batched, lib=_LIBRARY)
     return operator
+
+
+def _resolving_negation(name: str, operator: Callable[..., Any]) -> Callable[..., Any]:
+    """torch's own fallback for negated views copies them unchecked, and crashes on a freed storage."""
+
+    def resolved(value: object) -> object:
+        if not isinstance(value, torch.Tensor) or not value.is_neg():
+            return value
+        _arguments.stored_if_real(name, "a negated view", value)
+        return value.resolve_neg()
+
+    return lambda *arguments: operator(*map(resolved, arguments))
+
+
+def batch_first(x: torch.Tensor, dim: int | None, size: int) -> torch.Tensor:
+    """For `vmap` rules: `x` with the batch as its first dimension. `dim` is `None` if it has none."""
+    return x.expand(size, *x.shape) if dim is None else x.movedim(dim, 0)
 
 
 def is_plain(*tensors: torch.Tensor | None) -> bool:
     """Whether the dispatcher would do nothing but call the operator, at a cost above a small kernel's."""
     if (
         torch.compiler.is_compiling()
-        or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
         or torch._C._is_tracing()
+        or forward_ad._current_level >= 0
     ):
         return False
     for x in tensors:
-        if x is not None and (type(x) is not torch.Tensor or x.requires_grad or x.is_meta or x.is_neg()):
+        if x is not None and (
+            type(x) is not torch.Tensor
+            or x.requires_grad
+            # True of meta, batched and functional tensors, and of any tensor under a dispatch mode.
+            or torch._C._dispatch_isTensorSubclassLike(x)
+            or x.is_neg()
+            or x._is_zerotensor()
+        ):
             return False
     return True

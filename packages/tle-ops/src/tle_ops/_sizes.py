@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 
 
@@ -20,6 +21,12 @@ def ceil_div(number: int, divisor: int) -> int:
 def vector_of(itemsize: int) -> int:
     """The elements that a thread loads at once."""
     return min(16 // itemsize, 8)
+
+
+@functools.lru_cache(maxsize=1024)
+def span(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
+    """The elements from a tensor's first to its last, with the gaps. It must not be empty."""
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
 
 
 def merged_stride(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:

@@ -30,6 +30,7 @@ def _outputs(x: torch.Tensor, num_bins: int) -> torch.Tensor:
 
 def _run(x: torch.Tensor, num_bins: int) -> torch.Tensor:
     counts, place = _outputs(x, num_bins), x.device
+    _arguments.stored("bincount", "x", x)
     if num_bins and (length := x.numel()):
         with _device.selected(place):
             prepare(_device.active_driver(place), place, kind_of(x), length, x.stride(0), num_bins)(x, counts)

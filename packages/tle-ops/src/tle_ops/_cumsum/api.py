@@ -19,7 +19,6 @@ def cumsum(x: torch.Tensor, dim: int, exclusive: bool = False, reverse: bool = F
     With `exclusive`, an element is left out of its own sum. With `reverse`, sums run from the end.
     """
     _arguments.dense("cumsum", "x", x)
-    _arguments.no_tangent("cumsum", x)
     _arguments.flag("cumsum", "exclusive", exclusive)
     _arguments.flag("cumsum", "reverse", reverse)
     dim = _arguments.integer("cumsum", "dim", dim)
@@ -35,6 +34,7 @@ def _outputs(x: torch.Tensor, dim: int, exclusive: bool = False, reverse: bool =
 
 def _run(x: torch.Tensor, dim: int, exclusive: bool = False, reverse: bool = False) -> torch.Tensor:
     sums, place = _outputs(x, dim), x.device
+    _arguments.stored("cumsum", "x", x)
     if x.numel():
         with _device.selected(place):
             driver = _device.active_driver(place)
@@ -45,15 +45,33 @@ def _run(x: torch.Tensor, dim: int, exclusive: bool = False, reverse: bool = Fal
     return sums
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
-    _, ctx.dim, ctx.exclusive, ctx.reverse = inputs
+class _Cumsum(torch.autograd.Function):
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
+        _, ctx.dim, ctx.exclusive, ctx.reverse = inputs
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
+        return cumsum(gradients[0], ctx.dim, ctx.exclusive, not ctx.reverse), None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:
+        return cumsum(tangents[0], ctx.dim, ctx.exclusive, ctx.reverse)
 
 
-def _backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
-    return cumsum(gradient, ctx.dim, ctx.exclusive, not ctx.reverse), None, None, None
+def _batched(
+    batch: Any, batch_dims: tuple[int, ...], x: torch.Tensor, dim: int, *flags: bool
+) -> tuple[torch.Tensor, int]:
+    x, dim = x.movedim(batch_dims[0], 0), 1 + _arguments.dimension("cumsum", dim, x.ndim - 1)
+    if x.ndim == 1:
+        return _operator(x[:, None], dim, *flags)[:, 0], 0
+    return _operator(x, dim, *flags), 0
 
 
 _operator = _library.register(
-    "cumsum(Tensor x, int dim, bool exclusive=False, bool reverse=False) -> Tensor", _run, _outputs
+    "cumsum(Tensor x, int dim, bool exclusive=False, bool reverse=False) -> Tensor",
+    _run,
+    _outputs,
+    derivatives=_Cumsum,
+    batched=_batched,
 )
-torch.library.register_autograd("tle_ops::cumsum", _backward, setup_context=_remember)

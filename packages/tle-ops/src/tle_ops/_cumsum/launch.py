@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from tle_ops._constants import encode
 from tle_ops._cumsum.plan import Lines, plan_scan
 from tle_ops._cumsum.scan import scan
 from tle_ops._device import describe
@@ -46,7 +47,7 @@ def prepare(
     tiles = ceil_div(length // plan.vector * plan.vector, plan.length)
     links = ceil_div(tiles, plan.steps) if plan.window else 1
     programs = groups * links
-    arguments = source, target, lines, length, groups, links, tiles, exclusive, reverse, plan
+    arguments = source, target, lines, length, groups, links, tiles, exclusive, reverse, encode(plan)
     launch = Launch(scan, programs, device.warps(plan.threads), *arguments)
     words = 1 + 2 * programs * plan.lines * plan.words
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 import triton.language as tl
 
+from tle_ops._constants import decoder
 from tle_ops._device import Device
 from tle_ops._sizes import ceil_div, ceil_power, vector_of
 
@@ -66,6 +67,9 @@ class Plan:
     def words(self) -> int:
         """The 32-bit words in a sum."""
         return 1 if self.sum_name == "fp32" else 2
+
+
+decode_plan = decoder(Plan)
 
 
 def plan_scan(

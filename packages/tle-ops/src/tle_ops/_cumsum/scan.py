@@ -7,7 +7,7 @@ import triton.language as tl
 
 import triton_tle.language as tle
 from tle_ops._cumsum.chain import sum_before
-from tle_ops._cumsum.plan import Lines
+from tle_ops._cumsum.plan import Lines, decode_plan
 
 
 @triton.jit(do_not_specialize=["groups", "links", "tiles"])
@@ -24,9 +24,11 @@ def scan(
     tiles: tl.tensor,
     EXCLUSIVE: tl.constexpr,
     REVERSE: tl.constexpr,
-    PLAN: tl.constexpr,
+    PLAN_JSON: tl.constexpr,
 ) -> None:
     """A line may have a head before its tiles and a tail after its whole vectors: its ends."""
+    PLAN: tl.constexpr = decode_plan(PLAN_JSON)
+    source, target = Lines(*source), Lines(*target)
     if PLAN.window:
         # A ticket makes sure that the links that this one waits for have started.
         ticket = tl.atomic_add(workspace, 1, sem="relaxed").to(tl.int32)

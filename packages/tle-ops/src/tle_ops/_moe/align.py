@@ -12,6 +12,7 @@ import triton
 import triton.language as tl
 
 import triton_tle.language as tle
+from tle_ops._constants import decoder
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Plan:
         return self.experts.bit_length() - 1
 
 
+decode_plan = decoder(Plan)
+
+
 @triton.jit(do_not_specialize=["experts"])
 def count_parts(
     ids: tl.tensor,
@@ -40,8 +44,9 @@ def count_parts(
     count: tl.tensor,
     share: tl.tensor,
     experts: tl.tensor,
-    PLAN: tl.constexpr,
+    PLAN_JSON: tl.constexpr,
 ) -> None:
+    PLAN: tl.constexpr = decode_plan(PLAN_JSON)
     own = tle.gpu.alloc([PLAN.experts], tl.int32, init_value=0)
     first = tl.program_id(0) * share
     end = first + tl.minimum(share, count - first)
@@ -64,9 +69,10 @@ def align(
     parts: tl.tensor,
     slots: tl.tensor,
     experts: tl.tensor,
-    PLAN: tl.constexpr,
+    PLAN_JSON: tl.constexpr,
 ) -> None:
     """`counts` holds those of each part, or is `None`. Programs after the first `parts` only pad."""
+    PLAN: tl.constexpr = decode_plan(PLAN_JSON)
     first = tl.minimum(tl.program_id(0), parts - 1) * share
     if counts is None:
         before, totals = _count(ids, first, count, experts, PLAN)

@@ -78,8 +78,11 @@ def _run(
     if not (count := topk_ids.numel()):
         results[2].zero_()
         return results
+    _arguments.stored(_NAME, "topk_ids", topk_ids)
     topk_ids = topk_ids.contiguous()
-    expert_map = None if expert_map is None else expert_map.contiguous()
+    if expert_map is not None:
+        _arguments.stored(_NAME, "expert_map", expert_map)
+        expert_map = expert_map.contiguous()
     kinds = kind_of(topk_ids), kind_of(expert_map)
     with _device.selected(place):
         driver = _device.active_driver(place)

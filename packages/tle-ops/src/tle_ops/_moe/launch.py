@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from tle_ops._constants import encode
 from tle_ops._device import describe
 from tle_ops._launch import Kind, Launch
 from tle_ops._moe.align import Plan, align, count_parts
@@ -50,8 +51,8 @@ def prepare(
     share = ceil_div(count, most * plan.placed) * plan.placed
     parts = ceil_div(count, share)
     programs = max(parts, min(ceil_div(slots, 4 * threads), device.processors))
-    counting = Launch(count_parts, parts, warps, count, share, experts, plan)
-    aligning = Launch(align, programs, warps, count, share, parts, slots, experts, plan)
+    counting = Launch(count_parts, parts, warps, count, share, experts, encode(plan))
+    aligning = Launch(align, programs, warps, count, share, parts, slots, experts, encode(plan))
 
     def run(ids: torch.Tensor, *others: torch.Tensor | None) -> None:
         counts = None

@@ -38,7 +38,6 @@ def topk(
     start to before its end. If that leaves fewer than `k`, the row's last results have the index -1.
     """
     _arguments.dense("topk", "x", x)
-    _arguments.no_tangent("topk", x)
     if starts is not None:
         _arguments.dense("topk", "starts", starts)
     if ends is not None:
@@ -61,11 +60,17 @@ def _shape(shape: tuple[int, ...], dtype: torch.dtype, k: int, dim: int) -> tupl
     return (*sizes[:dim], k, *sizes[dim + 1 :]) if shape else ()
 
 
+def _check_limits(x: torch.Tensor, dim: int, name: str, limits: torch.Tensor | None) -> None:
+    if limits is not None:
+        dim %= max(x.ndim, 1)
+        _arguments.table("topk", name, limits, (*x.shape[:dim], *x.shape[dim + 1 :]), x.device)
+
+
 def _window(x: torch.Tensor, dim: int, name: str, limits: torch.Tensor | None) -> torch.Tensor | None:
     if limits is None:
         return None
-    dim %= max(x.ndim, 1)
-    _arguments.table("topk", name, limits, (*x.shape[:dim], *x.shape[dim + 1 :]), x.device)
+    _check_limits(x, dim, name, limits)
+    _arguments.stored("topk", name, limits)
     return limits.contiguous()
 
 
@@ -79,8 +84,8 @@ def _outputs(
     ends: torch.Tensor | None = None,
 ) -> _Results:
     shape = _shape(x.shape, x.dtype, k, dim)
-    _window(x, dim, "starts", starts)
-    _window(x, dim, "ends", ends)
+    _check_limits(x, dim, "starts", starts)
+    _check_limits(x, dim, "ends", ends)
     return x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)
 
 
@@ -107,6 +112,7 @@ def _run(
     ends: torch.Tensor | None = None,
 ) -> _Results:
     shape, count, rows = _geometry(x.shape, x.stride(), x.dtype, k, dim)
+    _arguments.stored("topk", "x", x)
     if rows is None:
         return _run(x.contiguous(), k, dim, largest, sorted, starts, ends)
     window = _window(x, dim, "starts", starts), _window(x, dim, "ends", ends)
@@ -119,15 +125,46 @@ def _run(
     return values, indices
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: _Results) -> None:
-    ctx.shape, ctx.dim = inputs[0].shape, inputs[2]
-    ctx.save_for_backward(output[1])
+class _Topk(torch.autograd.Function):
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: _Results) -> None:
+        ctx.shape, ctx.dim = inputs[0].shape, inputs[2]
+        ctx.save_for_backward(output[1])
+        ctx.save_for_forward(output[1])
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        (indices,) = ctx.saved_tensors
+        _arguments.stored_if_real("topk", "the gradient", gradients[0])
+        gradient = gradients[0].masked_fill(indices < 0, 0)
+        return gradient.new_zeros(ctx.shape).scatter_add(ctx.dim, indices.clamp(min=0), gradient), *[None] * 6
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor) -> tuple[torch.Tensor, None]:
+        (indices,) = ctx.saved_tensors
+        return tangents[0].gather(ctx.dim, indices.clamp(min=0)).masked_fill(indices < 0, 0), None
 
 
-def _backward(ctx: Any, gradient: torch.Tensor, _: None) -> tuple[torch.Tensor | None, ...]:
-    (indices,) = ctx.saved_tensors
-    gradient = gradient.masked_fill(indices < 0, 0)
-    return gradient.new_zeros(ctx.shape).scatter_add(ctx.dim, indices.clamp(min=0), gradient), *[None] * 6
+def _batched(
+    batch: Any,
+    batch_dims: tuple[int | None, ...],
+    x: torch.Tensor,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    *window: torch.Tensor | None,
+) -> tuple[_Results, tuple[int, int]]:
+    x = _library.batch_first(x, batch_dims[0], batch.batch_size)
+    window = tuple(
+        None if limits is None else _library.batch_first(limits, at, batch.batch_size)
+        for limits, at in zip(window, batch_dims[5:], strict=True)
+    )
+    _shape(x.shape[1:], x.dtype, k, dim)
+    if x.ndim == 1:
+        values, indices = _operator(x[:, None], 1, 1, largest, sorted, *window)
+        return (values[:, 0], indices[:, 0]), (0, 0)
+    return _operator(x, k, 1 + dim % (x.ndim - 1), largest, sorted, *window), (0, 0)
 
 
 _operator = _library.register(
@@ -136,5 +173,6 @@ _operator = _library.register(
     _run,
     _outputs,
     torch.Tag.nondeterministic_bitwise,
+    derivatives=_Topk,
+    batched=_batched,
 )
-torch.library.register_autograd("tle_ops::topk", _backward, setup_context=_remember)

@@ -11,7 +11,8 @@ import triton.language as tl
 import triton_tle.language as tle
 from tle_ops._topk.histogram import narrow, tally
 from tle_ops._topk.level import read, whole_row
-from tle_ops._topk.order import to_keys
+from tle_ops._topk.order import decode_order, to_keys
+from tle_ops._topk.plan import decode_plan
 from tle_ops._topk.results import write_results
 from tle_ops._topk.rows import Rows
 
@@ -25,9 +26,12 @@ def select_held(
     indices: tl.tensor,
     rows: Rows,
     k: tl.tensor,
-    PLAN: tl.constexpr,
-    ORDER: tl.constexpr,
+    PLAN_JSON: tl.constexpr,
+    ORDER_JSON: tl.constexpr,
 ) -> None:
+    PLAN: tl.constexpr = decode_plan(PLAN_JSON)
+    ORDER: tl.constexpr = decode_order(ORDER_JSON)
+    rows = Rows(*rows)
     SIZE: tl.constexpr = PLAN.threads * PLAN.unroll * PLAN.vector
     best = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.k], ORDER.bits), (0,))
     chosen = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.k], tl.int32), (0,))

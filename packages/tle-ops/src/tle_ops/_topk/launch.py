@@ -8,13 +8,14 @@ from typing import Any
 
 import torch
 
+from tle_ops._constants import encode
 from tle_ops._device import Device, describe
 from tle_ops._launch import Kind, Launch
 from tle_ops._sizes import ceil_div, vector_of
 from tle_ops._topk import plan as tuning
 from tle_ops._topk.held import select_held
 from tle_ops._topk.maxima import chunk_maxima
-from tle_ops._topk.order import Order, order_of
+from tle_ops._topk.order import encoded_order
 from tle_ops._topk.plan import Plan
 from tle_ops._topk.radix import copy_best, count_keys
 from tle_ops._topk.rows import Rows
@@ -38,11 +39,11 @@ def prepare(
     sorted: bool,
 ) -> Callable[[torch.Tensor, Window, torch.Tensor, torch.Tensor], None]:
     """A function of the input, with `count` rows, its window, and the outputs, shaped `(outer, k, inner)`."""
-    device, order, itemsize = describe(driver, place), order_of(kind.dtype, largest), kind.dtype.itemsize
+    device, order, itemsize = describe(driver, place), encoded_order(kind.dtype, largest), kind.dtype.itemsize
     aligned = kind.aligned and rows.holds_vectors(vector_of(itemsize))
     problem = count, rows.length, k, itemsize, aligned, device, any(window)
     if not sorted and (held := tuning.plan_held(*problem)):
-        launch = Launch(select_held, count, device.warps(held.threads), rows, k, held, order)
+        launch = Launch(select_held, count, device.warps(held.threads), rows, k, encode(held), order)
         return lambda x, window, values, indices: launch(x, *window, values, indices)
     if planned := tuning.plan_select(*problem):
         return _Select(rows, count, k, sorted, order, device, *planned)
@@ -56,7 +57,7 @@ class _Select:
         count: int,
         k: int,
         sorted: bool,
-        order: Order,
+        order: str,
         device: Device,
         plan: Plan,
         levels: int,
@@ -68,7 +69,7 @@ class _Select:
         pitch = offset = sum(sizes)
         self._workspace = count * pitch
         self._select = Launch(
-            select, count, device.warps(plan.threads), rows, k, levels, pitch, sorted, plan, order
+            select, count, device.warps(plan.threads), rows, k, levels, pitch, sorted, encode(plan), order
         )
         self._maxima = []
         chunks = tuning.MAXIMA_THREADS * 4 * max(plan.vector, 4) // plan.chunk
@@ -77,7 +78,7 @@ class _Select:
             offset -= size
             level, tiles = Rows(size, 1, pitch, 1, 0, offset), ceil_div(size, chunks)
             self._maxima.append(
-                Launch(chunk_maxima, count * tiles, warps, rows, level, tiles, chunks, plan, order)
+                Launch(chunk_maxima, count * tiles, warps, rows, level, tiles, chunks, encode(plan), order)
             )
             rows = level
 
@@ -90,7 +91,7 @@ class _Select:
 
 class _Radix:
     def __init__(
-        self, rows: Rows, count: int, k: int, sorted: bool, order: Order, device: Device, itemsize: int
+        self, rows: Rows, count: int, k: int, sorted: bool, order: str, device: Device, itemsize: int
     ) -> None:
         bins, tile = 1 << tuning.RADIX_BITS, tuning.TILE
         steps, warps = ceil_div(8 * itemsize, tuning.RADIX_BITS), device.warps(tile // 8)
@@ -126,7 +127,7 @@ def _like(pair: tuple[torch.Tensor, torch.Tensor]) -> tuple[torch.Tensor, torch.
     return torch.empty_like(pair[0]), torch.empty_like(pair[1])
 
 
-def _sorts(count: int, k: int, order: Order, device: Device) -> list[Launch]:
+def _sorts(count: int, k: int, order: str, device: Device) -> list[Launch]:
     """Launches that each read one pair of values and indices, and write another."""
     run, tile = tuning.run_length(device), tuning.TILE // 8
     runs, tiles = ceil_div(k, run), ceil_div(k, tile)

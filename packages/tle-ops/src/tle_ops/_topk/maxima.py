@@ -7,7 +7,16 @@ import triton.language as tl
 
 import triton_tle.language as tle
 from tle_ops._topk.level import Level
-from tle_ops._topk.order import fold, from_keys, load_or_worst, scores_to_keys, to_scores, worst_bits
+from tle_ops._topk.order import (
+    decode_order,
+    fold,
+    from_keys,
+    load_or_worst,
+    scores_to_keys,
+    to_scores,
+    worst_bits,
+)
+from tle_ops._topk.plan import decode_plan
 from tle_ops._topk.rows import Rows, row_start, window_of
 
 
@@ -21,10 +30,13 @@ def chunk_maxima(
     level: Rows,
     tiles: tl.tensor,
     CHUNKS: tl.constexpr,
-    PLAN: tl.constexpr,
-    ORDER: tl.constexpr,
+    PLAN_JSON: tl.constexpr,
+    ORDER_JSON: tl.constexpr,
 ) -> None:
     """Fill `level` of `maxima` from `rows` of `x`."""
+    PLAN: tl.constexpr = decode_plan(PLAN_JSON)
+    ORDER: tl.constexpr = decode_order(ORDER_JSON)
+    rows, level = Rows(*rows), Rows(*level)
     row = tl.program_id(0) // tiles
     first = (tl.program_id(0) % tiles).to(tl.int64) * CHUNKS
     origin, skip, length = window_of(starts, ends, rows, row, PLAN.vector)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import triton
 import triton.language as tl
 
-from tle_ops._topk.order import as_bits, to_keys, worst_bits
+from tle_ops._topk.order import as_bits, decode_order, to_keys, worst_bits
 from tle_ops._topk.sort import count_ahead
 
 
@@ -18,9 +18,10 @@ def merge_shards(
     k: tl.tensor,
     tiles: tl.tensor,
     TILE: tl.constexpr,
-    ORDER: tl.constexpr,
+    ORDER_JSON: tl.constexpr,
 ) -> None:
     """A shard's message is its length, then `size` values' bits and `size` indices, in rows of `k`."""
+    ORDER: tl.constexpr = decode_order(ORDER_JSON)
     shard, pitch = tl.program_id(1), 1 + 2 * size.to(tl.int64)
     row = (tl.program_id(0) // tiles).to(tl.int64) * k
     slots = (tl.program_id(0) % tiles).to(tl.int64) * TILE + tl.arange(0, TILE)

@@ -13,6 +13,7 @@ import triton
 import triton.language as tl
 
 from tle_ops._arguments import SIGNED, UNSIGNED
+from tle_ops._constants import decoder, encode
 
 _INFINITIES = {
     torch.float16: 0x7C00,
@@ -23,48 +24,60 @@ _INFINITIES = {
 DTYPES = (*_INFINITIES, *SIGNED, *UNSIGNED)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class Order:
     """Passed to kernels as a compile-time constant."""
 
-    name: str
+    width: int
     largest: bool
-    bits: tl.dtype
-    key: tl.dtype
-    #: Holds the difference of any two keys.
-    distance: tl.dtype
-    sign: int
     unsigned: bool
     #: The bits of infinity, or 0 for integers.
     infinity: int
-    #: The float type in which the hardware's comparisons follow this order, if there is one.
-    native: tl.dtype | None
-    worst_key: int
-    best_key: int
 
-    def __repr__(self) -> str:
-        return self.name
+    @property
+    def bits(self) -> tl.dtype:
+        return tl.dtype(f"int{self.width}")
+
+    @property
+    def key(self) -> tl.dtype:
+        return tl.dtype(f"int{max(self.width, 32)}")
+
+    @property
+    def distance(self) -> tl.dtype:
+        """Holds the difference of any two keys."""
+        return tl.dtype(f"uint{max(self.width, 32)}")
+
+    @property
+    def sign(self) -> int:
+        return -(1 << self.width - 1)
+
+    @property
+    def native(self) -> tl.dtype | None:
+        """The float type in which the hardware's comparisons follow this order, if there is one."""
+        if not (self.infinity and self.largest):
+            return None
+        return tl.float32 if self.infinity == _INFINITIES[torch.bfloat16] else tl.dtype(f"fp{self.width}")
+
+    @property
+    def worst_key(self) -> int:
+        return self._limits[0]
+
+    @property
+    def best_key(self) -> int:
+        return self._limits[1]
+
+    @property
+    def _limits(self) -> tuple[int, int]:
+        least, greatest = (-self.infinity, self.infinity + 1) if self.infinity else (self.sign, ~self.sign)
+        return (least, greatest) if self.largest else (~greatest, ~least)
+
+
+decode_order = decoder(Order)
 
 
 @functools.cache
-def order_of(dtype: torch.dtype, largest: bool) -> Order:
-    width, infinity = 8 * dtype.itemsize, _INFINITIES.get(dtype, 0)
-    sign = -(1 << width - 1)
-    least, greatest = (-infinity, infinity + 1) if infinity else (sign, ~sign)
-    native = tl.float32 if dtype == torch.bfloat16 else tl.dtype(f"fp{max(width, 16)}")
-    return Order(
-        name=f"{'largest' if largest else 'smallest'}_{str(dtype).removeprefix('torch.')}",
-        largest=largest,
-        bits=tl.dtype(f"int{width}"),
-        key=tl.dtype(f"int{max(width, 32)}"),
-        distance=tl.dtype(f"uint{max(width, 32)}"),
-        sign=sign,
-        unsigned=dtype in UNSIGNED,
-        infinity=infinity,
-        native=native if infinity and largest else None,
-        worst_key=least if largest else ~greatest,
-        best_key=greatest if largest else ~least,
-    )
+def encoded_order(dtype: torch.dtype, largest: bool) -> str:
+    return encode(Order(8 * dtype.itemsize, largest, dtype in UNSIGNED, _INFINITIES.get(dtype, 0)))
 
 
 @triton.jit

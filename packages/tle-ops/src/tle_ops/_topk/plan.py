@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import triton.language as tl
 
+from tle_ops._constants import decoder
 from tle_ops._device import Device
 from tle_ops._sizes import ceil_power, vector_of
 
@@ -99,6 +100,9 @@ class Plan:
     @property
     def vector_bits(self) -> int:
         return self.vector.bit_length() - 1
+
+
+decode_plan = decoder(Plan)
 
 
 def run_length(device: Device) -> int:

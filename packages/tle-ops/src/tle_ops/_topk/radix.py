@@ -7,7 +7,7 @@ import triton.language as tl
 
 import triton_tle.language as tle
 from tle_ops._topk.histogram import narrow, tally
-from tle_ops._topk.order import as_bits, to_keys, worst_bits
+from tle_ops._topk.order import as_bits, decode_order, to_keys, worst_bits
 from tle_ops._topk.rows import Rows, row_start, window_of
 
 
@@ -24,9 +24,11 @@ def count_keys(
     steps: tl.tensor,
     BINS: tl.constexpr,
     TILE: tl.constexpr,
-    ORDER: tl.constexpr,
+    ORDER_JSON: tl.constexpr,
 ) -> None:
     """Add to the row's histogram of this step, over the range that the earlier steps leave."""
+    ORDER: tl.constexpr = decode_order(ORDER_JSON)
+    rows = Rows(*rows)
     row = tl.program_id(0) // parts
     origin, _skip, length = window_of(starts, ends, rows, row, 1)
     source = row_start(x, rows, row, 1, ORDER) + origin * rows.stride
@@ -55,9 +57,11 @@ def copy_best(
     steps: tl.tensor,
     BINS: tl.constexpr,
     TILE: tl.constexpr,
-    ORDER: tl.constexpr,
+    ORDER_JSON: tl.constexpr,
 ) -> None:
     """Fill outputs of shape `(rows, k)`: first what beats the k-th value, then its ties, then padding."""
+    ORDER: tl.constexpr = decode_order(ORDER_JSON)
+    rows = Rows(*rows)
     row = tl.program_id(0) // parts
     origin, _skip, length = window_of(starts, ends, rows, row, 1)
     source = row_start(x, rows, row, 1, ORDER) + origin * rows.stride

@@ -17,8 +17,8 @@ from tle_ops._topk.bounds import bound, guess_bound
 from tle_ops._topk.candidates import list_best, list_reaching, listed_indices, new_list
 from tle_ops._topk.level import Level, whole_row
 from tle_ops._topk.maxima import own_maxima
-from tle_ops._topk.order import as_bits, to_keys
-from tle_ops._topk.plan import LEVEL_PADDING
+from tle_ops._topk.order import as_bits, decode_order, to_keys
+from tle_ops._topk.plan import LEVEL_PADDING, decode_plan
 from tle_ops._topk.rank import rank
 from tle_ops._topk.results import write_results
 from tle_ops._topk.rows import Rows
@@ -39,10 +39,13 @@ def select(
     levels: tl.tensor,
     pitch: tl.tensor,
     SORTED: tl.constexpr,
-    PLAN: tl.constexpr,
-    ORDER: tl.constexpr,
+    PLAN_JSON: tl.constexpr,
+    ORDER_JSON: tl.constexpr,
 ) -> None:
     """A row of `maxima` holds its levels, coarsest first."""
+    PLAN: tl.constexpr = decode_plan(PLAN_JSON)
+    ORDER: tl.constexpr = decode_order(ORDER_JSON)
+    rows = Rows(*rows)
     row = tl.program_id(0)
     best = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.k], ORDER.bits), (0,))
     chosen = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.chunks], PLAN.index, nv_mma_shared_layout=False), (0,))

@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 
 from tle_ops._bits import bit_length
-from tle_ops._topk.order import as_bits, to_keys
+from tle_ops._topk.order import as_bits, decode_order, to_keys
 from tle_ops._topk.rank import rank
 
 
@@ -19,8 +19,9 @@ def sort_runs(
     k: tl.tensor,
     tiles: tl.tensor,
     RUN: tl.constexpr,
-    ORDER: tl.constexpr,
+    ORDER_JSON: tl.constexpr,
 ) -> None:
+    ORDER: tl.constexpr = decode_order(ORDER_JSON)
     first = (tl.program_id(0) % tiles).to(tl.int64) * RUN
     start = (tl.program_id(0) // tiles).to(tl.int64) * k + first
     count = tl.minimum(k - first, RUN).to(tl.int32)
@@ -47,9 +48,10 @@ def merge_runs(
     tiles: tl.tensor,
     run: tl.tensor,
     TILE: tl.constexpr,
-    ORDER: tl.constexpr,
+    ORDER_JSON: tl.constexpr,
 ) -> None:
     """Each value moves back by those of the other run that come before it. `TILE` divides `run`."""
+    ORDER: tl.constexpr = decode_order(ORDER_JSON)
     first = (tl.program_id(0) % tiles).to(tl.int64) * TILE
     start = (tl.program_id(0) // tiles).to(tl.int64) * k
     source = as_bits(values, ORDER) + start
