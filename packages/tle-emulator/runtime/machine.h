@@ -4,6 +4,7 @@
 #include <any>
 #include <bit>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -36,6 +37,7 @@ struct Fault {
   std::string text = {};
   std::array<uint32_t, 3> program = {};
   uint32_t arena = kNone;
+  uint64_t other_address = 0;
 };
 
 // Ends the launch, from a thread or from the scheduler.
@@ -45,7 +47,8 @@ using Range = std::pair<uint64_t, uint64_t>; // start, size
 
 // The buffers that accesses at a site may touch, relative to the arena.
 struct Bounds {
-  std::vector<Range> buffers;
+  // One list for each access that the compiler has merged into the site. See `_merges.py`.
+  std::vector<std::vector<Range>> choices;
   // False where the site may just as well be Triton's own scratch access.
   bool certain = false;
   // Atomics of two different families must be ordered, unless one is zero. See `_atomics.py`.
@@ -109,6 +112,13 @@ struct Warp {
   void synchronise() { ++clock[index]; }
 };
 
+// What the threads have shown so far of one execution of a merged site.
+struct Choice {
+  // A bit for each of the site's choices that some thread has left; and the latest such thread.
+  uint64_t excluded = 0;
+  uint32_t thread = kNone, offset = 0;
+};
+
 // A memory that only some instruction sets have. It lasts as long as its program.
 struct Extension {
   virtual ~Extension() = default;
@@ -140,6 +150,9 @@ struct Program {
   double seconds = 0;
   // A read of uninitialised memory, held back until no write can turn out to have raced with it.
   std::optional<Fault> early_read;
+  // How often each thread has reached each merged site, and the executions that this tells apart.
+  std::map<std::pair<uint32_t, uint32_t>, uint32_t> visits;
+  std::map<std::vector<uint32_t>, Choice> executions;
   std::any state; // the instruction set's own
   std::unique_ptr<Extension> extension;
 };

@@ -14,10 +14,42 @@ bool inside(Range range, uint64_t address, uint64_t size) {
 
 bool is_shared(uint64_t address) { return address - kSharedBase < kSharedBase; }
 
-bool within_buffers(const Program &program, const Bounds &bounds, uint32_t offset, uint32_t size) {
+// Threads take the same arm of a branch, so at a merged site all must stay in the buffers of one choice.
+// That finds an overrun into the other arm's buffer, unless every thread overruns.
+void require_one_choice(uint32_t site, uint64_t excluded, uint32_t offset, Use use) {
+  Program &program = *current->program;
+  // A masked thread may skip a visit, so the callers and the loop count are needed to name an execution too.
+  std::vector<uint32_t> execution(current->path, current->path + current->depth);
+  execution.insert(execution.end(), {site, current->iterations, program.visits[{site, current->id}]++});
+  Choice &choice = program.executions[execution];
+  if (!(excluded & ~choice.excluded))
+    return;
+  if (size_t(std::popcount(choice.excluded | excluded)) == program.launch.kernel.sites[site].choices.size())
+    fail({.kind = "shared_choice",
+          .site = site,
+          .use = use,
+          .address = offset,
+          .other_thread = choice.thread,
+          .other_address = choice.offset});
+  choice = {choice.excluded | excluded, current->id, offset};
+}
+
+bool within_buffers(uint32_t site, uint32_t offset, uint32_t size, Use use) {
+  const Program &program = *current->program;
+  const Bounds &bounds = program.launch.kernel.sites[site];
   uint32_t relative = offset - program.arena;
-  return (!bounds.certain && relative >= program.launch.kernel.arena_bytes) ||
-         std::ranges::any_of(bounds.buffers, [&](Range buffer) { return inside(buffer, relative, size); });
+  if (!bounds.certain && relative >= program.launch.kernel.arena_bytes)
+    return true;
+  bool within = false;
+  uint64_t excluded = 0;
+  for (size_t i = 0; i < bounds.choices.size(); ++i)
+    if (std::ranges::any_of(bounds.choices[i], [&](Range buffer) { return inside(buffer, relative, size); }))
+      within = true;
+    else if (i < 64)
+      excluded |= uint64_t{1} << i;
+  if (within && bounds.choices.size() > 1)
+    require_one_choice(site, excluded, offset, use);
+  return within;
 }
 
 // For a pointer that came through an integer, or that is not to a tensor at all.
@@ -55,9 +87,9 @@ uint32_t shared_offset(uint32_t site, uint32_t address, uint32_t size, uint32_t 
   const Program &program = *current->program;
   const Bounds &bounds = program.launch.kernel.sites[site];
   uint32_t offset = address - kSharedBase;
-  bool per_buffer = !bounds.buffers.empty() && program.arena != kNone && program.launch.sanitize;
+  bool per_buffer = !bounds.choices.empty() && program.arena != kNone && program.launch.sanitize;
   if (!inside({0, program.shared.size()}, offset, size) ||
-      (per_buffer && !within_buffers(program, bounds, offset, size))) [[unlikely]]
+      (per_buffer && !within_buffers(site, offset, size, use))) [[unlikely]]
     fail({.kind = "shared_bounds", .site = site, .use = use, .address = offset, .size = size});
   if (offset & (align - 1)) [[unlikely]]
     fail({.kind = "shared_alignment", .site = site, .use = use, .address = offset, .size = align});

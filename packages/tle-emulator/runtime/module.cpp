@@ -57,6 +57,7 @@ NB_MODULE(_runtime, module) {
       .def_ro("size", &Fault::size)
       .def_ro("other_site", &Fault::other_site)
       .def_ro("other_thread", &Fault::other_thread)
+      .def_ro("other_address", &Fault::other_address)
       .def_ro("program", &Fault::program)
       .def_ro("arena", &Fault::arena);
 
@@ -64,11 +65,11 @@ NB_MODULE(_runtime, module) {
       .def("__init__",
            [](Kernel *self, uintptr_t entry, uint32_t lanes, uint32_t warps, uint32_t shared_bytes,
               uint32_t arena_bytes, uint32_t stack_bytes,
-              std::vector<std::tuple<std::vector<Range>, bool, uint32_t>> sites) {
+              std::vector<std::tuple<std::vector<std::vector<Range>>, bool, uint32_t>> sites) {
              auto function = reinterpret_cast<void (*)(const void *)>(entry);
              new (self) Kernel{function, lanes, warps, shared_bytes, arena_bytes, stack_bytes, {}};
-             for (auto &[buffers, certain, family] : sites)
-               self->sites.push_back({std::move(buffers), certain, family});
+             for (auto &[choices, certain, family] : sites)
+               self->sites.push_back({std::move(choices), certain, family});
            })
       .def("run", run);
 }

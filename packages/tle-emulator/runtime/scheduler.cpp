@@ -168,6 +168,8 @@ void start(Program &program, uint64_t index) {
   program.arena = kNone;
   program.summing = false;
   program.seconds = 0;
+  program.visits.clear();
+  program.executions.clear();
   program.state.reset();
   program.extension.reset();
 }

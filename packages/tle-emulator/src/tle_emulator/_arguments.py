@@ -31,6 +31,8 @@ class Region(NamedTuple):
     name: str
     start: int
     size: int
+    #: Why there is less memory than the tensor's shape says, if there is.
+    shortfall: str = ""
 
 
 class Arguments:
@@ -64,28 +66,45 @@ class Arguments:
             return operator.index(value.data_ptr())
         if value.device.type != "cpu":
             raise EmulatorError(f"the emulator needs CPU tensors, but {name} is on {value.device}")
-        if not self._sanitize:
+        region = _region(name, value)
+        if not self._sanitize and not region.shortfall:
             self.regions.append(Region(name, *_storage(value)))
-            return value.data_ptr()
-        last = sum((size - 1) * stride for size, stride in zip(value.shape, value.stride(), strict=True))
-        size = (last + 1) * value.element_size() if value.numel() else 0
-        self.regions.append(Region(name, value.data_ptr(), size))
-        return value.data_ptr() | len(self.regions) << _runtime.TAG_SHIFT
+            return region.start
+        self.regions.append(region)
+        return region.start | len(self.regions) << _runtime.TAG_SHIFT
+
+
+def _region(name: str, tensor: torch.Tensor) -> Region:
+    """From the tensor's first element to its last, as far as there is memory.
+
+    As on a GPU, a kernel may be given a tensor without memory as long as it does not touch it.
+    """
+    start, held = _storage(tensor)
+    if not held and type(tensor).data_ptr is not torch.Tensor.data_ptr:
+        start, held = locate(tensor.data_ptr()) or (0, 0)  # A wrapper that points at the tensor inside it.
+    if not held:
+        kinds = "its storage was freed, or it is a zero, fake, sparse or wrapper tensor"
+        return Region(name, 0, 0, f"it has no storage: {kinds}" if tensor.numel() else "")
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    size = (last + 1) * tensor.element_size() if tensor.numel() else 0
+    left = max(start + held - tensor.data_ptr(), 0)
+    return Region(name, tensor.data_ptr(), min(size, left), "its storage was shrunk" if left < size else "")
 
 
 def _storage(tensor: torch.Tensor) -> tuple[int, int]:
-    storage = tensor.untyped_storage()
-    return storage.data_ptr(), storage.nbytes()
+    """The start and size of the memory behind a tensor. Some tensors report a size but have none."""
+    try:
+        storage = tensor.untyped_storage()
+        start = storage.data_ptr() if storage.device.type == "cpu" else 0
+    except RuntimeError:
+        return 0, 0
+    return start, storage.nbytes() if start else 0
 
 
 def locate(address: int) -> tuple[int, int] | None:
     """Find the live tensor around an address that a kernel has read from a table of pointers."""
     for value in gc.get_objects():
-        if (
-            type(value) in (torch.Tensor, torch.nn.Parameter)
-            and value.is_cpu
-            and value.layout == torch.strided
-        ):
+        if type(value) in (torch.Tensor, torch.nn.Parameter):
             start, size = _storage(value)
             if start <= address < start + size:
                 return start, size

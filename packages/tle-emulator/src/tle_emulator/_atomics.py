@@ -22,9 +22,14 @@ def families(sites: Sequence[Site], ordered_by_tle: Sequence[bool]) -> list[int]
     for _, run in itertools.groupby(
         itertools.compress(range(len(sites)), ordered_by_tle), lambda index: sites[index].frames
     ):
-        members = [index for index in run if sites[index].atomic]
+        members = [index for index in run if sites[index].atomic and not _is_merged(sites[index])]
         operations = frozenset(sites[index].atomic for index in members)
         commutes = operations.isdisjoint(_NOT_COMMUTATIVE) and not any(sites[i].result_used for i in members)
         for index in members:
             result[index] = numbers.setdefault(operations if commutes else members[0], len(numbers) + 1)
     return result
+
+
+def _is_merged(site: Site) -> bool:
+    """Such an instruction may be part of a tensor atomic whose other parts have another position."""
+    return bool(site.merged) or not all(frame.line and frame.column for frame in site.frames)

@@ -45,6 +45,11 @@ def explain(
             message = (
                 f"access out of bounds: {who} {verb} {fault.size} bytes at {_shared(fault, source, sites)}"
             )
+        case "shared_choice":
+            message = (
+                f"access out of bounds: {who} {verb} {_shared(fault, source, sites)}, but in the same access "
+                f"{thread(fault.other_thread)} {verb} {_shared(fault, source, sites, fault.other_address)}"
+            )
         case "global_bounds":
             message = f"access out of bounds: {who} {verb} {fault.size} bytes at {_global(fault, regions)}"
         case "shared_alignment" | "global_alignment":
@@ -92,13 +97,16 @@ def explain(
 
 
 def _quote(lead: str, site: Site) -> list[str]:
-    file, line, _ = site.position
-    code = linecache.getline(file, line).strip()
-    return [f"  {lead} {file}:{line}", *([f"    {code}"] if code else [])]
+    lines = []
+    for file, line, _ in site.position, *site.merged:
+        code = linecache.getline(file, line).strip()
+        lines += [f"  {lead} {file}:{line}", *([f"    {code}"] if code else [])]
+        lead = "or, since the compiler may have merged them, at"
+    return lines
 
 
-def _shared(fault: Fault, source: Source, sites: Sequence[Site]) -> str:
-    offset = (fault.address + 2**31) % 2**32 - 2**31
+def _shared(fault: Fault, source: Source, sites: Sequence[Site], address: int | None = None) -> str:
+    offset = ((fault.address if address is None else address) + 2**31) % 2**32 - 2**31
     relative = offset - fault.arena
     buffers = source.buffers_at(sites[fault.site])
     if fault.kind != "shared_bounds":
@@ -115,9 +123,10 @@ def _shared(fault: Fault, source: Source, sites: Sequence[Site]) -> str:
 def _global(fault: Fault, regions: Sequence[Region]) -> str:
     tag, address = divmod(fault.address, 1 << TAG_SHIFT)
     if 0 < tag <= len(regions):
-        name, start, size = regions[tag - 1]
-        return f"byte {address - start} of tensor '{name}' ({size} bytes)"
-    for name, start, size in regions:
-        if start <= address < start + size:
-            return f"byte {address - start} of tensor '{name}' ({size} bytes)"
-    return f"address {fault.address:#x}, outside the tensor arguments"
+        regions = [regions[tag - 1]]
+    else:
+        regions = [region for region in regions if 0 <= address - region.start < region.size]
+    if not regions:
+        return f"address {fault.address:#x}, outside the tensor arguments"
+    name, start, size, shortfall = regions[0]
+    return f"byte {address - start} of tensor '{name}' ({size} bytes{shortfall and f', because {shortfall}'})"

@@ -10,6 +10,7 @@ from ._arguments import Arguments, Region, locate
 from ._llvm.builder import Site
 from ._llvm.jit import Code
 from ._llvm.translate import translate
+from ._merges import mark_merged
 from ._report import Report
 from ._session import Session
 from ._targets import Target
@@ -31,11 +32,18 @@ class Source(NamedTuple):
     buffers: Sequence[Buffer]
     accesses: Mapping[str, Sequence[int]]
     library: str  # lines under this directory are reported at their callers
+    ttgir: str = ""
+
+    def choices_at(self, site: Site) -> list[list[Buffer]]:
+        """The buffers of each access that `site` stands for."""
+        if not site.frames or str(site.frames[0]) not in self.accesses:
+            return []
+        positions = site.frames[0], *site.merged
+        choices = dict.fromkeys(tuple(self.accesses.get(str(position), ())) for position in positions)
+        return [[self.buffers[index] for index in choice] for choice in choices if choice]
 
     def buffers_at(self, site: Site) -> list[Buffer]:
-        if not site.frames:
-            return []
-        return [self.buffers[index] for index in self.accesses.get(str(site.frames[0]), ())]
+        return [buffer for choice in self.choices_at(site) for buffer in choice]
 
 
 class Kernel:
@@ -43,14 +51,13 @@ class Kernel:
         self.source = source
         instructions = importlib.import_module(f"._isa.{target.instruction_set}", __package__).INSTRUCTIONS
         translation = translate(source.ir, instructions, source.library)
-        self.sites = translation.sites
+        self.sites = mark_merged(translation.sites, source.ttgir if source.buffers else "")
         self._parameters = translation.parameters
         self._code = Code(translation.ir)
         self._constants = [
             Region("a constant", *extent) for extent in self._code.constants(translation.constants)
         ]
-        buffers = [source.buffers_at(site) for site in self.sites]
-        families = _atomics.families(self.sites, [{b.sync for b in own} == {"auto"} for own in buffers])
+        ordered = [{buffer.sync for buffer in source.buffers_at(site)} == {"auto"} for site in self.sites]
         self._native = _runtime.Kernel(
             self._code.entry,
             target.lanes,
@@ -59,8 +66,12 @@ class Kernel:
             max((buffer.offset + buffer.size for buffer in source.buffers), default=0),
             translation.stack_bytes,
             [
-                ([(b.offset, b.size) for b in own], site.from_tle, family)
-                for site, own, family in zip(self.sites, buffers, families, strict=True)
+                (
+                    [[(b.offset, b.size) for b in own] for own in source.choices_at(site)],
+                    site.from_tle,
+                    family,
+                )
+                for site, family in zip(self.sites, _atomics.families(self.sites, ordered), strict=True)
             ],
         )
 
@@ -82,10 +93,11 @@ class Kernel:
             locate,
             lambda text: sys.stdout.write(text.decode(errors="replace")),
         )
-        session.steps += steps
-        for site, *numbers in counts:
-            position = self.sites[site].position
-            for each in (session.report, *reports):
-                each._add(position.file, position.line, *numbers)
+        with session.lock:
+            session.steps += steps
+            for site, *numbers in counts:
+                position = self.sites[site].position
+                for each in (session.report, *reports):
+                    each._add(position.file, position.line, *numbers)
         if fault is not None:
             raise _faults.explain(fault, self.source, self.sites, regions, session)

@@ -17,6 +17,7 @@ class Fault:
     size: int
     other_site: int
     other_thread: int
+    other_address: int
     program: list[int]
     arena: int
 
@@ -29,7 +30,7 @@ class Kernel:
         shared_bytes: int,
         arena_bytes: int,
         stack_bytes: int,
-        sites: Sequence[tuple[Sequence[tuple[int, int]], bool, int]],
+        sites: Sequence[tuple[Sequence[Sequence[tuple[int, int]]], bool, int]],
         /,
     ) -> None: ...
     def run(

@@ -1,5 +1,6 @@
 """Turning emulation on for a block of code."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -32,6 +33,8 @@ class Session:
         #: For each compiled kernel that ran, its metadata and its own report.
         self.kernels: dict[str, tuple[object, Report]] = {}
         self.steps = 0
+        #: Held while a launch adds to the steps and reports, which several threads may share.
+        self.lock = threading.Lock()
 
     @contextmanager
     def active(self) -> Iterator[Report]:
@@ -47,5 +50,7 @@ def emulate(target: str, *, sanitize: bool = True, timeout: float = 60.0) -> Abs
     `target` is a vendor with an optional architecture, such as "nvidia" or "amd:gfx90a". Without
     `sanitize`, only the checks that keep the process alive remain. A program that runs for more than
     `timeout` seconds is reported as a deadlock.
+
+    Threads may each be in a block of their own. One that is in none shares that of the others.
     """
     return Session(target, sanitize=sanitize, timeout=timeout).active()

@@ -1,8 +1,9 @@
 """The driver and launcher: all that depends on Triton's release or on its private names."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -15,7 +16,7 @@ from triton.backends.driver import DriverBase
 from triton.runtime import _allocation
 from triton.runtime.cache import get_cache_manager
 
-from . import _runtime
+from . import _blocks, _runtime
 from ._arguments import TensorMap
 from ._errors import EmulatorError, UnsupportedError
 from ._kernel import Buffer, Kernel, Source
@@ -41,12 +42,13 @@ class Launcher:
         self._session: Session = triton.runtime.driver.active.session
         # Triton hands a driver only the vendor's binary.
         files = get_cache_manager(metadata.hash).get_group(f"{src.name[:150]}.json") or {}
-        path = next((path for name, path in files.items() if name.endswith(".llir")), None)
-        if path is None:
+        stages = {Path(name).suffix: Path(path) for name, path in files.items()}
+        if ".llir" not in stages:
             raise EmulatorError(
                 f"Triton's cache has no LLVM IR for {src.name}; unset TRITON_STORE_BINARY_ONLY"
             )
-        self._ir = Path(path).read_text()
+        self._ir = stages[".llir"].read_text()
+        self._ttgir = stages[".ttgir"].read_text() if ".ttgir" in stages else ""
 
     def __call__(
         self,
@@ -84,7 +86,8 @@ class Launcher:
 
     def _kernel(self, session: Session) -> Kernel:
         ir = session.transform(self._ir) if session.transform else self._ir
-        if ir not in self._kernels:
+        kernel = self._kernels.get(ir)
+        if kernel is None:
             metadata = self._metadata
             source = Source(
                 metadata.name,
@@ -97,9 +100,11 @@ class Launcher:
                 ],
                 getattr(metadata, "tle_accesses", {}),
                 library=f"{Path(triton.__file__).parent}/",
+                ttgir=self._ttgir,
             )
-            self._kernels = {ir: Kernel(source, session.target)}
-        return self._kernels[ir]
+            kernel = Kernel(source, session.target)
+            self._kernels = {ir: kernel}
+        return kernel
 
     def _scratch(self, kind: str, programs: int) -> object:
         size = programs * (getattr(self._metadata, f"{kind}_scratch_size", 0) or 0)
@@ -226,14 +231,49 @@ class Driver(DriverBase):
         return count_steps
 
 
+class _DriverPerThread(type(triton.runtime.driver)):  # type: ignore[misc]
+    """The class of `triton.runtime.driver` while blocks are open. Triton's own has one driver a process."""
+
+    lock = threading.Lock()
+    blocks: tuple[_blocks.Block, ...] = ()
+
+    @property
+    def _active(self) -> Any:
+        block = _block_of(self)
+        return block.driver if block else self.__dict__["_active"]
+
+    @_active.setter
+    def _active(self, driver: Any) -> None:
+        if block := _block_of(self):
+            block.driver = driver
+        else:
+            self.__dict__["_active"] = driver
+
+
+def _block_of(config: Any) -> _blocks.Block | None:
+    blocks = _DriverPerThread.blocks
+    if block := _blocks.own(blocks):
+        return block
+    # The main thread is nobody's worker, so it keeps its GPU, or the target of `TLE_EMULATE`.
+    if threading.current_thread() is threading.main_thread():
+        with suppress(RuntimeError):
+            if config.__dict__["_active"] or config.default:
+                return None
+    return _blocks.inherited(blocks)
+
+
 @contextmanager
 def driving(session: Session) -> Iterator[None]:
     if triton.knobs.runtime.interpret:
         raise EmulatorError("the emulator runs compiled kernels, so TRITON_INTERPRET must not be set")
-    # Reading `active` would create the default driver, which fails where there is no GPU.
-    previous = triton.runtime.driver._active
-    triton.runtime.driver.set_active(Driver(session))
+    block = _blocks.Block(session, Driver(session))
+    with _DriverPerThread.lock:
+        _DriverPerThread.blocks += (block,)
+        triton.runtime.driver.__class__ = _DriverPerThread
     try:
         yield
     finally:
-        triton.runtime.driver.set_active(previous)
+        with _DriverPerThread.lock:
+            _DriverPerThread.blocks = tuple(other for other in _DriverPerThread.blocks if other is not block)
+            if not _DriverPerThread.blocks:
+                triton.runtime.driver.__class__ = _DriverPerThread.__base__

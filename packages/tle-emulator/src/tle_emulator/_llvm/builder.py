@@ -21,6 +21,10 @@ class Site(NamedTuple):
     from_tle: bool
     atomic: str = ""  # the operation, if this is a read-modify-write
     result_used: bool = False
+    #: A bit for its own block, and for each block that can run before it without going round a loop.
+    path: int = 0
+    #: The positions of other accesses that the compiler may have merged into this one.
+    merged: tuple[Position, ...] = ()
 
 
 class Use(IntEnum):

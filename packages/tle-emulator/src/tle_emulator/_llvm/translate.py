@@ -1,5 +1,8 @@
 """Translates a GPU module into one for the host that calls the runtime."""
 
+import functools
+import itertools
+import operator
 import re
 from typing import NamedTuple
 
@@ -88,6 +91,7 @@ class _Translator:
         self._instruction_set = instruction_set
         self._library = library
         self._positions = Positions(module.metadata)
+        self._block_numbers = itertools.count()
 
     def function(self, function: Function) -> str:
         graph = flow.analyse(function)
@@ -96,12 +100,15 @@ class _Translator:
         b = Builder(self.unit, sites=len(self.sites))
         blocks: dict[str, list[str]] = {}
         converging: set[str] = set()
+        paths: dict[str, int] = {}
         # A loop's own site comes after all those inside it, and inner loops close first.
         remaining = {header: set(body) for header, body in reversed(graph.loops.items())}
         for label in [*graph.order, *(function.blocks.keys() - set(graph.order))]:
             b.lines, b.converges = blocks.setdefault(label, []), False
+            earlier = (paths.get(other, 0) for other in graph.predecessors[label])
+            paths[label] = functools.reduce(operator.or_, earlier, 1 << next(self._block_numbers))
             for instruction in function.blocks[label]:
-                self._instruction(b, instruction, instruction.result in used)
+                self._instruction(b, instruction, instruction.result in used, paths[label])
             if b.converges:
                 converging.add(label)
             for header, body in list(remaining.items()):
@@ -118,7 +125,7 @@ class _Translator:
         body_text = "\n".join("\n".join([f"{label}:", *blocks[label]]) for label in function.blocks)
         return f"{head} nounwind {{\n{body_text}\n}}"
 
-    def _instruction(self, b: Builder, instruction: Instruction, result_used: bool) -> None:
+    def _instruction(self, b: Builder, instruction: Instruction, result_used: bool, path: int) -> None:
         from_tle, b.atomic = False, ""
         try:
             if instruction.opcode == "call":
@@ -133,7 +140,9 @@ class _Translator:
         if result is not None and instruction.result is not None:
             b.lines.append(f"{instruction.result} = freeze {result}")
         if b.sites > len(self.sites):
-            site = self._site(instruction, from_tle)._replace(atomic=b.atomic, result_used=result_used)
+            site = self._site(instruction, from_tle)._replace(
+                atomic=b.atomic, result_used=result_used, path=path
+            )
             self.sites += [site] * (b.sites - len(self.sites))
 
     def _call(self, b: Builder, call: syntax.Call) -> Value | None:
