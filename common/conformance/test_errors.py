@@ -1,6 +1,7 @@
 """Bad kernels are refused with the cause and the user's line, by compiler and interpreter alike."""
 
 import pytest
+import torch
 import triton
 import triton.experimental.tle.language as tle
 import triton.language as tl
@@ -21,7 +22,7 @@ VALUE_ERRORS = {
     "tle.gpu.alloc([64], tl.int32, scope='smem')": "scope must be tle.gpu.smem",
     "tle.gpu.alloc([64], tl.int32, layout=3)": "layout must be None or a shared_layout",
     "tle.gpu.alloc([64], tl.int32, sync='none')": 'sync must be "auto" or "manual"',
-    "tle.gpu.alloc([64], tl.int32, alignment_bytes=24)": "power of two up to 1024",
+    "tle.gpu.alloc([64], tl.int32, alignment_bytes=24)": "power of two up to 65536",
     "tle.gpu.alloc([32], tl.int32, init_value=i)": "must have the buffer's shape [32]",
     "tle.gpu.alloc([64], tl.float32, init_value=i)": "init_value is int32 but the buffer is fp32",
     "tle.gpu.alloc([64], tl.int32, alias=i)": "alias must be a buffer",
@@ -48,11 +49,19 @@ VALUE_ERRORS = {
     "matrix.subslice(0, 32).reshape([128])": "gaps between its rows",
     "matrix.subslice(40, 32)": "from 0 to 32",
     "matrix.subslice(0, 2, dim=2)": "dim must be a compile-time integer from -2 to 1",
-    "vector.store(i.to(tl.int64))": "value is int64 but the buffer is int32",
+    "matrix.subslice([0], [2, 64])": "must match the buffer's rank, 2",
+    "matrix.subslice([3, 0], [2, 64])": "from 0 to 2",
+    "vector.load(target_shape=[32])": "must be the full buffer shape, [64]",
+    "vector.store(tl.arange(0, 32))": "value must have the buffer's shape [64]",
     "tle.gpu.copy(vector, vector, [64])": "exactly one side",
     "tle.gpu.copy(i, vector, [64])": "tensor of pointers or a descriptor",
-    "tle.gpu.copy(y + i, matrix, [64])": "needs pointers of shape [4, 64]",
-    "tle.gpu.copy(y + i, tle.gpu.alloc([64], tl.float32), [64])": "does not convert",
+    "tle.gpu.copy(matrix, y + i, [64])": "needs pointers of shape [4, 64]",
+    "tle.gpu.copy(y + tl.arange(0, 32), matrix, [64])": "needs pointers of shape [4, 64]",
+    "tle.gpu.copy(y + i, vector, [64], is_async=n)": "is_async must be a compile-time bool",
+    "tle.gpu.copy(y + i, vector, [64], eviction_policy='never')": "eviction_policy must be one of",
+    "tle.gpu.async_wait_group(8)": "max_pending must be in [0, 7]",
+    "tle.gpu.set_layout(i, vector.type.layout)": "must be a distributed encoding",
+    "tle.gpu.set_layout(n, tle.gpu.BlockEncoding([1], [32], [4], [0]))": "needs a tensor of that rank",
     "tle.gpu.copy(y + i, vector, [64], other=1)": "other needs a mask",
     "tle.gpu.copy(vector, y + i, [64], mask=i < 3, other=1)": "other needs a mask",
     "tle.gpu.copy(y + i, vector, [64], barrier=vector)": "no barrier",
@@ -68,6 +77,9 @@ VALUE_ERRORS = {
     "tle.extract_tile(i, 0, [4, 4])": "lacks the rank",
     "tle.extract_tile(i, 4, [16])": "outside the grid of [4] tiles",
     "tle.extract_tile(i, [-1], [16])": "outside the grid of [4] tiles",
+    "tle.extract_tile(i, 0, [16], strides=[5])": "strides [5] must divide [48]",
+    "tle.extract_tile(i, 0, [16], strides=[0])": "positive sizes",
+    "tle.extract_tile(i, 7, [16], strides=[8])": "outside the grid of [7] tiles",
     "tle.extract_tile(i, i, [16])": "one integer scalar",
     "tle.insert_tile(i, tl.zeros([16], tl.float32), 0)": "the tile is fp32 but the tensor is int32",
 }
@@ -91,6 +103,52 @@ def test_bad_arguments(target, tmp_path, line):
     kind, message = ERRORS[line]
     with refused(message, line, kind):
         kernel_from(PRELUDE + line, "y, n", tmp_path)[(1,)](target.zeros(64), 3)
+
+
+#: A beginner takes a buffer for a tensor or a pointer.
+MISTAKES = {
+    **dict.fromkeys(
+        (
+            "tl.load(vector)",
+            "tle.load(vector)",
+            "tl.store(vector, i)",
+            "tl.atomic_add(vector, 1)",
+            "vector + i",
+            "i + vector",
+            "y + vector",
+            "vector[i]",
+            "matrix[0, 1]",
+        ),
+        "tle.gpu.local_ptr(buffer",
+    ),
+    **dict.fromkeys(
+        (
+            "tl.dot(matrix, matrix.reshape([64, 4]))",
+            "tl.store(y + i, vector)",
+            "tl.sum(vector)",
+            "tl.exp(vector)",
+            "tl.where(i < n, vector, 0)",
+            "tl.trans(matrix)",
+            "vector.to(tl.float32)",
+            "vector * 2",
+            "2 * vector",
+            "-vector",
+            "vector < 3",
+            "vector == 3",
+            "tle.cumsum(vector)",
+            "tle.extract_tile(vector, 0, [16])",
+            "matrix.slot(0).store(vector)",
+        ),
+        "buffer.load()",
+    ),
+}
+
+
+@pytest.mark.parametrize("line", MISTAKES)
+def test_a_buffer_in_place_of_a_tensor_is_told_what_to_write(target, tmp_path, line):
+    with refused(MISTAKES[line], line) as caught:
+        kernel_from(PRELUDE + line, "y, n", tmp_path)[(1,)](target.zeros(64), 3)
+    assert "has no attribute" not in str(caught.value)
 
 
 ADDRESS = "address = tle.gpu.local_ptr(vector).to(tl.int64)\n"
@@ -142,6 +200,54 @@ def test_what_cannot_be_proven_is_refused(target, tmp_path, case):
     body, message, line = UNPROVABLE[case]
     with refused(message, line):
         kernel_from(PRELUDE + body, "y, n", tmp_path)[(1,)](target.zeros(64), 3)
+
+
+#: Each access stays inside the allocation, which is all that the emulator checks.
+STRAYS = {
+    "tle.gpu.local_ptr(matrix, (0, i + n))": "dimension 1 of shape [4, 64] must be from 0 to 63, got 64",
+    "tle.gpu.local_ptr(matrix, (1, i - n))": "dimension 1 of shape [4, 64] must be from 0 to 63, got -3",
+    "tle.gpu.local_ptr(matrix.slot(0), (i + n,))": "dimension 0 of shape [64] must be from 0 to 63, got 64",
+    "tle.gpu.local_ptr(matrix.subslice(0, 32), (0, i))": "must be from 0 to 31, got 32",
+    "tle.gpu.local_ptr(matrix, (0, 61 + n)) + i * 0": "must be from 0 to 63, got 64",
+    "tl.where(i > 0, tle.gpu.local_ptr(matrix, (0, i + n)), tle.gpu.local_ptr(vector))": "got 64",
+    "tle.gpu.local_ptr(matrix.subslice(0, 2, 0).slot(n))": "slot or subslice must be from 0 to 1, got 3",
+    "tle.gpu.local_ptr(matrix.slot(0).subslice(n, 64), (0,)) + i": "must be from 0 to 0, got 3",
+}
+
+
+@pytest.mark.parametrize("pointers", STRAYS)
+def test_the_interpreter_checks_each_index_against_its_own_dimension(target, tmp_path, pointers):
+    if target.compiles:
+        pytest.skip("only the interpreter checks dimensions")
+    with refused(STRAYS[pointers], LOAD):
+        kernel_from(f"{PRELUDE}pointers = {pointers}\n{LOAD}", "y, n", tmp_path)[(1,)](target.zeros(64), 3)
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        "tl.load(tle.gpu.local_ptr(matrix, (0, i + n)), i + n < 64, 7)",
+        "tl.load(tle.gpu.local_ptr(matrix, (0, 61 + n)) - 1 - i)",
+        "tl.load((tle.gpu.local_ptr(matrix, (0, 61 + n)).to(tl.int64) - 4).to(tl.pointer_type(tl.int32, 3)))",
+        "tl.load(tle.gpu.local_ptr(matrix.slot(n + 1)), i < 0, 7)",
+    ],
+)
+def test_an_index_may_stray_if_nothing_is_accessed_there(target, tmp_path, load):
+    kernel_from(f"{PRELUDE}matrix.store(7)\ntl.store(y + i, {load})", "y, n", tmp_path)[(1,)](
+        y := target.zeros(64), 3
+    )
+    target.expect(y, [7] * 64)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "int16", "int32", "int64"])
+def test_the_interpreter_shows_a_forgotten_init_value(target, tmp_path, dtype):
+    if target.compiles:
+        pytest.skip("the emulator reports the read instead")
+    y = target.zeros(4, dtype=getattr(torch, dtype))
+    kernel_from(
+        "tl.store(y + tl.arange(0, 4), tle.gpu.alloc([4], y.dtype.element_ty).load())", "y", tmp_path
+    )[(1,)](y)
+    assert y.isnan().all() if y.is_floating_point() else (y.min() < -9 and y.max() > 9999)
 
 
 @triton.jit(noinline=True)

@@ -6,6 +6,9 @@ import triton
 import triton.experimental.tle.language as tle
 import triton.language as tl
 
+from tle_testing.kernels import places
+from tle_testing.twin import skipping_tritons_own_failures
+
 
 @triton.jit(noinline=True)
 def total(x):
@@ -34,6 +37,30 @@ def test_a_callees_scratch_memory_spares_a_tile(target, hint, nested):
     x, y = target.randint(0, 99, 512), target.zeros(512)
     kernel[(1,)](x, y, hint, nested)
     target.expect(y, x + x.sum() * (1 + nested))
+
+
+@triton.jit(noinline=True)
+def square(x, y):
+    matrix = tl.load(x + places(64, 64))
+    tl.store(y + places(64, 64), tl.dot(matrix, matrix))
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_a_callees_dot_finds_its_factors_beside_a_buffer_of_any_size(target, staged):
+    @triton.jit
+    def kernel(x, y, STAGED: tl.constexpr):
+        i = tl.arange(0, 64)
+        odd = tle.gpu.alloc([8200], tl.float16, init_value=1)
+        tile = tle.gpu.alloc([64], tl.float16)
+        if STAGED:
+            tle.gpu.copy(x + i, tile, [64])
+        square(x, y)
+        tl.store(y + 4096 + i, tile.load() if STAGED else tl.load(tle.gpu.local_ptr(odd, (i,))))
+
+    x, y = target.randint(-3, 4, 64, 64, dtype=torch.float16), target.zeros(65, 64, dtype=torch.float32)
+    with skipping_tritons_own_failures(lambda: kernel.warmup(x, y, staged, grid=(1,))):
+        kernel[(1,)](x, y, staged)
+    target.expect(y, torch.cat([x.float() @ x.float(), x[:1] if staged else x[:1] * 0 + 1]), 0)
 
 
 @pytest.mark.parametrize("hint", ["is_async", "memory_space"])
@@ -71,16 +98,27 @@ def test_a_helper_sees_the_type_of_each_buffer(target):
     target.expect(y, torch.tensor([2, 1, 4, 1, 4, 0], device=y.device))
 
 
-@pytest.mark.parametrize(("dtype", "value"), [("float64", 0.1), ("float8_e5m2", 0), ("bfloat16", 3)])
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        *(("float64", 0.1), ("float8_e5m2", 0), ("bfloat16", 3), ("bfloat16", 0.1)),
+        *((dtype, -0.0) for dtype in ("float8_e5m2", "float16", "bfloat16", "float32", "float64")),
+    ],
+)
 def test_a_literal_takes_the_buffers_dtype(target, dtype, value):
     @triton.jit
-    def kernel(y, VALUE: tl.constexpr):
+    def kernel(y, n, VALUE: tl.constexpr):
         i = tl.arange(0, 32)
         buffer = tle.gpu.alloc([2, 32], y.dtype.element_ty, init_value=VALUE)
         tle.gpu.copy(y + 64 + i, buffer.slot(1), [32], mask=i < 0, other=VALUE)
         tl.store(y + tl.arange(0, 64), buffer.reshape([64]).load())
+        tile = tle.gpu.alloc([1024], y.dtype.element_ty)
+        wide = tl.arange(0, 1024)
+        tle.gpu.copy(y + 2048 + wide, tile, [1024], mask=wide < n, other=VALUE)
+        tl.store(y + 64 + wide, tile.load())
+        tl.store(y + 1088 + i, tle.load(y + 2048 + i, i < n, VALUE))
 
-    y = target.bits(96, dtype=getattr(torch, dtype))
-    kernel[(1,)](y, value)
-    expected = torch.full([64], value, dtype=torch.float64, device=y.device).to(y.dtype)
-    target.expect(y[:64].view(torch.uint8), expected.view(torch.uint8))
+    y = target.bits(3072, dtype=getattr(torch, dtype))
+    kernel[(1,)](y, 0, value)
+    expected = torch.full([1120], value, dtype=torch.float64, device=y.device).to(y.dtype)
+    target.expect(y[:1120].view(torch.uint8), expected.view(torch.uint8))

@@ -70,6 +70,8 @@ def view(scope: Scope) -> None:
         room = size // BYTES[dtype]
         shape = (1 << scope.between(0, min(room, scope.plan.elements).bit_length() - 1),)
         offset = (scope.between(0, room - shape[0]) & ~scope.pick(0, 15)) * BYTES[dtype]
+        columns = min(shape[0], scope.pick(4, 16, 32))
+        shape = scope.pick(shape, (shape[0] // columns, columns))
         text = f"tle.gpu.alloc({list(shape)}, tl.{dtype}, alias={of.name}, alias_offset_bytes={offset})"
     else:
         axis = scope.between(0, len(shape) - 1)
@@ -83,13 +85,13 @@ def view(scope: Scope) -> None:
     scope.buffers.append(Buffer(scope.let("w", text), shape, dtype, of.manual, contiguous))
 
 
-def _twin(scope: Scope, buffer: Buffer) -> str | None:
+def twin_of(scope: Scope, buffer: Buffer) -> str | None:
     return buffer.twin if any(other.name == buffer.twin for other in scope.buffers) else None
 
 
 def swap(scope: Scope) -> None:
     for buffer in scope.buffers:
-        if twin := _twin(scope, buffer):
+        if twin := twin_of(scope, buffer):
             scope.lines.append(f"{buffer.name}, {twin} = {twin}, {buffer.name}")
             return
 
@@ -146,7 +148,7 @@ def new_place(scope: Scope, buffer: Buffer, slack: int = 0) -> Place:
     else:
         text, keys, masks = _by_offset(scope, buffer, shape, slack)
     pointers = text.replace("BUFFER", buffer.name)
-    if (twin := _twin(scope, buffer)) and scope.chance(0.3):
+    if (twin := twin_of(scope, buffer)) and scope.chance(0.3):
         pointers = f"tl.where({values.mask(scope, shape)}, {pointers}, {text.replace('BUFFER', twin)})"
     if scope.chance(0.25):
         masks.append(values.mask(scope, shape))

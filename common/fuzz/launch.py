@@ -5,19 +5,30 @@ from __future__ import annotations
 from pathlib import Path
 
 import torch
+import triton
 
 from fuzz.program import ARGUMENTS, PROGRAMS, Program
-from fuzz.values import INPUT_WORDS
+from fuzz.values import INPUT_WORDS, SMALL_COUNT, SMALL_DTYPES
 from tle_testing.source import module_from
 
 _UNWRITTEN = 0x5EED5EED
 
 
-def launch(program: Program, seed: int, device: str, path: Path) -> torch.Tensor:
-    """Write the program to `path`, run it, and return its results on the CPU."""
+def _input(seed: int) -> torch.Tensor:
     generator = torch.Generator().manual_seed(seed)
-    x = torch.randint(-(2**31), 2**31, (INPUT_WORDS,), generator=generator).int().to(device)
+    parts = [torch.randint(-(2**31), 2**31, (INPUT_WORDS,), generator=generator).int()]
+    for name in SMALL_DTYPES:
+        dtype = getattr(torch, name.replace("8e5", "8_e5m2"))
+        numbers = torch.randint(-2, 3, (8 * SMALL_COUNT // dtype.itemsize,), generator=generator)
+        parts.append(numbers.to(dtype).view(torch.int32))
+    return torch.cat(parts)
+
+
+def launch(program: Program, seed: int, device: str, path: Path, *, warmup: bool = False) -> torch.Tensor:
+    """Write the program to `path`, run it unless `warmup`, and return its results on the CPU."""
     out = torch.full((program.results,), _UNWRITTEN, dtype=torch.int32, device=device)
     kernel = module_from(program.text, path).kernel  # type: ignore[no-untyped-call]
-    kernel[(PROGRAMS,)](x, out, *ARGUMENTS.values(), num_warps=program.warps)
+    triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.uint8, device=device))
+    arguments = _input(seed).to(device), out, *ARGUMENTS.values()
+    kernel.run(*arguments, grid=(PROGRAMS,), warmup=warmup, num_warps=program.warps)
     return out.cpu()

@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fuzz import accesses, buffers, tensors, values
+from fuzz import accesses, addresses, buffers, descriptors, dots, tensors, values
 from fuzz.scope import Index, Plan, Scope, Shape
 
 #: The kernel's scalar arguments. Triton specialises on the first being a multiple of 16.
@@ -15,6 +15,12 @@ PROGRAMS = 2
 _MAX_THREADS, _MAX_TRIPS, _MAX_DEPTH = 1024, 3, 3
 _SCALARS = (Index("sixteen", 15, 16), Index("three", 2, 3), Index("program", 0, PROGRAMS - 1))
 _PARAMETERS = f"x, out, program, {', '.join(ARGUMENTS)}"
+_PRELUDE = """INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+
+
+@triton.jit
+def for_dot(factor):  # Triton's interpreter multiplies the bits of bfloat16 as integers.
+    return factor.to(tl.float32) if INTERPRETED else factor"""
 
 
 class Program(NamedTuple):
@@ -43,7 +49,7 @@ def generate(seed: int, lanes: int) -> Program:
     values.observe(scope, values.word(scope, shapes[0]), shapes[0])
     head = ["program = tl.program_id(0)", f"out += program * {scope.results}"]
     kernel = _function("@triton.jit", f"kernel(x, out, {', '.join(ARGUMENTS)})", head + scope.lines)
-    return Program("\n\n\n".join([*plan.helpers, kernel]), warps, PROGRAMS * scope.results)
+    return Program("\n\n\n".join([_PRELUDE, *plan.helpers, kernel]), warps, PROGRAMS * scope.results)
 
 
 def _shape(source: random.Random, threads: int, most: int) -> Shape:
@@ -150,7 +156,10 @@ _STATEMENTS: dict[Callable[[Scope], None], float] = {
     tensors.reduce: 2,
     tensors.rearrange: 0.5,
     tensors.histogram: 0.5,
-    tensors.dot: 1.5,
+    dots.dot: 3.5,
+    descriptors.copy: 2,
+    addresses.compare: 1.5,
+    addresses.choose: 2.5,
     tensors.assign: 1.5,
     _barrier: 0.3,
 }

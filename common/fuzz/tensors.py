@@ -44,11 +44,17 @@ def tile(scope: Scope) -> None:
     shape, dtype = _tensor_shape(scope), scope.pick("int32", "int32", *BYTES)
     grid = tuple(min(size, scope.pick(1, 2, 2, 4, 8)) for size in shape)
     part = tuple(size // count for size, count in zip(shape, grid, strict=True))
+    strides = ""
+    if scope.chance(0.25) and math.prod(shape) * BYTES[dtype] <= 4096:
+        spare = [size - own for size, own in zip(shape, part, strict=True)]
+        steps = [math.gcd(room, scope.pick(1, 2, 3, 12)) for room in spare]
+        grid, strides = tuple(room // step + 1 for room, step in zip(spare, steps, strict=True)), f", {steps}"
     source, index = encode(word(scope, shape), dtype), _tile_index(scope, grid)
     if scope.chance(0.5):
-        result(scope, f"tle.extract_tile({source}, {index}, {list(part)})", part, dtype)
+        result(scope, f"tle.extract_tile({source}, {index}, {list(part)}{strides})", part, dtype)
     else:
-        result(scope, f"tle.insert_tile({source}, {encode(word(scope, part), dtype)}, {index})", shape, dtype)
+        new = encode(word(scope, part), dtype)
+        result(scope, f"tle.insert_tile({source}, {new}, {index}{strides})", shape, dtype)
 
 
 def reduce(scope: Scope) -> None:
@@ -74,17 +80,6 @@ def rearrange(scope: Scope) -> None:
 def histogram(scope: Scope) -> None:
     shape = _tensor_shape(scope)
     result(scope, f"tl.histogram(tl.reshape({word(scope, shape)}, [{math.prod(shape)}]) & 63, 64)", (64,))
-
-
-def dot(scope: Scope) -> None:
-    matrices = [
-        shape for shape in scope.plan.shapes if len(shape) == 2 and min(shape) >= 16 and shape[1] <= 64
-    ]
-    if not matrices:
-        return rearrange(scope)
-    shape = scope.pick(*matrices)
-    left, right = (encode(word(scope, own), "float16") for own in (shape, (shape[1], shape[1])))
-    return result(scope, f"tl.dot({left}, {right})", shape, "float32")
 
 
 def assign(scope: Scope) -> None:

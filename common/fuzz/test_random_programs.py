@@ -1,9 +1,12 @@
 import re
+from functools import partial
 
 import pytest
 
 from fuzz.launch import launch
 from fuzz.program import generate
+from fuzz.values import SMALL_DTYPES
+from tle_testing.twin import skipping_tritons_own_failures
 
 
 @pytest.mark.compiler
@@ -11,7 +14,9 @@ def test_lowered_code_agrees_with_the_interpreter(target, seed, reference, tmp_p
     program = generate(seed, target.lanes)
     print(f"# seed {seed}, {program.warps} warps of {target.lanes} lanes\n{program.text}")
     expected = reference.results(program, seed, tmp_path / "interpreted.py")
-    target.expect(launch(program, seed, target.device, tmp_path / "lowered.py"), expected)
+    run = partial(launch, program, seed, target.device, tmp_path / "lowered.py")
+    with skipping_tritons_own_failures(partial(run, warmup=True)):
+        target.expect(run(), expected)
 
 
 def test_a_seed_fixes_its_program():
@@ -26,4 +31,13 @@ def test_the_programs_cover_the_language():
     assert set(calls) <= set(re.findall(r"\.(\w+)\(", text))
     for feature in ("noinline", "while ", "else:", "alias=", "pointer_type", '"manual"', "static_range"):
         assert feature in text
+    for feature in (
+        "make_tensor_descriptor",
+        r"int64\) == p",
+        r"w\d+ = b\d+ if",
+        r"tl.load\(p\d+ if",
+        "is_async",
+    ):
+        assert re.search(feature, text)
+    assert all(re.search(rf"f\d+ = .*cumsum.*{dtype}", text) for dtype in SMALL_DTYPES)
     assert {program.warps for program in programs} == {1, 2, 4, 8, 16}

@@ -16,6 +16,16 @@ BYTES = {
     **{f"{sign}int{8 * size}": size for size in (1, 2, 4, 8) for sign in ("", "u")},
     **{"int1": 1, "float16": 2, "bfloat16": 2, "float32": 4, "float64": 8},
 }
+#: After the random words, `x` has this many small numbers in each of the types that a dot takes.
+SMALL_COUNT = 1 << 14
+SMALL_DTYPES = ("float64", "float32", "float16", "bfloat16", "int8", "float8e5")
+
+
+def small(dtype: str) -> str:
+    """A pointer to those of `dtype`. Each type has the room of the widest."""
+    return (
+        f"(x + {INPUT_WORDS + 2 * SMALL_COUNT * SMALL_DTYPES.index(dtype)}).to(tl.pointer_type(tl.{dtype}))"
+    )
 
 
 def is_integer(dtype: str) -> bool:
@@ -25,6 +35,8 @@ def is_integer(dtype: str) -> bool:
 def encode(text: str, dtype: str) -> str:
     if dtype == "int1":
         return f"(({text} & 1) != 0)"
+    if dtype == "float8e5":  # 1, 2, -1 or -2, since not every target converts to this type.
+        return f"(({text} & 132) + 60).to(tl.int8).to(tl.float8e5, bitcast=True)"
     if dtype == "bfloat16":
         return f"{encode(text, 'float32')}.to(tl.bfloat16)"
     if "float" in dtype:
@@ -35,6 +47,8 @@ def encode(text: str, dtype: str) -> str:
 
 
 def decode(text: str, dtype: str) -> str:
+    if dtype == "float8e5":
+        return f"{text}.to(tl.int8, bitcast=True).to(tl.int32)"
     if dtype == "bfloat16":
         return f"{text}.to(tl.float32).to(tl.int32)"
     if dtype in ("int64", "uint64"):

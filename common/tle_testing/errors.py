@@ -16,7 +16,7 @@ def causes(error):
 def refused(message, line=None, kind=ValueError):
     """The block must fail with a `kind` that says `message`, and show the user's `line` of source."""
     with pytest.raises(Exception) as caught:
-        yield
+        yield caught
     chain = list(causes(caught.value))
     assert any(isinstance(error, kind) and message in str(error) for error in chain), caught.value
     if line is not None:

@@ -104,3 +104,8 @@ def test_the_cache_key_covers_our_code_and_the_device_library(python, tmp_path):
             text.write("\n")
         keys.append(python(program))
     assert len(set(keys)) == 4 and {len(key) for key in keys} == {64}
+
+
+def test_a_missing_name_is_reported_in_its_module():
+    with pytest.raises(ImportError, match=r"cannot import name 'nonesuch' from 'triton_tle\.language\.gpu'"):
+        from triton.experimental.tle.language.gpu import nonesuch  # noqa: F401

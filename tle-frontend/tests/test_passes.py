@@ -97,3 +97,14 @@ def test_pass(name, case):
 def test_filecheck_can_fail():
     assert not matches("// CHECK: tle.barrier\n", "tle.load\n")
     assert not matches("// CHECK: a\n// CHECK-NOT: b\n// CHECK: c\n", "a\nb\nc\n")
+
+
+def test_branches_of_any_dialect_keep_their_successors():
+    body = """
+    "llvm.br"(%n)[^loop] : (i32) -> ()
+    ^loop(%i: i32):
+    "llvm.cond_br"(%on, %i)[^loop, ^end] : (i1, i32) -> ()
+    ^end:
+    """
+    text = run("verifiers", body)
+    assert re.findall(r'"llvm\.\w+"\(.*?\)\[(.*)\]', text) == ["^bb2", "^bb2, ^bb3"]

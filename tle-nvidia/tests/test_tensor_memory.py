@@ -315,7 +315,7 @@ ERRORS = {
     "tle.gpu.alloc([4], x.dtype, scope=tle.gpu.tmem)": "keep addresses as tl.int64",
     "tle.gpu.alloc([3, 4], tl.int32, scope=tle.gpu.tmem).load()": "take a slot",
     "two.slot(2)": "from 0 to 1, got 2",
-    "one.store(i.to(tl.float32))": "cast it with .to()",
+    "tle.gpu.alloc([128], tl.float32, scope=tle.gpu.tmem, init_value=i)": "cast it with .to()",
     "tle.gpu.dealloc(tle.gpu.alloc([4], tl.int32))": "needs a buffer with scope=tle.gpu.tmem",
     "tle.gpu.dealloc(two.slot(0))": "is a slot of [2, 128]",
     "tle.gpu.dealloc(one)\ntl.store(x + i, one.load())": "use after free",

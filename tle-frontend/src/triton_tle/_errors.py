@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from triton import CompilationError, OutOfResources
+
+KEEP_SHAPE = "Pass nv_mma_shared_layout=False to alloc to keep the shape as written"
 
 
 class KernelError(CompilationError, ValueError):
@@ -32,3 +36,16 @@ class LimitError(OutOfResources):
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.required, self.limit, self.name, self.advice)
+
+
+def rounding_advice(buffers: Iterable[tuple[str, str]]) -> str:
+    """For a kernel that is out of shared memory, from each buffer's name and its rounding, if any."""
+    rounded = [f"{name} {rounding}" for name, rounding in dict.fromkeys(buffers) if rounding]
+    return f" {'; '.join(rounded)}. {KEEP_SHAPE}." if rounded else ""
+
+
+def arithmetic_warning(rounding: str) -> str:
+    return (
+        f"this pointer arithmetic reaches a buffer whose shape {rounding}, so its rows lie further apart "
+        f"than the kernel may expect. {KEEP_SHAPE}, or give local_ptr an index for each dimension."
+    )

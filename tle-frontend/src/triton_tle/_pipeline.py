@@ -19,8 +19,10 @@ from triton_tle._ir.writer import write
 from triton_tle._lowering.lower import lower
 from triton_tle._lowering.threads import Target
 from triton_tle._lowering.tiles import lower_tiles
+from triton_tle._passes.align_frames import align_frames
 from triton_tle._passes.carriers import park, unpark
 from triton_tle._passes.check_rules import check_rules
+from triton_tle._passes.constants import hide_masks, restore_constants
 from triton_tle._passes.expand_tiles import expand_tiles
 from triton_tle._passes.insert_barriers import insert_barriers
 from triton_tle._passes.isolate_calls import isolate_calls
@@ -31,7 +33,9 @@ from triton_tle._passes.place_tensor_memory import check_tensor_memory, place_te
 from triton_tle._passes.raise_accesses import raise_accesses
 from triton_tle._passes.raise_markers import raise_markers
 from triton_tle._passes.reserve_scratch import reserve_scratch
+from triton_tle._passes.shield_factors import shield_factors, unshield_factors
 from triton_tle._passes.spread_tensor_memory import spread_tensor_memory
+from triton_tle._passes.warn_of_rounding import warn_of_rounding
 from triton_tle._report import report
 from triton_tle._semantic.checks import BUFFER_ALIGNMENT
 from triton_tle.plugin import Backend
@@ -43,9 +47,10 @@ class Program:
         self._threads = warps * vendor.target.warp_size
         self._vector_bytes = min(self._limits.vector_bytes, BUFFER_ALIGNMENT)
 
-    def before_layouts(self, text: str) -> str:
+    def before_layouts(self, text: str, metadata: dict[str, Any]) -> str:
         module = self._read(text)
         raise_markers(module)
+        metadata["tle_warnings"] = warn_of_rounding(module)
         flow = Flow(module)
         origins = Provenance(module, flow)
         check_rules(module, flow, origins)
@@ -62,10 +67,14 @@ class Program:
         if self._limits.tiles:
             park_tiles(module, self._vector_bytes)
         park(module, preferences(module, self._threads, self._vector_bytes))
+        shield_factors(module)
+        hide_masks(module)
         return write(module)
 
     def after_layouts(self, text: str, metadata: dict[str, Any]) -> str:
         module = self._read(text)
+        unshield_factors(module)
+        restore_constants(module)
         unpark(module)
         tiles, metadata["tle_tiles"] = lower_tiles(module)
         if tiles:
@@ -82,6 +91,8 @@ class Program:
         metadata.update(report(module, placed, layouts))
         target = Target(self._vendor.lowering, layouts, self._vector_bytes, self._bridge.barrier)
         lower(module, target, placed)
+        if placed or tiles:
+            align_frames(module)
         return write(module)
 
     def _place_tensor_memory(self, module: Module) -> list[dict[str, Any]]:

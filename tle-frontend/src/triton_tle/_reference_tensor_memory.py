@@ -8,7 +8,7 @@ import numpy as np
 
 from triton_tle._host import interpreter
 from triton_tle._host.builtins import DType, Tensor
-from triton_tle._host.interpreter import UNDEFINED, Array, array, tensor
+from triton_tle._host.interpreter import Array, array, tensor, undefined
 from triton_tle._semantic.checks import Shape, bytes_of, check
 from triton_tle._semantic.tensor_memory import HANDLE
 
@@ -37,7 +37,8 @@ class _Reference:
     def alloc(self, dtype: DType, elements: int) -> Tensor:
         if self._program is not interpreter.program():
             self._program, self._views = interpreter.program(), []
-        return self._handle(np.full((elements, bytes_of(dtype)), UNDEFINED, np.uint8), _Allocation())
+        width = bytes_of(dtype)
+        return self._handle(undefined(elements * width, width).reshape(elements, width), _Allocation())
 
     def slot(self, handle: Tensor, index: Tensor, elements: int) -> Tensor:
         data, allocation = self._open(handle)

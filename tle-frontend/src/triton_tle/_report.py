@@ -27,7 +27,7 @@ def report(module: Module, placed: list[AllocOp], layouts: Layouts) -> dict[str,
     return {
         "tle_buffers": [
             {"name": buffer["label"], **{key: buffer[key] for key in ("offset", "size", "sync")}}
-            | {"location": str(source.position(module, buffer))}
+            | {"location": str(source.position(module, buffer)), "rounding": buffer["rounding"] or ""}
             for buffer in placed
         ],
         # Which of the buffers each position in the source may touch.

@@ -11,7 +11,7 @@ from typing import Any
 from ._report import Report
 from ._session import Session
 
-_FROM_THE_COMPILER = ("buffers", "tiles", "tensor_memory", "barriers", "vectors", "block_loads")
+_FROM_THE_COMPILER = ("buffers", "tiles", "tensor_memory", "barriers", "vectors", "block_loads", "warnings")
 
 
 def explain(script: Path, arguments: list[str], target: str) -> tuple[list[dict[str, Any]], str, bool]:
@@ -54,6 +54,11 @@ def _lines(kernel: dict[str, Any]) -> Iterator[str]:
     rows = {
         "buffer": ("{name}: {size} bytes at offset {offset}, {location}", kernel["buffers"]),
         "tile": ("{name}: {size} bytes, {location}", kernel["tiles"]),
+        "rounded": (
+            "{name}: {rounding}; nv_mma_shared_layout=False keeps the shape, {location}",
+            [entry for entry in (*kernel["buffers"], *kernel["tiles"]) if entry.get("rounding")],
+        ),
+        "warning": ("{file}:{line}: {message}", kernel["warnings"]),
         "tmem": ("{buffers}: {columns} columns, {location}", kernel["tensor_memory"]),
         "barrier": ("between {after} and {before}", kernel["barriers"]),
         "vector": ("{access} of {bytes} bytes a thread at once, {location}", kernel["vectors"]),

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterable
 from enum import Enum
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from triton_tle._analysis.flow import Flow, only_forwards
-from triton_tle._ir.dialect import AllocOp
+from triton_tle._ir.dialect import AllocOp, Observed
 from triton_tle._ir.host import Module, constant, producer, type_of, walk
 
 
@@ -43,6 +44,7 @@ _CARRIES: dict[str, tuple[int, ...]] = {
             "arith.trunci",
             "tle.expect_local",
             "tle.extract_tile",
+            "tle.rounded",
             "tle.stage",
         ],
         (0,),
@@ -58,12 +60,26 @@ _OFFSETS = {
 _INSPECTS = ("arith.cmpi", "tt.print")
 _OPAQUE = ("tt.elementwise_inline_asm", "tt.extern_elementwise")
 
+_LOOP_BOUNDS = 3
 _NOTHING: Origins = frozenset()
 _LOST: Origins = frozenset([Doubt.LOST])
 
 
+def keeps_address(op: Operation, index: int) -> bool:
+    """Whether an address in operand `index` is still one, moved or not, in the op's results."""
+    return index in _CARRIES.get(op.name, ()) or index in _OFFSETS.get(op.name, ())
+
+
+def _buffers(origins: Origins) -> frozenset[AllocOp]:
+    return frozenset(origin for origin in origins if isinstance(origin, AllocOp))
+
+
 class Provenance:
-    """Follows addresses forwards from the allocations, so its cost grows with them alone."""
+    """Follows addresses forwards from the allocations, so its cost grows with them alone.
+
+    An integer that was computed from addresses but is none, such as the distance between two buffers, has
+    those buffers and `Doubt.LOST`.
+    """
 
     def __init__(self, module: Module, flow: Flow) -> None:
         self._flow = flow
@@ -71,45 +87,89 @@ class Provenance:
         #: Ops that take a local pointer and do with it something that no pass understands.
         self.unsupported: list[Operation] = []
         self._escapes = False
-        ops = walk(module.root)
+        ops = self._ops = walk(module.root)
+        self._positions = {op: position for position, op in enumerate(ops)}
         self._spread((op.pointer, frozenset([op])) for op in ops if isinstance(op, AllocOp))
         if self._escapes:
             self._spread((value, _LOST) for op in ops for value in op.results if self._from_memory(op, value))
+        # An address is no offset. Only now is it certain which integers are addresses.
+        offsets = ((op, self[op.operands[1]]) for op in ops if op.name == "tt.addptr")
+        self._spread(
+            [(op.results[0], _LOST) for op, offset in offsets if offset and Doubt.LOST not in offset]
+        )
         self._spread([(value, frozenset([Doubt.MIXED])) for value in self._origins if self._is_mixed(value)])
 
     def __getitem__(self, value: SSAValue) -> Origins:
         """Empty for a value that has nothing to do with shared memory."""
         return self._origins.get(value, _NOTHING)
 
+    def observed(self) -> dict[AllocOp, Observed]:
+        """The buffers whose addresses go anywhere but into an access."""
+        found: dict[AllocOp, Observed] = {}
+        for value, origins in self._origins.items():
+            for use in value.uses:
+                if level := self._observes(use.operation, use.index):
+                    found.update(
+                        (buffer, max(level, found.get(buffer, level))) for buffer in _buffers(origins)
+                    )
+        return found
+
+    def _observes(self, op: Operation, index: int) -> Observed | None:
+        if self._within_one_buffer(op):
+            return Observed.RELATIVE
+        accesses = op.name in ACCESSES and index == 0
+        forwards = only_forwards(op) and not (op.name == "scf.for" and index < _LOOP_BOUNDS)
+        moves = keeps_address(op, index) and not (op.name in _OFFSETS and self[op.operands[1 - index]])
+        return None if accesses or forwards or moves else Observed.ABSOLUTE
+
+    def _within_one_buffer(self, op: Operation) -> bool:
+        """Whether the op compares or subtracts two addresses of the same buffer."""
+        if op.name not in ("arith.cmpi", "arith.subi"):
+            return False
+        return len(self[op.operands[0]]) == 1 and self[op.operands[0]] == self[op.operands[1]]
+
     def _spread(self, seeds: Iterable[tuple[SSAValue, Origins]]) -> None:
-        pending = list(seeds)
-        while pending:
-            value, origins = pending.pop()
+        """Ops are visited in program order, so that a subtraction sees both of its addresses at once."""
+        values, uses = list(seeds), list[tuple[int, int]]()
+        while values or uses:
+            if not values:
+                position, index = heapq.heappop(uses)
+                op = self._ops[position]
+                passed = self._through(op, index, op.operands[index])
+                values += [(result, passed) for result in op.results]
+                continue
+            value, origins = values.pop()
             if origins <= self[value]:
                 continue
             origins = self._origins[value] = origins | self[value]
-            pending += [(target, origins) for target in self._flow.targets.get(value, ())]
+            values += [(target, origins) for target in self._flow.targets.get(value, ())]
             for use in value.uses:
-                passed = self._through(use.operation, use.index, value)
-                pending += [(result, passed) for result in use.operation.results]
+                heapq.heappush(uses, (self._positions[use.operation], use.index))
 
     def _through(self, op: Operation, index: int, value: SSAValue) -> Origins:
         """What operand `index` adds to the origins of the op's results."""
+        if op.name == "tt.addptr":
+            base, offset = map(self.__getitem__, op.operands)
+            # The distance between two addresses may lead from one buffer into the other.
+            return base | _buffers(offset) if base else _NOTHING
         if index in _CARRIES.get(op.name, ()):
             return self[value]
         if op.name in _OFFSETS:
             alone = index in _OFFSETS[op.name] and not self[op.operands[1 - index]]
-            return self[value] if alone else _LOST
-        if op.name == "tt.addptr":
-            # The distance between two addresses is a fine offset. An address itself is not.
-            return _NOTHING if Doubt.LOST in self[value] else _LOST
+            if alone:
+                return self[value]
+            return (
+                _LOST
+                if self._within_one_buffer(op)
+                else _LOST.union(*(_buffers(self[v]) for v in op.operands))
+            )
         if op.name in (*ACCESSES, "tle.tmem_store"):
             self._escapes |= index > 0
         if op.name in ACCESSES or op.name in _INSPECTS or only_forwards(op):
             return _NOTHING
         if type_of(value).pointee or (op.name in _OPAQUE and Doubt.LOST not in self[value]):
             self.unsupported.append(op)
-        return _LOST
+        return _LOST | _buffers(self[value])
 
     def _from_memory(self, op: Operation, value: SSAValue) -> bool:
         """Whether `value` is a pointer that may be an address which the kernel stored earlier."""

@@ -56,6 +56,7 @@ def tiled_buffers(module: Module) -> Iterator[tuple[AllocOp, list[AccessOp]]]:
         blocks: set[Block | None] = {outermost(op).parent for op in ops}
         if (
             buffer["sync"] == "auto"
+            and not buffer["observed"]  # A tile has no addresses.
             and any(map(_gains, ops))
             and all(_moves_a_slot(op, buffer) and tile_type(op) == tile_type(ops[0]) for op in ops)
             and len(blocks) == 1

@@ -3,23 +3,39 @@
 from __future__ import annotations
 
 import functools
+import os
+import sys
+import traceback
+import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
+import triton
 import triton.language as tl
 from triton._C.libtriton import ir
 from triton.runtime import interpreter as stock
 
 from triton_tle._host import RELEASE
-from triton_tle._host.builtins import DType, Tensor
+from triton_tle._host.builtins import DType, Kernel, Tensor
 from triton_tle._host.pointers import LocalPointer
+from triton_tle._host.values import Reference
 
 Array: TypeAlias = npt.NDArray[Any]
 
-#: New buffers hold this byte, so that a kernel that counts on zeros fails here as it would on a GPU.
-UNDEFINED = 0xA5
+
+def undefined(size: int, width: int) -> Array:
+    """The `size` bytes of a new buffer, chosen so that a kernel which forgot to fill it fails its tests.
+
+    As floats of 16 bits or more they are NaNs, and as integers far from zero. Elements of `width` bytes
+    alternate in sign, so that neither a minimum nor a maximum hides them all.
+    """
+    pair = np.resize(np.array([0xF5, 0x7F], np.uint8), 2 * width)
+    if width > 1:
+        pair[-1] = 0xFF
+    return np.resize(pair, size)
 
 
 def semantic() -> Any:
@@ -44,6 +60,10 @@ def numpy_type(dtype: DType) -> Any:
 def tensor(data: Array, dtype: DType) -> Tensor:
     type_ = tl.block_type(dtype, list(data.shape)) if data.ndim else dtype
     return tl.tensor(stock.TensorHandle(np.ascontiguousarray(data), dtype), type_)
+
+
+def like(model: Tensor, data: Array) -> Tensor:
+    return tl.tensor(stock.TensorHandle(data, model.handle.dtype), model.type)
 
 
 def watch_local_accesses(check: Callable[[Array, int], None]) -> None:
@@ -84,6 +104,54 @@ def watch_local_accesses(check: Callable[[Array, int], None]) -> None:
         return tl.uint64 if holds_pointers else stock_element(handle)
 
     stock.TensorHandle.get_element_ty = element
+
+
+def watch_arithmetic(
+    added: Callable[[Array, Array], Array],
+    to_integers: Callable[[Array], Array],
+    made: Callable[[Array], None],
+) -> None:
+    """Report what the kernel itself does to local pointers, and let the first two change the outcome.
+
+    `added` gets the sums and the offsets, `to_integers` the pointers that are cast, and `made` those that
+    come from integers.
+    """
+    builder = stock.InterpreterBuilder
+    stock_add, stock_to, stock_from = (
+        builder.create_addptr,
+        builder.create_ptr_to_int,
+        builder.create_int_to_ptr,
+    )
+
+    def is_users(handle: Any) -> bool:
+        return isinstance(handle.dtype.scalar, LocalPointer) and not Kernel.depth
+
+    def add(self: Any, pointer: Any, offset: Any) -> Any:
+        result = stock_add(self, pointer, offset)
+        return (
+            stock.TensorHandle(added(result.data, offset.data), result.dtype) if is_users(pointer) else result
+        )
+
+    def to(self: Any, pointer: Any, dtype: DType) -> Any:
+        if isinstance(pointer.dtype.scalar, LocalPointer):
+            pointer = stock.TensorHandle(to_integers(pointer.data), pointer.dtype)
+        return stock_to(self, pointer, dtype)
+
+    def from_(self: Any, number: Any, dtype: DType) -> Any:
+        result = stock_from(self, number, dtype)
+        if is_users(result):
+            made(result.data)
+        return result
+
+    builder.create_addptr, builder.create_ptr_to_int, builder.create_int_to_ptr = add, to, from_
+
+
+def warn(message: str) -> None:
+    """At the kernel's line."""
+    folders = (str(Path(triton.__file__).parent) + os.sep, str(Path(__file__).parents[1]) + os.sep)
+    frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
+    level = next(level for level, (frame, _) in frames if not frame.f_code.co_filename.startswith(folders))
+    warnings.warn(message, stacklevel=level)
 
 
 def _dense(handle: Any) -> Any:
@@ -137,6 +205,16 @@ def install() -> None:
             otherwise = stock.TensorHandle(otherwise.data.view(np.int64), then.dtype)
         return stock_select(builder, condition, then, otherwise)
 
+    stock_check = stock.ReduceScanOpInterface.check_tensor
+
+    def check_tensor(self: Any, inputs: Any) -> None:
+        """A buffer has no `handle`, and says so with what to write in its place."""
+        for value in inputs:
+            if isinstance(value, Reference):
+                value.handle  # noqa: B018
+        stock_check(self, inputs)
+
+    stock.ReduceScanOpInterface.check_tensor = check_tensor
     if RELEASE < (3, 7):
         stock._patch_lang_tensor = patch
     if RELEASE < (3, 8):

@@ -9,7 +9,7 @@ import triton.language as tl
 from triton.language.semantic import TritonSemantic
 
 from triton_tle._host import RELEASE, markers
-from triton_tle._host.builtins import DType, Tensor, unwrap
+from triton_tle._host.builtins import DType, Tensor, interprets, unwrap
 
 _SHARED = 3
 
@@ -24,15 +24,11 @@ class LocalPointer(tl.pointer_type):
         self.name = f"pointer<{element}, shared>"
 
     def to_ir(self, builder: Any) -> Any:
-        return self if _interprets(builder) else tl.pointer_type(self.element_ty).to_ir(builder)
+        return self if interprets(builder) else tl.pointer_type(self.element_ty).to_ir(builder)
 
     def mangle(self) -> str:
         # A helper that one caller gives local pointers, and another global ones, is compiled twice.
         return f"L{self.element_ty.mangle()}"
-
-
-def _interprets(builder: Any) -> bool:
-    return hasattr(builder, "set_grid_idx")
 
 
 def install() -> None:
@@ -42,13 +38,13 @@ def install() -> None:
     @functools.wraps(stock_cast)
     def cast(self: Any, input: Tensor, dst_ty: DType, *args: Any, **kwargs: Any) -> Tensor:
         target = dst_ty.scalar
-        if not target.is_ptr() or not (markers.enabled(self.builder) or _interprets(self.builder)):
+        if not target.is_ptr() or not (markers.enabled(self.builder) or interprets(self.builder)):
             return stock_cast(self, input, dst_ty, *args, **kwargs)
         was_local = isinstance(input.type.scalar, LocalPointer)
         if not was_local and unwrap(target.address_space) != _SHARED:
             return stock_cast(self, input, dst_ty, *args, **kwargs)
         result = stock_cast(self, input, LocalPointer(target.element_ty), *args, **kwargs)
-        if was_local or _interprets(self.builder):
+        if was_local or interprets(self.builder):
             return result
         return markers.emit(self.builder, "tle.expect_local", [result], [result.type], {})[0]
 

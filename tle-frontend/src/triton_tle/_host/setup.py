@@ -4,12 +4,14 @@ import sys
 
 import triton
 
-from triton_tle._host import pointers, stages, values
+from triton_tle._host import failures, pointers, stages, statements, values
 
 
 def install() -> None:
     pointers.install()
     values.install()
+    statements.install()
+    failures.install()
     stages.install()
     if triton.knobs.runtime.interpret:
         from triton_tle._host import interpreter
@@ -18,7 +20,11 @@ def install() -> None:
 
 
 def name_for_inductor(*modules: str) -> None:
-    """`torch.compile` copies a kernel's source, and imports its globals by `__module__` and `__name__`."""
+    """`torch.compile` copies a kernel, with `from {__module__} import {__name__} as ...` for each global.
+
+    A module's `__name__` is dotted, and Python's errors and imports need it to stay so. This `__module__`
+    makes that line two statements, of which the second is a plain `import`.
+    """
     for path in modules:
         parent, _, name = path.rpartition(".")
-        vars(sys.modules[path]).update(__module__=parent, __name__=name)
+        vars(sys.modules[path])["__module__"] = f"{parent} import {name} as _;"

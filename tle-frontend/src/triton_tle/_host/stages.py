@@ -5,28 +5,40 @@ from __future__ import annotations
 import copy
 import functools
 import gc
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import triton.backends
-from triton.compiler import ASTSource, CompilationError
+from triton.compiler import CompiledKernel
 
 from triton_tle import _vendors
-from triton_tle._errors import KernelError, LimitError
-from triton_tle._host import markers
+from triton_tle._errors import KernelError, LimitError, rounding_advice
+from triton_tle._host import failures, markers
 from triton_tle._plugins.manifest import PluginError
 from triton_tle.plugin import Backend, Stage
 
-# Libraries catch a failed compile, fall back, and try again on every call. This makes the retry instant.
-_failures: dict[object, Exception] = {}
+#: Where Python notes the warnings that it has shown, so that an autotuner's many compiles show each once.
+_shown: dict[Any, Any] = {}
 
 
 def install() -> None:
     for name, backend in triton.backends.backends.items():
         if name != "tle":
             wrap_backend(name, backend.compiler)
-    _remember_failures()
+    stock_init = CompiledKernel.__init__
+
+    @functools.wraps(stock_init)
+    def init(self: Any, *args: Any, **kwargs: Any) -> None:
+        """The warnings are part of the metadata, so a kernel from Triton's cache gives them too."""
+        stock_init(self, *args, **kwargs)
+        for warning in getattr(self.metadata, "tle_warnings", ()):
+            warnings.warn_explicit(
+                warning["message"], UserWarning, warning["file"], warning["line"], registry=_shown
+            )
+
+    CompiledKernel.__init__ = init
 
 
 def wrap_backend(name: str, backend: Any) -> None:
@@ -70,22 +82,24 @@ class _Compile:
 
     def __init__(self, host_backend: str, target: Any, options: Any) -> None:
         self.host_backend, self.target, self.options = host_backend, target, options
-        self.key: object = None
+        self.attempt: failures.Attempt | None = None
 
     def wrap(self, stages: dict[str, Stage]) -> None:
         after_layouts = list(stages)[list(stages).index("ttgir") + 1]
-        for name, step in (("ttir", self.check), ("ttgir", self.lower), (after_layouts, self.link)):
+        for name, step in (("ttir", self.unchanged), ("ttgir", self.lower), (after_layouts, self.link)):
             if name in stages:
                 stages[name] = functools.partial(self.run, step, stages[name])
 
     def run(self, step: Callable[..., Any], stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
         if not markers.present(module):
             return stock(module, metadata)
-        self.key = getattr(module, "tle_key", self.key)
+        self.attempt = failures.attempt_of(module) or self.attempt
         try:
+            self.check()  # A kernel that is given as an IR file skips the earlier stages.
             return step(stock, module, metadata)
         except (KernelError, LimitError) as error:
-            _failures[self.key] = copy.copy(error)
+            if self.attempt:
+                self.attempt.failed(error)
             raise
 
     @functools.cached_property
@@ -99,13 +113,15 @@ class _Compile:
             raise KernelError(str(error)) from None
         return vendor
 
-    def check(self, stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
+    def check(self) -> None:
         limit, lanes = self.vendor.limits.threads, self.vendor.target.warp_size
         if self.options.num_warps * lanes > limit:
             advice = f"A warp has {lanes} lanes here, so use num_warps={limit // lanes} at most."
             raise LimitError(self.options.num_warps * lanes, limit, "threads", advice)
         if self.options.num_ctas != 1:
             raise KernelError(f"TLE does not support clusters: use num_ctas=1, not {self.options.num_ctas}")
+
+    def unchanged(self, stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
         return stock(module, metadata)
 
     def lower(self, stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
@@ -116,7 +132,7 @@ class _Compile:
         bridge = Bridge(module.context)
         program = _pipeline.Program(self.vendor, self.options.num_warps, bridge)
         with _collecting_once():
-            module = bridge.parse(program.before_layouts(bridge.print(module)))
+            module = bridge.parse(program.before_layouts(bridge.print(module), metadata))
         module = stock(module, metadata)
         with _collecting_once():
             return bridge.parse(program.after_layouts(bridge.print(module), metadata))
@@ -133,6 +149,8 @@ class _Compile:
                 f"TLE's buffers take {ours} bytes and Triton's own scratch memory {total - ours}. "
                 "Shrink the buffers, the block sizes or num_stages."
             )
+            buffers = (*metadata.get("tle_buffers", ()), *metadata.get("tle_tiles", ()))
+            advice += rounding_advice((buffer["name"], buffer["rounding"]) for buffer in buffers)
             raise LimitError(total, limit, "shared memory", advice)
         self.check_columns(metadata)
         return result
@@ -148,25 +166,3 @@ class _Compile:
                 "shrink the buffers or the dots, or free a buffer before the dots with tle.gpu.dealloc"
             )
             raise LimitError(total, memory.columns, "columns of tensor memory", advice)
-
-
-def _remember_failures() -> None:
-    stock_make_ir = ASTSource.make_ir
-
-    @functools.wraps(stock_make_ir)
-    def make_ir(self: Any, target: Any, options: Any, codegen_fns: Any, *args: Any, **kwargs: Any) -> Any:
-        key = (self.hash(), repr(target), repr(options))
-        if key in _failures:
-            raise copy.copy(_failures[key]) from _failures[key].__cause__
-        try:
-            module = stock_make_ir(self, target, options, codegen_fns, *args, **kwargs)
-        except CompilationError as error:
-            if markers.release(codegen_fns):
-                _failures[key] = copy.copy(error)
-                _failures[key].__cause__ = error.__cause__
-            raise
-        if markers.release(codegen_fns):
-            module.tle_key = key
-        return module
-
-    ASTSource.make_ir = make_ir

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
-import ast
-import copy
 import functools
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import triton.language as tl
-from triton.compiler.code_generator import CodeGenerator
 from triton.language import core
+from triton.language.semantic import TritonSemantic
 
-from triton_tle._host.builtins import DType, Tensor, unwrap
+from triton_tle._host.builtins import DType, Kernel, Tensor, unwrap
+
+
+class _Items(tuple[Any, ...]):
+    """Hashable, as a constexpr must be, yet equal to the list that FlagTree keeps in its place."""
+
+    def __eq__(self, other: object) -> bool:
+        return tuple.__eq__(self, tuple(other) if isinstance(other, list) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = tuple.__hash__
 
 
 class Constant(core.base_value):
@@ -22,7 +33,11 @@ class Constant(core.base_value):
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            object.__setattr__(self, name, unwrap(value))
+            object.__setattr__(self, name, self._stored(unwrap(value)))
+
+    @classmethod
+    def _stored(cls, value: Any) -> Any:
+        return _Items(map(cls._stored, value)) if isinstance(value, tuple) else value
 
     @property
     def type(self) -> Any:
@@ -57,6 +72,10 @@ class Reference(core.base_value):
 
     _base: Tensor
 
+    def _contents(self, kernel: Kernel) -> Iterator[tuple[str, Tensor]]:
+        """What printing it shows: tensors, each with a label that says which part it is."""
+        raise NotImplementedError
+
     def _flatten_ir(self, handles: list[Any]) -> None:
         handles.append(self._base.handle)
 
@@ -76,37 +95,22 @@ class Range(tl.range):
 
 
 def install() -> None:
-    stock_for = CodeGenerator.visit_For
-    stock_verify = CodeGenerator._verify_loop_carried_variable
+    """Let a reference through to `tl.device_print`, and to the errors that its class has for other uses."""
+    stock_tensor, stock_print = TritonSemantic.to_tensor, TritonSemantic.device_print
 
-    @functools.wraps(stock_for)
-    def visit_for(self: Any, node: Any) -> Any:
-        if isinstance(node.iter, ast.Call):
-            iterator = self.visit(node.iter.func)
-            if isinstance(iterator, type) and issubclass(iterator, Range):
-                node, call = copy.copy(node), copy.copy(node.iter)
-                call.func = ast.copy_location(ast.Attribute(call.func, "_stock", ast.Load()), call.func)
-                call.keywords = [keyword for keyword in call.keywords if keyword.arg != "reorder"]
-                node.iter = call
-        return stock_for(self, node)
+    @functools.wraps(stock_tensor)
+    def to_tensor(self: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return x if isinstance(x, Reference) else stock_tensor(self, x, *args, **kwargs)
 
-    @functools.wraps(stock_verify)
-    def verify(self: Any, name: str, loop_val: Any, live_val: Any) -> None:
-        stock_verify(self, name, loop_val, live_val)
-        # Triton compares the types of tensors only, and would read the new buffer with the old shape.
-        if _holds_reference(loop_val) and loop_val.type != live_val.type:
-            raise ValueError(
-                f"{name} enters the loop as {live_val.type} but is assigned {loop_val.type}; "
-                "a loop-carried buffer must keep its shape and dtype"
-            )
+    @functools.wraps(stock_print)
+    def device_print(self: Any, prefix: str, args: list[Any], *rest: Any, **kwargs: Any) -> Any:
+        if not any(isinstance(value, Reference) for value in args):
+            return stock_print(self, prefix, args, *rest, **kwargs)
+        for value in args:
+            for label, part in (
+                value._contents(Kernel(self)) if isinstance(value, Reference) else [("", value)]
+            ):
+                printed = stock_print(self, f"{prefix} {label}".strip(), [part], *rest, **kwargs)
+        return printed
 
-    CodeGenerator.visit_For = visit_for
-    CodeGenerator._verify_loop_carried_variable = verify
-
-
-def _holds_reference(value: Any) -> bool:
-    if isinstance(value, core.tuple):
-        return any(map(_holds_reference, value))
-    if getattr(value, "__triton_aggregate__", False):
-        return any(map(_holds_reference, vars(value).values()))
-    return isinstance(value, Reference)
+    TritonSemantic.to_tensor, TritonSemantic.device_print = to_tensor, device_print

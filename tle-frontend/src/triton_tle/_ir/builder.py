@@ -124,14 +124,26 @@ class Builder:
 
     def reduce(self, value: SSAValue, axis: int, name: str, properties: str = "") -> SSAValue:
         """Combine the elements along `axis` with the binary op `name`."""
+        return self._along("tt.reduce", value, axis, name, properties)
+
+    def stand_in(self, kind: str, value: SSAValue, axis: int, symbol: str) -> SSAValue:
+        """A `tt.reduce` or a `tt.scan` that never runs, and is found again by its combiner, `symbol`."""
+        combine = f'libname = "", libpath = "", pure = true, symbol = "{symbol}"'
+        return self._along(kind, value, axis, "tt.extern_elementwise", combine)
+
+    def _along(self, kind: str, value: SSAValue, axis: int, name: str, properties: str) -> SSAValue:
         source = type_of(value)
         scalar = type_(source.element)
         body = Block(arg_types=[scalar, scalar])
         combine = host_op(name).create(operands=body.args, result_types=[scalar])
         combine.property_text = properties
-        body.add_ops([combine, host_op("tt.reduce.return").create(operands=combine.results)])
-        result = tensor(source.shape[:axis] + source.shape[axis + 1 :], source.element)
-        return self.host("tt.reduce", [value], [result], f"axis = {axis} : i32", [Region(body)]).results[0]
+        body.add_ops([combine, host_op(f"{kind}.return").create(operands=combine.results)])
+        result, own = source, f"axis = {axis} : i32"
+        if kind == "tt.reduce":
+            result = tensor(source.shape[:axis] + source.shape[axis + 1 :], source.element)
+        else:
+            own += ", reverse = false"
+        return self.host(kind, [value], [result], own, [Region(body)]).results[0]
 
 
 def is_pure(op: Operation) -> bool:
@@ -154,6 +166,12 @@ def detach(op: Operation) -> None:
     cast(Block, op.parent).detach_op(op)
 
 
+def _only_gives_results(op: Operation) -> bool:
+    # Triton converts some layouts by a copy to shared memory and a load from it.
+    converts = op.name == "ttg.local_load" or (op.name == "ttg.local_alloc" and bool(op.operands))
+    return is_pure(op) or isinstance(op, LoadOp) or converts
+
+
 def erase_unused(values: Iterable[SSAValue]) -> None:
     pending = list(values)
     while pending:
@@ -161,6 +179,6 @@ def erase_unused(values: Iterable[SSAValue]) -> None:
         if not isinstance(value, OpResult) or value.first_use is not None or value.op.parent is None:
             continue
         op = value.op
-        if (is_pure(op) or isinstance(op, LoadOp)) and all(result.first_use is None for result in op.results):
+        if _only_gives_results(op) and all(result.first_use is None for result in op.results):
             pending += op.operands
             value.op.parent.erase_op(op)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from enum import IntEnum
 from typing import Any, TypeVar, get_args, get_type_hints
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr
@@ -61,6 +62,15 @@ def _require(condition: object, rule: str) -> None:
         raise VerifyException(rule)
 
 
+class Observed(IntEnum):
+    """What a kernel can learn of a buffer's addresses."""
+
+    #: How they compare with each other, or with a null pointer.
+    RELATIVE = 1
+    #: Their values, and so whether another buffer has the same.
+    ABSOLUTE = 2
+
+
 @irdl_op_definition
 class AllocOp(TleOp):
     """`size` bytes of shared memory. Every execution of one op gives the same bytes."""
@@ -75,6 +85,10 @@ class AllocOp(TleOp):
     id = opt_prop_def(IntAttr)
     #: What reports call it.
     label = opt_prop_def(StringAttr)
+    #: How the shape that the kernel asked for was rounded up, in words.
+    rounding = opt_prop_def(StringAttr)
+    #: An `Observed`, if the kernel does more with its addresses than access them.
+    observed = opt_prop_def(IntAttr)
     #: Its place in TLE's part of shared memory.
     offset = opt_prop_def(IntAttr)
 
@@ -99,6 +113,17 @@ class ExpectLocalOp(TleOp):
     def verify_(self) -> None:
         _require(type_of(self.pointer).pointee, "the operand must be a pointer")
         _require(self.pointer.type == self.result.type, "the result must have the operand's type")
+
+
+@irdl_op_definition
+class RoundedOp(TleOp):
+    """`pointer`, as `local_ptr` gave it, into a buffer whose rows `rounding` has moved apart."""
+
+    name = "tle.rounded"
+
+    pointer = operand_def(Type)
+    result = result_def(Type)
+    rounding = prop_def(StringAttr)
 
 
 class AccessOp(TleOp):
@@ -388,6 +413,7 @@ TLE = Dialect(
     [
         AllocOp,
         ExpectLocalOp,
+        RoundedOp,
         LoadOp,
         StoreOp,
         AtomicOp,

@@ -133,6 +133,11 @@ def producer(value: SSAValue, *names: str) -> HostOp | None:
     return None
 
 
+def symbol_of(op: Operation | None) -> str:
+    """The function that a `tt.extern_elementwise` calls. Empty for any other op."""
+    return cast(HostOp, op).string("symbol") if op and op.name == "tt.extern_elementwise" else ""
+
+
 def unconverted(value: SSAValue) -> SSAValue:
     """`value` before any changes of layout."""
     while conversion := producer(value, "ttg.convert_layout"):

@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from typing import cast
 
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
@@ -136,8 +136,11 @@ def _names(results: str) -> Iterator[str]:
 
 
 def _in_execution_order(blocks: list[Block]) -> list[Block]:
-    """Triton's loops are regions, so its branches between blocks never form a cycle."""
+    """Triton's loops are regions until it lowers them. Blocks that form a cycle stay as they were printed."""
     if len(blocks) < 2:
         return blocks
     predecessors = {block: sorted(block.predecessors(), key=blocks.index) for block in blocks}
-    return list(TopologicalSorter(predecessors).static_order())
+    try:
+        return list(TopologicalSorter(predecessors).static_order())
+    except CycleError:
+        return blocks

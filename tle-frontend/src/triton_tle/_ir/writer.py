@@ -23,9 +23,9 @@ class _Writer:
         self._names: dict[SSAValue, str] = {}
         self._labels: dict[Block, str] = {}
 
-    def _define(self, value: SSAValue) -> str:
-        name = self._names[value] = f"%{len(self._names)}"
-        return name
+    def _name(self, value: SSAValue) -> str:
+        """A block may use a value above the block that defines it."""
+        return self._names.get(value) or self._names.setdefault(value, f"%{len(self._names)}")
 
     def _label(self, block: Block) -> str:
         return self._labels.setdefault(block, f"^bb{len(self._labels)}")
@@ -37,10 +37,10 @@ class _Writer:
         else:
             properties, attributes = cast(HostOp, op).property_text, cast(HostOp, op).attribute_text
         operands, results = list(op.operands), list(op.results)
-        line = indent + ", ".join([self._define(result) for result in results]) + (" = " if results else "")
-        line += f'"{op.name}"({", ".join([self._names[operand] for operand in operands])})'
-        if op.name.startswith("cf."):
-            line += f"[{', '.join(map(self._label, op.successors))}]" if op.successors else ""
+        line = indent + ", ".join([self._name(result) for result in results]) + (" = " if results else "")
+        line += f'"{op.name}"({", ".join([self._name(operand) for operand in operands])})'
+        if op.successors:
+            line += f"[{', '.join(map(self._label, op.successors))}]"
         if properties:
             line += f" <{{{properties}}}>"
         for index, region in enumerate(op.regions):
@@ -55,7 +55,7 @@ class _Writer:
         self.lines.append(f"{line} : ({inputs}) -> ({outputs}) loc({location(op)})")
 
     def _block(self, block: Block, indent: str) -> None:
-        arguments = (f"{self._define(arg)}: {type_of(arg).data} loc({location(arg)})" for arg in block.args)
+        arguments = (f"{self._name(arg)}: {type_of(arg).data} loc({location(arg)})" for arg in block.args)
         self.lines.append(f"{indent}{self._label(block)}({', '.join(arguments)}):")
         for op in block.ops:
             self.op(op, indent + "  ")

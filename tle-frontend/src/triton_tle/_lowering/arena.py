@@ -16,6 +16,8 @@ from triton_tle._ir.host import HostOp, Module, callee, function_of, locate, loc
 from triton_tle._lowering.threads import Target, Thread
 
 _ROW = 16
+#: What Triton itself relies on at the start of shared memory.
+_BASE_ALIGNMENT = 1024
 _ENCODING = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>"
 
 
@@ -27,13 +29,18 @@ class Arena:
         self._addresses = {kernel: self._allocate(thread, size, alignment) if size else thread.constant(0)}
 
     def _allocate(self, thread: Thread, size: int, alignment: int) -> SSAValue:
+        # A larger alignment than that of shared memory itself is reached at run time, within spare room.
+        spare = max(alignment - _BASE_ALIGNMENT, 0)
+        size, static = size + spare, alignment - spare
         # Only the first dimension of Triton's buffers may be any number.
         rows = type_(f"!ttg.memdesc<{-(-size // _ROW)}x{_ROW}xi8, {_ENCODING}, #ttg.shared_memory, mutable>")
-        memory = thread.value("ttg.local_alloc", [], rows, f"alignment = {alignment} : i32")
+        memory = thread.value("ttg.local_alloc", [], rows, f"alignment = {static} : i32")
         for end in returns(self._module.kernel):
             Builder(end).host("ttg.local_dealloc", [memory], [])
         pointer = thread.field(thread.opened(memory, ["ptr<3>", "i32", "i32"]), 0, "!llvm.ptr<3>")
         address = thread.value("llvm.ptrtoint", [pointer], type_("i32"))
+        if spare:
+            address = thread.arith("andi", thread.arith("addi", address, alignment - 1), -alignment)
         return cast(SSAValue, thread.vendor.announce_arena(thread, address))
 
     def address(self, op: Operation) -> SSAValue:

@@ -16,6 +16,10 @@ from triton_tle._lowering.tensor_memory import lower_tensor_memory
 from triton_tle._lowering.threads import Target, Thread
 from triton_tle._passes.place_buffers import arena_bytes
 
+#: Shared memory starts at address 0. With this bit, which no access looks at, a local pointer equals neither
+#: a null pointer nor a global one.
+_NEVER_NULL = 1 << 62
+
 
 def lower(module: Module, target: Target, placed: list[AllocOp]) -> None:
     alignment = max((buffer["alignment"] for buffer in placed), default=1)
@@ -36,6 +40,8 @@ def lower(module: Module, target: Target, placed: list[AllocOp]) -> None:
 def _lower(thread: Thread, op: TleOp, address: SSAValue | None) -> Sequence[SSAValue | None]:
     match op:
         case AllocOp() if address:
+            if op["observed"]:
+                address = thread.arith("ori", thread.convert(address, "i64"), _NEVER_NULL)
             return [thread.convert(address, type_of(op.pointer).element)]
         case LoadOp():
             return [lower_load(thread, op)]

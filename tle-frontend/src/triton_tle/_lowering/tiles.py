@@ -24,6 +24,7 @@ from triton_tle._ir.host import (
     ancestors,
     location,
     producer,
+    symbol_of,
     type_,
     type_of,
     unconverted,
@@ -68,12 +69,12 @@ def lower_tiles(module: Module) -> tuple[list[Tile], list[dict[str, Any]]]:
     """Return the tiles, and what the kernel's metadata says of them."""
     pins: dict[int, list[HostOp]] = defaultdict(list)
     for op in walk(module.root):
-        if op.name == "tt.extern_elementwise" and cast(HostOp, op).string("symbol") in (READ, WRITE):
+        if symbol_of(op) in (READ, WRITE):
             pins[_record(cast(HostOp, op))["id"]].append(cast(HostOp, op))
     records = [_record(own[0]) for own in pins.values()]
     tiles = [_Lowering(module, own).run() for own in pins.values()]
     report = [
-        {"name": record["name"], "size": t.slots * t.type.size * t.type.bytes, "location": record["location"]}
+        record["described"] | {"size": t.slots * t.type.size * t.type.bytes}
         for record, t in zip(records, tiles, strict=True)
     ]
     return tiles, report

@@ -19,27 +19,25 @@ from triton_tle._analysis.preferences import Vector
 from triton_tle._ir import syntax
 from triton_tle._ir.builder import Builder, erase_unused, replace
 from triton_tle._ir.dialect import OPS, AtomicOp, CumsumOp, LoadOp, StoreOp, TleOp, TmemFreeOp, TmemStoreOp
-from triton_tle._ir.host import HostOp, Module, Type, function_of, tensor, type_, type_of, walk
+from triton_tle._ir.host import HostOp, Module, Type, function_of, symbol_of, tensor, type_, type_of, walk
 from triton_tle._ir.source import error
 
 _BODY, _KEEP, _TOTAL, _LAYOUT = "tle.body", "tle.keep", "tle.total", "tle.layout"
 _I32 = type_("i32")
+#: In bits.
+_WIDEST_LOAD = 128
 _WITHOUT_RESULT = (StoreOp, TmemStoreOp, TmemFreeOp)
 _MOVED = "Triton moved this shared-memory access; try num_stages=1, and please report the kernel"
 
 
-def _symbol(op: Operation | None) -> str:
-    return cast(HostOp, op).string("symbol") if op and op.name == "tt.extern_elementwise" else ""
-
-
 def park(module: Module, preferences: Mapping[TleOp, Vector]) -> None:
-    donors: dict[tuple[Operation, Type, Vector], SSAValue] = {}
+    donors: dict[tuple[Operation, tuple[int, ...], Vector], SSAValue] = {}
     for op in [op for op in walk(module.root) if isinstance(op, TleOp)]:
         if op.parent is None:
             continue
         extra = []
         if op in preferences:
-            key = (function_of(op), type_of(op.operands[0]).of("i8"), preferences[op])
+            key = (function_of(op), type_of(op.operands[0]).shape, preferences[op])
             donors[key] = donors.get(key) or _donor(*key)
             extra.append(donors[key])
         replace(op, _park(op, extra))
@@ -47,14 +45,22 @@ def park(module: Module, preferences: Mapping[TleOp, Vector]) -> None:
         pin.property_text = pin.property_text.replace('libname = ""', f'libname = "{number}"', 1)
 
 
-def _donor(function: Operation, type_: Type, vector: Vector) -> SSAValue:
-    """A load that never runs. Triton gives it a layout with `vector`, and spreads that to its users."""
+def _donor(function: Operation, shape: tuple[int, ...], vector: Vector) -> SSAValue:
+    """A load that never runs. Triton gives it a layout with `vector`, and spreads that to its users.
+
+    Its elements are as wide as that vector allows: a dot's layout follows the narrowest load before it.
+    """
+    type_ = tensor(shape, f"i{_WIDEST_LOAD // max(vector)}")
     build = Builder(cast(Operation, function.regions[0].blocks[0].first_op))
-    pointers = build.extern(_LAYOUT, [build.full(0, type_)], type_.of("!tt.ptr<i8>"), True, str(vector))
+    pointers = build.extern(
+        _LAYOUT, [build.full(0, type_)], type_.of(f"!tt.ptr<{type_.element}>"), True, str(vector)
+    )
     longest = max(range(len(vector)), key=lambda dim: (vector[dim], dim))
     sizes = [size if dim == longest else 1 for dim, size in enumerate(vector)]
-    hint = f"dense<{sizes}> : tensor<{len(sizes)}xi32>"
-    cast(HostOp, pointers.owner).attribute_text = f"tt.contiguity = {hint}, tt.divisibility = {hint}"
+    hints = {"tt.contiguity": sizes, "tt.divisibility": [size * type_.bytes for size in sizes]}
+    cast(HostOp, pointers.owner).attribute_text = syntax.dictionary(
+        {key: f"dense<{numbers}> : tensor<{len(sizes)}xi32>" for key, numbers in hints.items()}
+    )
     return build.value("tt.load", [pointers], type_, "operandSegmentSizes = array<i32: 1, 0, 0>")
 
 
@@ -74,15 +80,14 @@ def _park(op: TleOp, extra: list[SSAValue]) -> list[SSAValue]:
     if shape and isinstance(op, (*_WITHOUT_RESULT, AtomicOp)):
         build.host("tt.assert", [build.convert(body, "i1")], [], f"message = {syntax.quote(_KEEP)}")
     if isinstance(op, CumsumOp):
-        combine = f'libname = "", libpath = "", pure = true, symbol = "{_TOTAL}"'
-        return [body, build.reduce(body, op["axis"], "tt.extern_elementwise", combine)]
+        return [body, build.stand_in("tt.reduce", body, op["axis"], _TOTAL)]
     return [body]
 
 
 def unpark(module: Module) -> None:
     ops = [cast(HostOp, op) for op in walk(module.root)]
     _check_order(module, ops)
-    symbols = {op: symbol for op in ops if (symbol := _symbol(op)).startswith("tle.")}
+    symbols = {op: symbol for op in ops if (symbol := symbol_of(op)).startswith("tle.")}
     bodies: dict[Operation, list[HostOp]] = defaultdict(list)
     stand_ins: dict[Operation, list[HostOp]] = defaultdict(list)
     in_place: set[Operation] = set()
@@ -112,7 +117,7 @@ def unpark(module: Module) -> None:
 
 
 def _is_pin(op: Operation) -> bool:
-    return _symbol(op).startswith(("tle.", "tile.")) and cast(HostOp, op).get("pure") == "false"
+    return symbol_of(op).startswith(("tle.", "tile.")) and cast(HostOp, op).get("pure") == "false"
 
 
 def _check_order(module: Module, ops: list[HostOp]) -> None:
@@ -128,7 +133,7 @@ def _check_order(module: Module, ops: list[HostOp]) -> None:
 def _upstream(op: Operation) -> Operation:
     """The carrier that the op's first operand is a conversion of."""
     op = cast(Operation, op.operands[0].owner)
-    return op if _symbol(op) else _upstream(op)
+    return op if symbol_of(op) else _upstream(op)
 
 
 def _uses_past_layouts(value: SSAValue) -> list[Any]:
@@ -147,7 +152,7 @@ def _in_layout(user: Operation, value: SSAValue, type_: Type) -> SSAValue:
 def _unpark(
     module: Module, pin: HostOp, bodies: list[HostOp], stand_ins: list[HostOp], in_place: set[Operation]
 ) -> None:
-    kind, record = OPS[_symbol(pin)], json.loads(pin.string("libpath"))
+    kind, record = OPS[symbol_of(pin)], json.loads(pin.string("libpath"))
     count, values = record["operands"], record["properties"]
     if not record["shape"]:
         types = [] if kind in _WITHOUT_RESULT else [type_of(pin.results[0])]

@@ -70,5 +70,5 @@ def _check_one_at_a_time(module: Module, alloc: AllocOp, flow: Flow, origins: Pr
             outlives = "is returned by a helper that is called twice and not inlined; allocate in the callers"
         else:
             continue
-        if any(alloc in origins[value] for value in carried):
+        if any(alloc in origins[value] and Doubt.LOST not in origins[value] for value in carried):
             raise error(module, alloc, f"this buffer {outlives}")

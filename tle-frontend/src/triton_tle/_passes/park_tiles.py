@@ -97,9 +97,10 @@ def park_tiles(module: Module, vector_bytes: int) -> None:
             replace(hint, [_read(build, record, slot, tile, vector_bytes)])
 
 
-def _record(module: Module, op: Operation, number: int, tile: Type, slots: int, name: str) -> dict[str, Any]:
+def _record(module: Module, op: TleOp, number: int, tile: Type, slots: int, name: str) -> dict[str, Any]:
     where = str(source.position(module, op))
-    return {"id": number, "type": tile.data, "slots": slots, "name": name, "location": where}
+    described = {"name": name, "location": where, "rounding": op["rounding"] or ""}
+    return {"id": number, "type": tile.data, "slots": slots, "described": described}
 
 
 def _first(build: Builder, value: SSAValue) -> SSAValue:

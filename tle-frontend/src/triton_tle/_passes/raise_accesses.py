@@ -23,6 +23,8 @@ _HINTS = ("tt.contiguity", "tt.constancy", "tt.divisibility")
 
 
 def raise_accesses(module: Module, flow: Flow, origins: Provenance, vector_bytes: int) -> None:
+    for buffer, observed in origins.observed().items():
+        buffer["observed"] = observed
     ops = walk(module.root)
     local = [cast(HostOp, op) for op in ops if op.name in ACCESSES and origins[op.operands[0]]]
     roots = [value for op in local for value in (op.operands[0], _operands(op)[0]) if value is not None]

@@ -16,8 +16,9 @@ from triton_tle._analysis.tmem_columns import Family, families
 from triton_tle._analysis.tmem_lifetimes import Lifetimes
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.dialect import TmemAccessOp, TmemLoadOp, TmemStoreOp
-from triton_tle._ir.host import HostOp, Module, Type, ancestors, producer, tensor, type_of, unconverted
+from triton_tle._ir.host import Module, Type, ancestors, producer, tensor, unconverted
 from triton_tle._ir.source import error
+from triton_tle._passes.constants import repeat_as, repeated_element
 from triton_tle._semantic.checks import row_major
 
 #: For each bit of a thread's index, how far it moves the element in row-major order.
@@ -35,7 +36,7 @@ def spread_tensor_memory(module: Module, layouts: Layouts, threads: int) -> None
         votes: Counter[Spread] = Counter()
         for op in accesses:
             spread = _spread(layouts[op.data_type.data])
-            if _suits(spread, family) and not (isinstance(op, TmemStoreOp) and _fill(op.value)):
+            if _suits(spread, family) and not (isinstance(op, TmemStoreOp) and repeated_element(op.value)):
                 votes[spread] += _LOOP_WEIGHT ** sum(parent.name in LOOPS for parent in ancestors(op))
         chosen = max(votes, key=votes.__getitem__, default=_plain(family))
         for op in accesses:
@@ -70,19 +71,12 @@ def _encoding(data: Type, spread: Spread, lane_bits: int) -> str:
     return f"#ttg.linear<{{register = {bases(registers)}, lane = {lanes}, warp = {warps}, block = []}}>"
 
 
-def _fill(value: SSAValue) -> HostOp | None:
-    """The op that makes `value` of one repeated element, which it could do in any layout."""
-    op = producer(unconverted(value), "tt.splat", "arith.constant")
-    return None if op is None or (op.get("value") or "").startswith(("dense<[", 'dense<"')) else op
-
-
 def _in_layout(build: Builder, value: SSAValue, wanted: Type) -> SSAValue:
     source = unconverted(value)
     if wanted in (value.type, source.type):
         return value if value.type == wanted else source
-    if fill := _fill(source):
-        properties = fill.property_text.replace(type_of(source).data, wanted.data)
-        return build.value(fill.name, fill.operands, wanted, properties)
+    if fill := repeated_element(source):
+        return repeat_as(build, fill, wanted)
     return build.value("ttg.convert_layout", [source], wanted)
 
 

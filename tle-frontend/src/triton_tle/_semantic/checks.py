@@ -8,6 +8,7 @@ from typing import Any, TypeGuard
 import triton.language as tl
 
 from triton_tle._host.builtins import DType, Tensor
+from triton_tle._host.values import Reference
 
 Shape = tuple[int, ...]
 
@@ -26,7 +27,7 @@ def describe(value: object) -> str:
         return f"a {kind} and dtype {value.dtype}"
     if isinstance(value, tuple):
         return f"[{', '.join(map(describe, value))}]"
-    return repr(value)
+    return f"{value!r}, whose values buffer.load() reads" if isinstance(value, Reference) else repr(value)
 
 
 def is_int(value: object) -> TypeGuard[int]:
@@ -46,6 +47,12 @@ def is_power_of_two(number: int) -> bool:
 
 def shape_of(value: Tensor) -> Shape:
     return tuple(map(int, value.type.shape)) if isinstance(value, tl.tensor) and value.type.is_block() else ()
+
+
+def broadcasts(shape: Shape, to: Shape) -> bool:
+    return len(shape) <= len(to) and all(
+        size in (1, full) for size, full in zip(shape[::-1], to[::-1], strict=False)
+    )
 
 
 def bytes_of(dtype: DType) -> int:

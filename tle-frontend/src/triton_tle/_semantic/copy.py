@@ -8,49 +8,58 @@ import triton.language as tl
 
 from triton_tle._host.builtins import Kernel, is_descriptor, unwrap
 from triton_tle._semantic import views
-from triton_tle._semantic.checks import check, describe, is_index, shape_of, static_shape
+from triton_tle._semantic.checks import broadcasts, check, describe, is_index, shape_of, static_shape
 from triton_tle._semantic.views import View
+
+_EVICTION_POLICIES = ("", "evict_first", "evict_last")
 
 
 def copy(
-    kernel: Kernel, view: View, far: Any, inbound: bool, shape: Any, offsets: Any, mask: Any, other: Any
+    kernel: Kernel,
+    view: View,
+    far: Any,
+    inbound: bool,
+    shape: Any,
+    offsets: Any,
+    mask: Any,
+    other: Any,
+    eviction_policy: Any,
 ) -> None:
     static_shape("shape", shape)
     check(other is None or (inbound and mask is not None), "other needs a mask and a copy into the buffer")
+    check(
+        isinstance(eviction_policy, str) and eviction_policy in _EVICTION_POLICIES,
+        f"eviction_policy must be one of {_EVICTION_POLICIES}, got {describe(eviction_policy)}",
+    )
     if is_descriptor(far):
         check(mask is None, "a copy through a descriptor takes no mask: the descriptor's shape bounds it")
         _through_descriptor(kernel, view, far, inbound, offsets)
     else:
-        _through_pointers(kernel, view, far, inbound, mask, other)
-
-
-def _check_dtype(view: View, dtype: Any) -> None:
-    check(
-        dtype == view.geometry.dtype,
-        f"copy does not convert {dtype} to or from a buffer of {view.geometry.dtype}; "
-        "load the values, cast them and store them",
-    )
+        _through_pointers(kernel, view, far, inbound, mask, other, eviction_policy)
 
 
 def _through_pointers(
-    kernel: Kernel, view: View, pointers: Any, inbound: bool, mask: Any, other: Any
+    kernel: Kernel, view: View, pointers: Any, inbound: bool, mask: Any, other: Any, eviction_policy: str
 ) -> None:
     check(
         isinstance(pointers, tl.tensor) and pointers.dtype.is_ptr(),
         f"the other side of a copy must be a tensor of pointers or a descriptor, got {describe(pointers)}",
     )
+    own, far = view.geometry.shape, shape_of(pointers)
     check(
-        shape_of(pointers) == view.geometry.shape,
-        f"copy moves the whole buffer, so it needs pointers of shape {list(view.geometry.shape)}, "
+        broadcasts(far, own) if inbound else broadcasts(own, far),
+        f"copy moves the whole buffer, so it needs pointers of shape {list(own)}, "
         f"got {describe(pointers)}; take a slot or a subslice to move a part",
     )
-    _check_dtype(view, pointers.dtype.element_ty)
     if inbound:
         if mask is not None:
-            other = views.literal(kernel, 0 if other is None else other, view.geometry.dtype)
-        views.store(kernel, view, kernel.load(pointers, mask, other))
+            other = 0 if other is None else other
+            pointers = (
+                pointers if far == own else kernel.tl.broadcast(pointers, views.pointers(kernel, view))[0]
+            )
+        views.store(kernel, view, kernel.load(pointers, mask, other, eviction_policy=eviction_policy))
     else:
-        kernel.tl.store(pointers, views.load(kernel, view), mask)
+        kernel.tl.store(pointers, views.load(kernel, view), mask, eviction_policy=eviction_policy)
 
 
 def _through_descriptor(kernel: Kernel, view: View, descriptor: Any, inbound: bool, offsets: Any) -> None:
@@ -66,13 +75,11 @@ def _through_descriptor(kernel: Kernel, view: View, descriptor: Any, inbound: bo
         [size for size in block if size != 1] == [size for size in shape if size != 1],
         f"the descriptor moves blocks of shape {block}, but the buffer's shape is {shape}",
     )
-    _check_dtype(view, descriptor.dtype)
     corner = [kernel.tl.cast(kernel.tensor(offset), tl.int32) for offset in offsets]
     if inbound:
         views.store(
             kernel, view, kernel.tl.reshape(kernel.tl.load_tensor_descriptor(descriptor, corner), shape)
         )
     else:
-        kernel.tl.store_tensor_descriptor(
-            descriptor, corner, kernel.tl.reshape(views.load(kernel, view), block)
-        )
+        value = kernel.tl.cast(views.load(kernel, view), descriptor.dtype)
+        kernel.tl.store_tensor_descriptor(descriptor, corner, kernel.tl.reshape(value, block))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import triton.language as tl
@@ -12,7 +13,16 @@ from triton_tle._semantic.checks import Shape, shape_of
 
 
 class Primitives(Protocol):
-    def alloc(self, dtype: DType, size: int, alignment: int, sync: str) -> Tensor: ...
+    def alloc(self, dtype: DType, size: int, alignment: int, sync: str, rounding: str) -> Tensor: ...
+
+    def indexed(self, pointers: Tensor, indices: Sequence[Tensor], shape: Shape) -> Tensor:
+        """`pointers`, which were made from `indices` into a view of `shape`."""
+
+    def viewed(self, pointer: Tensor, start: Tensor, last: int) -> Tensor:
+        """`pointer`, which is the base of a view whose `start` must be from 0 to `last`."""
+
+    def rounded(self, pointers: Tensor, rounding: str) -> Tensor:
+        """`pointers`, on which arithmetic deserves a warning because of their buffer's `rounding`."""
 
     def cumsum(self, input: Tensor, axis: int, reverse: bool) -> tuple[Tensor, Tensor]: ...
 
@@ -27,9 +37,18 @@ class _Markers:
     def __init__(self, kernel: Kernel) -> None:
         self._emit = kernel.marker
 
-    def alloc(self, dtype: DType, size: int, alignment: int, sync: str) -> Tensor:
-        pointer = LocalPointer(dtype)
-        return self._emit("tle.alloc", [], [pointer], size=size, alignment=alignment, sync=sync)[0]
+    def alloc(self, dtype: DType, size: int, alignment: int, sync: str, rounding: str) -> Tensor:
+        values = {"size": size, "alignment": alignment, "sync": sync, "rounding": rounding or None}
+        return self._emit("tle.alloc", [], [LocalPointer(dtype)], **values)[0]
+
+    def indexed(self, pointers: Tensor, indices: Sequence[Tensor], shape: Shape) -> Tensor:
+        return pointers
+
+    def viewed(self, pointer: Tensor, start: Tensor, last: int) -> Tensor:
+        return pointer
+
+    def rounded(self, pointers: Tensor, rounding: str) -> Tensor:
+        return self._emit("tle.rounded", [pointers], [pointers.type], rounding=rounding)[0]
 
     def cumsum(self, input: Tensor, axis: int, reverse: bool) -> tuple[Tensor, Tensor]:
         rest = [size for dim, size in enumerate(shape_of(input)) if dim != axis]

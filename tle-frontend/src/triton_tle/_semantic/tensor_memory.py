@@ -62,7 +62,7 @@ def _view(handle: Tensor, dtype: DType, shape: Shape) -> View:
 
 
 def allocate(kernel: Kernel, shape: Any, dtype: Any) -> View:
-    shape, dtype = shape_and_dtype(shape, dtype, for_tensor_cores=False)
+    shape, dtype = shape_and_dtype(shape, dtype)
     check(not dtype.is_ptr(), f"tensor memory holds numbers, not {dtype}; keep addresses as tl.int64")
     check(
         is_power_of_two(shape[-1]),
@@ -98,14 +98,20 @@ def load(kernel: Kernel, view: View) -> Tensor:
 
 
 def store(kernel: Kernel, view: View, value: Any, what: str = "value") -> None:
-    """Write the whole view. A scalar, or a tensor of its last dimensions, is repeated to fill it."""
+    """Write the whole view. The value is broadcast and cast as by `tl.store`."""
     shape, dtype = view.geometry.shape, view.geometry.dtype
     views.check_value(view, value, what)
     if not all(map(is_power_of_two, shape)):
+        if len(shape_of(value)) == len(shape):  # Its first size is 1, or that of a buffer with odd rows.
+            check(
+                shape_of(value)[0] == 1,
+                f"{what} cannot fill a buffer of shape {list(shape)}; store each slot",
+            )
+            value = kernel.tl.reshape(value, list(shape_of(value)[1:]))
         for index in range(shape[0]):
             store(kernel, slot(kernel, view, index), value, what)
         return
-    value = kernel.tl.cast(kernel.tensor(views.literal(kernel, value, dtype)), dtype)
+    value = kernel.tl.cast(kernel.tensor(kernel.literal(value, dtype)), dtype)
     if missing := len(shape) - len(shape_of(value) or shape):
         value = kernel.tl.expand_dims(value, list(range(missing)))
     _primitives(kernel).store(view.base, kernel.tl.broadcast_to(value, list(shape)))

@@ -8,12 +8,14 @@ from typing import Any
 import triton.language as tl
 
 from triton_tle._host.builtins import Kernel, Tensor
+from triton_tle._semantic import overlapping
 from triton_tle._semantic.checks import (
     Shape,
     check,
     describe,
     is_index,
     is_int,
+    is_power_of_two,
     row_major,
     shape_of,
     static_shape,
@@ -21,29 +23,53 @@ from triton_tle._semantic.checks import (
 from triton_tle._semantic.primitives import primitives
 
 
-def extract_tile(kernel: Kernel, x: Any, index: Any, tile_shape: Any) -> Tensor:
-    shape = static_shape("tile_shape", tile_shape)
-    return primitives(kernel).extract_tile(x, _tile_number(kernel, _grid(x, shape), index), shape)
+def extract_tile(kernel: Kernel, x: Any, index: Any, tile_shape: Any, strides: Any) -> Tensor:
+    shape = _sizes("tile_shape", tile_shape)
+    strides = shape if strides is None else _sizes("strides", strides)
+    grid = _grid(x, shape, strides)
+    number = _tile_number(kernel, grid, index)
+    if strides == shape:
+        return primitives(kernel).extract_tile(x, number, shape)
+    starts = _starts(kernel, number, grid, strides)
+    return overlapping.extract(kernel, x, starts, shape, _exists(kernel, number))
 
 
-def insert_tile(kernel: Kernel, x: Any, tile: Any, index: Any) -> Tensor:
-    check(shape_of(tile), f"tile must be a tensor, got {describe(tile)}")
-    grid = _grid(x, shape_of(tile))
+def insert_tile(kernel: Kernel, x: Any, tile: Any, index: Any, strides: Any) -> Tensor:
+    shape = shape_of(tile)
+    check(shape, f"tile must be a tensor, got {describe(tile)}")
+    strides = shape if strides is None else _sizes("strides", strides)
+    grid = _grid(x, shape, strides)
     check(x.dtype == tile.dtype, f"the tile is {tile.dtype} but the tensor is {x.dtype}; cast one with .to()")
-    return primitives(kernel).insert_tile(x, tile, _tile_number(kernel, grid, index))
+    number = _tile_number(kernel, grid, index)
+    if strides == shape:
+        return primitives(kernel).insert_tile(x, tile, number)
+    starts = _starts(kernel, number, grid, strides)
+    return overlapping.insert(kernel, x, tile, starts, _exists(kernel, number))
 
 
-def _grid(x: Any, tile: Shape) -> Shape:
+def _sizes(what: str, sizes: Any) -> Shape:
+    return static_shape(what, (sizes,) if is_int(sizes) else sizes)
+
+
+def _grid(x: Any, tile: Shape, strides: Shape) -> Shape:
+    """How many tiles there are along each dimension."""
     shape = shape_of(x)
     check(shape, f"tiles are parts of a register tensor, got {describe(x)}")
     check(
         len(tile) == len(shape), f"a tile of shape {list(tile)} lacks the rank of the tensor, {list(shape)}"
     )
+    check(len(strides) == len(shape), f"strides needs {len(shape)} numbers, got {list(strides)}")
     check(
-        all(size % part == 0 for size, part in zip(shape, tile, strict=True)),
+        all(is_power_of_two(part) and part <= size for size, part in zip(shape, tile, strict=True)),
         f"the tile's shape {list(tile)} must divide the tensor's shape {list(shape)}",
     )
-    return tuple(size // part for size, part in zip(shape, tile, strict=True))
+    spare = [size - part for size, part in zip(shape, tile, strict=True)]
+    check(
+        all(room % stride == 0 for room, stride in zip(spare, strides, strict=True)),
+        f"strides {list(strides)} must divide {spare}, the tensor's shape less the tile's, "
+        "so that the last tile ends with the tensor",
+    )
+    return tuple(room // stride + 1 for room, stride in zip(spare, strides, strict=True))
 
 
 def _tile_number(kernel: Kernel, grid: Shape, index: Any) -> Tensor:
@@ -66,3 +92,17 @@ def _tile_number(kernel: Kernel, grid: Shape, index: Any) -> Tensor:
         return number
     kernel.debug_assert(inside, f"tile index is outside the grid of {list(grid)} tiles")
     return kernel.tl.where(inside, number, -1)
+
+
+def _exists(kernel: Kernel, number: Tensor) -> Tensor:
+    # Triton's interpreter turns a bare comparison of scalars into integers when it broadcasts it.
+    return kernel.tl.where(kernel.below(-1, number), True, False)
+
+
+def _starts(kernel: Kernel, number: Tensor, grid: Shape, strides: Shape) -> list[Tensor]:
+    """The tile's first element along each dimension. -1 counts as tile 0."""
+    number, starts = kernel.tl.maximum(number, 0), list[Tensor]()
+    for count, stride in zip(grid[::-1], strides[::-1], strict=True):
+        number, place = kernel.divide(number, count)
+        starts.insert(0, kernel.multiply(place, stride))
+    return starts

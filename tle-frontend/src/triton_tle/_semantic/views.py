@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +14,7 @@ from triton_tle._host.builtins import DType, Kernel, Tensor
 from triton_tle._host.pointers import LocalPointer
 from triton_tle._semantic.checks import (
     Shape,
+    broadcasts,
     bytes_of,
     check,
     describe,
@@ -23,6 +26,7 @@ from triton_tle._semantic.checks import (
     shape_of,
     static_shape,
 )
+from triton_tle._semantic.primitives import primitives
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Geometry:
     strides: Shape
     #: Divides the address of the first element.
     alignment: int = field(compare=False)
+    #: How `alloc` changed the shape that the kernel asked for, in words, if that moved the rows apart.
+    rounding: str = field(default="", compare=False)
 
     @property
     def size(self) -> int:
@@ -60,26 +66,36 @@ def pointers(kernel: Kernel, view: View, indices: Any = None, shape: Any = None)
             f"a tensor's sizes are powers of two, so none covers a buffer of shape {list(geometry.shape)}; "
             "take a slot or a subslice, or pass indices to local_ptr and mask the access",
         )
-        indices = tuple(
-            _along(kernel, kernel.tl.arange(0, size), dim, rank) for dim, size in enumerate(geometry.shape)
-        )
+        indices = all_indices(kernel, geometry.shape)
     check(
         isinstance(indices, tuple) and len(indices) == rank,
         f"indices must be a tuple with one index for each of the buffer's {rank} dimensions, "
         f"got {describe(indices)}",
     )
     check(all(map(is_index, indices)), f"indices must be integers, got {describe(indices)}")
-    offset = None
+    offset, narrowed = None, []
     for index, stride in zip(indices, geometry.strides, strict=True):
-        term = kernel.multiply(kernel.tl.cast(kernel.tensor(index), tl.int32), stride)
+        narrowed.append(kernel.tl.cast(kernel.tensor(index), tl.int32))
+        term = kernel.multiply(narrowed[-1], stride)
         offset = term if offset is None else kernel.add(offset, term)
     if shape is not None:
         offset = kernel.tl.broadcast_to(offset, list(static_shape("shape", shape)))
-    return kernel.add(view.base, offset)
+    return primitives(kernel).indexed(kernel.add(view.base, offset), narrowed, geometry.shape)
 
 
-def _along(kernel: Kernel, index: Tensor, dim: int, rank: int) -> Tensor:
-    return kernel.tl.expand_dims(index, [other for other in range(rank) if other != dim])
+def user_pointers(kernel: Kernel, view: View, indices: Any, shape: Any) -> Tensor:
+    """`pointers` that the kernel gets to keep, and may do arithmetic on."""
+    found, rounding = pointers(kernel, view, indices, shape), view.geometry.rounding
+    return primitives(kernel).rounded(found, rounding) if rounding else found
+
+
+def all_indices(kernel: Kernel, shape: Shape) -> tuple[Tensor, ...]:
+    """A range along each dimension. Together they broadcast to `shape`."""
+    dims = range(len(shape))
+    return tuple(
+        kernel.tl.expand_dims(kernel.tl.arange(0, shape[dim]), [other for other in dims if other != dim])
+        for dim in dims
+    )
 
 
 def _moved(
@@ -93,7 +109,8 @@ def _moved(
         base = kernel.tl.cast(start, LocalPointer(view.geometry.dtype))
     else:
         base = kernel.add(view.base, kernel.scaled_index(index, last, stride))
-    return View(base, Geometry(view.geometry.dtype, shape, strides, alignment))
+    base = primitives(kernel).viewed(base, kernel.tensor(index), last)
+    return View(base, replace(view.geometry, shape=shape, strides=strides, alignment=alignment))
 
 
 def check_position(what: str, index: Any, last: int) -> None:
@@ -115,6 +132,13 @@ def slot(kernel: Kernel, view: View, index: Any) -> View:
 
 def subslice(kernel: Kernel, view: View, start: Any, length: Any, dim: Any) -> View:
     shape, strides = view.geometry.shape, view.geometry.strides
+    if isinstance(start, tuple) and isinstance(length, tuple):
+        check(
+            len(start) == len(length) == len(shape),
+            f"the offsets and the shape must match the buffer's rank, {len(shape)}, "
+            f"got {describe(start)} and {describe(length)}",
+        )
+        return block(kernel, view, start, length)
     dim = dimension("dim", dim, len(shape))
     check(
         is_int(length) and 0 < length <= shape[dim],
@@ -123,6 +147,13 @@ def subslice(kernel: Kernel, view: View, start: Any, length: Any, dim: Any) -> V
     last = shape[dim] - length
     check_position(f"the start of {length} elements out of {shape[dim]}", start, last)
     return _moved(kernel, view, start, last, strides[dim], (*shape[:dim], length, *shape[dim + 1 :]), strides)
+
+
+def block(kernel: Kernel, view: View, starts: Sequence[Any], lengths: Sequence[Any]) -> View:
+    for dim, (start, length) in enumerate(zip(starts, lengths, strict=True)):
+        if not (is_int(start) and is_int(length) and (start, length) == (0, view.geometry.shape[dim])):
+            view = subslice(kernel, view, start, length, dim)
+    return view
 
 
 def reshape(view: View, shape: Any) -> View:
@@ -139,36 +170,44 @@ def load(kernel: Kernel, view: View) -> Tensor:
     return kernel.tl.load(pointers(kernel, view))
 
 
+def pieces(shape: Shape) -> Iterator[tuple[range, ...]]:
+    """Cuts a shape into blocks whose sizes are powers of two, as those of a tensor must be."""
+
+    def cuts(size: int) -> Iterator[range]:
+        for bit in reversed(range(size.bit_length())):
+            if size >> bit & 1:
+                yield range(size >> bit + 1 << bit + 1, size >> bit << bit)
+
+    return itertools.product(*map(cuts, shape))
+
+
+def parts(kernel: Kernel, view: View) -> Iterator[View]:
+    """The view of each of the `pieces`."""
+    for piece in pieces(view.geometry.shape):
+        yield block(kernel, view, [span.start for span in piece], list(map(len, piece)))
+
+
 def check_value(view: View, value: Any, what: str) -> None:
-    shape, dtype = view.geometry.shape, view.geometry.dtype
-    given = shape_of(value)
+    shape = view.geometry.shape
     check(
-        isinstance(value, (tl.tensor, int, float)) and given == shape[len(shape) - len(given) :],
+        isinstance(value, (tl.tensor, int, float)) and broadcasts(shape_of(value), shape),
         f"{what} must have the buffer's shape {list(shape)}, got {describe(value)}",
     )
-    if given:
-        check(value.dtype == dtype, f"{what} is {value.dtype} but the buffer is {dtype}; cast it with .to()")
-
-
-def literal(kernel: Kernel, value: Any, dtype: DType) -> Any:
-    """Triton would round a Python float to float32 on its way to `dtype`, and mishandle an int for some."""
-    if isinstance(value, (int, float)) and dtype.is_fp64():
-        return kernel.tl.full([], value, dtype)
-    return float(value) if isinstance(value, int) and dtype.is_floating() else value
 
 
 def store(kernel: Kernel, view: View, value: Any, what: str = "value") -> None:
-    """Write the whole view. A scalar, or a tensor of its last dimensions, is repeated to fill it."""
+    """Write the whole view. The value is broadcast and cast as by `tl.store`."""
     check_value(view, value, what)
-    value = literal(kernel, value, view.geometry.dtype)
+    value = kernel.literal(value, view.geometry.dtype)
     shape, given = view.geometry.shape, shape_of(value)
     if not given and view.geometry.contiguous:
         count = math.prod(shape)
         index = kernel.tl.arange(0, 1 << (count - 1).bit_length())
         mask = None if is_power_of_two(count) else kernel.below(index, count)
         kernel.tl.store(kernel.add(view.base, index), value, mask)
-    elif given != shape and len(shape) > 1:
+    elif len(given) < len(shape) > 1:
         for index in range(shape[0]):
             store(kernel, slot(kernel, view, index), value, what)
     else:
-        kernel.tl.store(pointers(kernel, view), value)
+        for part in parts(kernel, view):
+            kernel.tl.store(pointers(kernel, part), value)

@@ -19,4 +19,4 @@ __all__ = [
 ]
 
 _setup.install()
-_setup.name_for_inductor(__name__, f"{__name__}.gpu", f"{__name__}.gpu.types")
+_setup.name_for_inductor(__name__, *(f"{__name__}.{name}" for name in ("gpu", "gpu.core", "gpu.types")))

@@ -30,18 +30,27 @@ exclusive_cumsum = cumsum
 
 
 @builtin
-def extract_tile(kernel: Kernel, x: Tensor, index: Any, tile_shape: Sequence[int]) -> Tensor:
+def extract_tile(
+    kernel: Kernel,
+    x: Tensor,
+    index: Any,
+    tile_shape: Sequence[int] | int,
+    strides: Sequence[int] | int | None = None,
+) -> Tensor:
     """Return one tile of `x`. `index` counts tiles: a row-major number, or a coordinate a dimension.
 
-    A run-time index outside the grid gives zeros, and fails an assertion in debug mode.
+    Tiles start every `strides` elements, by default their own size. A run-time index outside the grid gives
+    zeros, and fails an assertion in debug mode.
     """
-    return tiles.extract_tile(kernel, x, index, tile_shape)
+    return tiles.extract_tile(kernel, x, index, tile_shape, strides)
 
 
 @builtin
-def insert_tile(kernel: Kernel, x: Tensor, tile: Tensor, index: Any) -> Tensor:
-    """Return `x` with one tile replaced. `index` is as for `extract_tile`; outside the grid, none is."""
-    return tiles.insert_tile(kernel, x, tile, index)
+def insert_tile(
+    kernel: Kernel, x: Tensor, tile: Tensor, index: Any, strides: Sequence[int] | int | None = None
+) -> Tensor:
+    """Return `x` with one tile replaced. The rest is as for `extract_tile`; outside the grid, none is."""
+    return tiles.insert_tile(kernel, x, tile, index, strides)
 
 
 tl.tensor.extract_tile = extract_tile
@@ -81,3 +90,4 @@ class range(Range):
 
     def __init__(self, *args: Any, reorder: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.reorder = reorder

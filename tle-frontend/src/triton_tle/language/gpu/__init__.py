@@ -1,11 +1,27 @@
 """Buffers in shared and tensor memory, and pointers into the former."""
 
-from triton_tle.language.gpu import types
-from triton_tle.language.gpu._core import alloc, copy, local_ptr, memory_space, pipeline, storage_kind
-from triton_tle.language.gpu._tensor_memory import dealloc
+from triton_tle.language.gpu import core, types
+from triton_tle.language.gpu.core import (
+    alloc,
+    async_commit_group,
+    async_wait_group,
+    copy,
+    dealloc,
+    local_ptr,
+    memory_space,
+    pipeline,
+    range,
+    set_layout,
+    storage_kind,
+)
 from triton_tle.language.gpu.types import (
+    BlockEncoding,
+    DotOperandEncoding,
+    MmaEncoding,
+    SlicedEncoding,
     buffered_tensor,
     buffered_tensor_type,
+    distributed_encoding,
     layout,
     nv_mma_shared_layout,
     scope,
@@ -17,17 +33,27 @@ from triton_tle.language.gpu.types import (
 )
 
 __all__ = [
+    "BlockEncoding",
+    "DotOperandEncoding",
+    "MmaEncoding",
+    "SlicedEncoding",
     "alloc",
+    "async_commit_group",
+    "async_wait_group",
     "buffered_tensor",
     "buffered_tensor_type",
     "copy",
+    "core",
     "dealloc",
+    "distributed_encoding",
     "layout",
     "local_ptr",
     "memory_space",
     "nv_mma_shared_layout",
     "pipeline",
+    "range",
     "scope",
+    "set_layout",
     "shared_layout",
     "smem",
     "storage_kind",

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from triton_tle._host.builtins import DType, Kernel, Tensor, builtin, shape_tuple, unwrap
+import triton.language as tl
+
+from triton_tle._host.builtins import DType, Kernel, Tensor, builtin, interpreted_kernel, shape_tuple, unwrap
 from triton_tle._host.pointers import LocalPointer
 from triton_tle._host.values import Reference, ReferenceType
 from triton_tle._semantic import views
+from triton_tle._semantic.checks import check, describe
 from triton_tle._semantic.views import Geometry, View
 from triton_tle.language.gpu._layouts import layout, smem
+from triton_tle.language.gpu._misuse import NoTensor, refuse_operators
 
 
-class buffered_tensor_type(ReferenceType):
+class buffered_tensor_type(ReferenceType, NoTensor):
     """The type of a buffer. Read it from `buffer.type`."""
 
     storage = smem
@@ -25,6 +30,7 @@ class buffered_tensor_type(ReferenceType):
         self.shape = shape_tuple(geometry.shape)
         self.alloc_shape = shape_tuple(alloc_shape)
         self.layout = layout
+        self.numel, self.nbytes = math.prod(geometry.shape), geometry.size
 
     @property
     def _pointer_type(self) -> DType:
@@ -36,7 +42,8 @@ class buffered_tensor_type(ReferenceType):
     def mangle(self) -> str:
         """A helper is compiled once for each name, so it covers all that the helper can read of the type."""
         sizes = "_".join(map(str, self._geometry.shape + self._geometry.strides))
-        origin = hashlib.sha256(repr((unwrap(self.alloc_shape), self.layout)).encode()).hexdigest()[:8]
+        known = unwrap(self.alloc_shape), self.layout, self._geometry.rounding
+        origin = hashlib.sha256(repr(known).encode()).hexdigest()[:8]
         return f"B{self.element_ty.mangle()}S{sizes}A{self._geometry.alignment}O{origin}B"
 
     def __eq__(self, other: object) -> bool:
@@ -53,7 +60,7 @@ class buffered_tensor_type(ReferenceType):
         return f"buffer<{list(self._geometry.shape)}, {self.element_ty}{strides}>"
 
 
-class buffered_tensor(Reference):
+class buffered_tensor(Reference, NoTensor):
     """A reference to shared or tensor memory, made by `alloc`. Views share the storage of their buffer."""
 
     def __init__(self, base: Tensor, type: buffered_tensor_type) -> None:
@@ -66,19 +73,56 @@ class buffered_tensor(Reference):
     def __repr__(self) -> str:
         return repr(self.type)
 
+    def __str__(self) -> str:
+        """The interpreter's `print` is Python's, and shows a tensor's values. So it does a buffer's."""
+        kernel = interpreted_kernel()
+        parts = self._contents(kernel) if kernel else ()
+        return "\n".join([repr(self), *(f"{label} {part}".strip() for label, part in parts)])
+
+    def _contents(self, kernel: Kernel) -> Iterator[tuple[str, Tensor]]:
+        pieces = list(views.pieces(self._view.geometry.shape))
+        for piece, part in zip(pieces, views.parts(kernel, self._view), strict=True):
+            label = ", ".join(f"{span.start}:{span.stop}" for span in piece)
+            yield f"[{label}]" if pieces[1:] else "", views.load(kernel, part)
+
+    def __eq__(self, other: object, _semantic: Any = None) -> Any:
+        """Whether both are views of the same elements. After a choice, that is known only at run time."""
+        return self._compare(other, True, _semantic)
+
+    def __ne__(self, other: object, _semantic: Any = None) -> Any:
+        return self._compare(other, False, _semantic)
+
+    __hash__ = object.__hash__
+
+    def _compare(self, other: object, equal: bool, semantic: Any) -> Any:
+        check(not isinstance(unwrap(other), (int, float)), "a buffer is no number: compare buffer.load()")
+        kernel = Kernel(semantic) if semantic else interpreted_kernel()
+        if kernel is None:  # Python is asking, not the kernel.
+            return (self is other) == equal
+        if not isinstance(other, buffered_tensor) or self.type != other.type:
+            return tl.constexpr(not equal)
+        same = kernel.equal(*(kernel.tl.cast(side._base, tl.int64) for side in (self, other)))
+        return kernel.equal(same, kernel.tensor(equal))
+
+    def _load(self, kernel: Kernel) -> Tensor:
+        return views.load(kernel, self._view)
+
     def _with(self, view: View) -> buffered_tensor:
         return type(self.type)(view.geometry, self.type.layout, self.type.alloc_shape)._at(view.base)
 
     @builtin
-    def slot(kernel: Kernel, self: buffered_tensor, i: Any) -> buffered_tensor:
-        """The view at index `i`, an int32 scalar, of the first dimension."""
-        return self._with(views.slot(kernel, self._view, i))
+    def slot(kernel: Kernel, self: buffered_tensor, i: Any = None, *, stage: Any = None) -> buffered_tensor:
+        """The view at index `i`, an int32 scalar, of the first dimension. FlagTree calls it `stage`."""
+        return self._with(views.slot(kernel, self._view, stage if i is None else i))
 
     @builtin
     def subslice(
-        kernel: Kernel, self: buffered_tensor, start: Any, length: int, dim: int = -1
+        kernel: Kernel, self: buffered_tensor, start: Any, length: Any, dim: int = -1
     ) -> buffered_tensor:
-        """The view of `length` elements of dimension `dim`, from `start` on."""
+        """The view of `length` elements of dimension `dim`, from `start` on.
+
+        With two lists, the view of the shape `length` whose first element is at the offsets `start`.
+        """
         return self._with(views.subslice(kernel, self._view, start, length, dim))
 
     @builtin
@@ -87,11 +131,25 @@ class buffered_tensor(Reference):
         return self._with(views.reshape(self._view, shape))
 
     @builtin
-    def load(kernel: Kernel, self: buffered_tensor) -> Tensor:
-        """Read the whole buffer."""
-        return views.load(kernel, self._view)
+    def load(
+        kernel: Kernel,
+        self: buffered_tensor,
+        writable: bool = True,
+        target_shape: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Read the whole buffer. `writable` changes nothing, and `target_shape` can only be its shape."""
+        shape = self._view.geometry.shape
+        check(
+            target_shape is None or target_shape == shape,
+            f"target_shape must be the full buffer shape, {list(shape)}, got {describe(target_shape)}; "
+            "use .subslice() or .reshape() first",
+        )
+        return self._load(kernel)
 
     @builtin
     def store(kernel: Kernel, self: buffered_tensor, value: Tensor) -> None:
         """Write the whole buffer."""
         views.store(kernel, self._view, value)
+
+
+refuse_operators(buffered_tensor)

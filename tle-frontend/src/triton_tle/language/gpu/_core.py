@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from triton_tle._host.builtins import DType, Kernel, Tensor, builtin
-from triton_tle._host.values import Range
 from triton_tle._semantic import alloc as allocation
 from triton_tle._semantic import copy as copying
 from triton_tle._semantic import views
 from triton_tle._semantic.checks import check, describe
-from triton_tle._semantic.primitives import staged
 from triton_tle.language.gpu import _layouts as layouts
 from triton_tle.language.gpu import _tensor_memory as tensor_memory
 from triton_tle.language.gpu._buffer import buffered_tensor, buffered_tensor_type
@@ -35,8 +33,10 @@ def alloc(
 ) -> buffered_tensor:
     """Return a buffer in the program's shared or tensor memory, undefined unless `init_value` fills it.
 
-    With `alias`, return a view of that buffer's bytes from `alias_offset_bytes` on. With
-    `sync="manual"`, the kernel orders the buffer's accesses itself, with `tl.debug_barrier()`.
+    Either of the last two sizes that is a multiple of 16 is rounded up to a power of two, unless
+    `nv_mma_shared_layout=False`. With `alias`, return a view of that buffer's bytes from
+    `alias_offset_bytes` on. With `sync="manual"`, the kernel orders the buffer's accesses itself, with
+    `tl.debug_barrier()`.
     """
     check(
         isinstance(scope, layouts.scope) and scope in (smem, tmem),
@@ -59,19 +59,20 @@ def alloc(
     for_mma = (
         bool(nv_mma_shared_layout) if layout is None else isinstance(layout, layouts.nv_mma_shared_layout)
     )
-    shape, dtype = allocation.shape_and_dtype(shape, dtype, for_mma)
+    asked, dtype = allocation.shape_and_dtype(shape, dtype)
+    shape = allocation.rounded_up(asked) if for_mma else asked
     if alias is None:
         check(alias_offset_bytes == 0, "alias_offset_bytes needs an alias")
-        view = allocation.allocate(kernel, shape, dtype, alignment_bytes, sync)
+        view = allocation.allocate(kernel, asked, shape, dtype, alignment_bytes, sync)
     else:
         check(isinstance(alias, buffered_tensor), f"alias must be a buffer, got {describe(alias)}")
         check(
             init_value is None and alignment_bytes is None and sync == "auto",
-            "an alias takes no init_value, alignment_bytes or sync; give them to the buffer that it views",
+            "an alias takes no init_value, alignment_bytes or sync; give them to a new buffer, not an alias",
         )
-        view = allocation.alias(kernel, shape, dtype, addressed(alias, "alias"), alias_offset_bytes)
+        view = allocation.alias(kernel, asked, shape, dtype, addressed(alias, "alias"), alias_offset_bytes)
     if init_value is not None:
-        views.store(kernel, view, init_value, "init_value")
+        allocation.initialise(kernel, view, init_value)
     if layout is None and for_mma:
         layout = layouts.nv_mma_shared_layout.make_default(shape, dtype)
     layout = layout or layouts.swizzled_shared_layout.make_default(len(shape))
@@ -90,7 +91,7 @@ def local_ptr(
     There is one index a dimension. They broadcast against each other and to `shape`, and are unchecked.
     """
     check(isinstance(buffer, buffered_tensor), f"local_ptr needs a buffer from alloc, got {describe(buffer)}")
-    return views.pointers(kernel, addressed(buffer, "local_ptr"), indices, shape)
+    return views.user_pointers(kernel, addressed(buffer, "local_ptr"), indices, shape)
 
 
 @builtin
@@ -102,11 +103,14 @@ def copy(
     offsets: Sequence[Any] | None = None,
     barrier: Any = None,
     mask: Tensor | None = None,
-    other: Tensor | None = None,
+    other: Tensor | float | None = None,
+    is_async: bool = False,
+    eviction_policy: str = "",
 ) -> None:
     """Copy a whole buffer from or to a tensor of pointers, or the block of a descriptor at `offsets`.
 
-    Masked-off elements become `other` (default 0) on the way in, and are skipped on the way out.
+    Masked-off elements become `other` (default 0) on the way in, and are skipped on the way out. Values are
+    cast as by `tl.store`. The compiler makes a copy asynchronous where it can, whatever `is_async` says.
     """
     inbound = isinstance(dst, buffered_tensor)
     check(
@@ -114,35 +118,8 @@ def copy(
         f"exactly one side of a copy must be a buffer, got {describe(src)} and {describe(dst)}",
     )
     check(barrier is None, "copy takes no barrier: it is complete when it returns")
+    check(isinstance(is_async, int), f"is_async must be a compile-time bool, got {describe(is_async)}")
     buffer, far = (dst, src) if inbound else (src, dst)
-    copying.copy(kernel, addressed(buffer, "copy"), far, inbound, shape, offsets, mask, other)
-
-
-@builtin
-def memory_space(kernel: Kernel, input: Tensor, space: str | layouts.scope) -> Tensor:
-    """Return `input`. `space` is a hint about where to keep it, which never changes the result."""
-    spaces = ("shared_memory", "register", "tensor_memory")
-    check(
-        isinstance(space, layouts.scope) or (isinstance(space, str) and space in spaces),
-        f"space must be one of {spaces}, got {describe(space)}",
+    copying.copy(
+        kernel, addressed(buffer, "copy"), far, inbound, shape, offsets, mask, other, eviction_policy
     )
-    return staged(kernel, input) if space in ("shared_memory", smem) else input
-
-
-# FlagTree's manual uses this name both for the function and for a namespace of the scopes.
-storage_kind = memory_space
-vars(storage_kind).update(smem=smem, tmem=tmem)
-
-
-class pipeline(Range):
-    """`tl.range`, for a loop that stages its data."""
-
-    def __init__(
-        self,
-        arg1: Any,
-        arg2: Any = None,
-        step: Any = None,
-        num_stages: int | None = None,
-        loop_unroll_factor: int | None = None,
-    ) -> None:
-        super().__init__(arg1, arg2, step, num_stages, loop_unroll_factor)

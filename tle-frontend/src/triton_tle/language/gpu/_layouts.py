@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from triton_tle._host.builtins import DType, compile_time, unwrap
 from triton_tle._host.values import Constant
+from triton_tle._semantic.checks import check
+
+Layout = TypeVar("Layout", bound="shared_layout")
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,6 +39,14 @@ def _last_first(rank: int) -> tuple[int, ...]:
     return tuple(reversed(range(rank)))
 
 
+def _permuted(of: Layout, dims: Sequence[int], *fields: str) -> Layout:
+    dims, rank = unwrap(dims), len(getattr(of, fields[0]))
+    check(
+        sorted(dims) == list(range(rank)), f"dims must be a permutation of 0 to {rank - 1}, got {list(dims)}"
+    )
+    return replace(of, **{name: [getattr(of, name)[dim] for dim in dims] for name in fields})
+
+
 @dataclass(frozen=True)
 class swizzled_shared_layout(shared_layout):
     vectorSize: int
@@ -53,6 +65,10 @@ class swizzled_shared_layout(shared_layout):
         order = _last_first(unwrap(rank))
         ones = (1,) * len(order)
         return cls(1, 1, 1, order, ones, ones, ones, order)
+
+    def make_permute(self, dims: Sequence[int]) -> swizzled_shared_layout:
+        """The layout of a buffer whose dimensions are taken in the order `dims`."""
+        return _permuted(self, dims, "order")
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,10 @@ class nv_mma_shared_layout(shared_layout):
         ones = (1,) * len(order)
         return cls(shape, order, elemType, ones, ones, order, False, True)
 
+    def make_permute(self, dims: Sequence[int]) -> nv_mma_shared_layout:
+        """The layout of a buffer whose dimensions are taken in the order `dims`."""
+        return _permuted(self, dims, "shape", "order", "numCTAsPerCGA", "numCTASplit", "numCTAOrder")
+
 
 @dataclass(frozen=True)
 class tensor_memory_layout(layout):
@@ -83,3 +103,11 @@ class tensor_memory_layout(layout):
     CTASplitM: int
     CTASplitN: int
     twoCTAs: bool = False
+
+    @classmethod
+    @compile_time
+    def make_default(cls, shape: Sequence[int]) -> tensor_memory_layout:
+        """One block for a whole matrix."""
+        sizes = unwrap(shape)
+        check(len(sizes) >= 2, f"shape must have a matrix's two sizes, got {list(sizes)}")
+        return cls(sizes[0], sizes[1], 2, 1, 1)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from triton_tle._host.builtins import DType, Kernel, Tensor, builtin
 from triton_tle._semantic import tensor_memory
-from triton_tle._semantic.checks import check, describe
+from triton_tle._semantic.alloc import check_initial_dtype
+from triton_tle._semantic.checks import check, describe, is_power_of_two
 from triton_tle._semantic.views import View
 from triton_tle.language.gpu._buffer import buffered_tensor, buffered_tensor_type
 from triton_tle.language.gpu._layouts import tensor_memory_layout, tmem
@@ -32,21 +34,28 @@ class _tensor_memory_type(buffered_tensor_type):
 
 class _tensor_memory_buffer(buffered_tensor):
     @builtin
-    def slot(kernel: Kernel, self: buffered_tensor, i: Any) -> buffered_tensor:
+    def slot(kernel: Kernel, self: buffered_tensor, i: Any = None, *, stage: Any = None) -> buffered_tensor:
         """The view at index `i`, an int32 scalar, of the first dimension."""
-        return self._with(tensor_memory.slot(kernel, self._view, i))
+        return self._with(tensor_memory.slot(kernel, self._view, stage if i is None else i))
 
     @builtin
     def subslice(
-        kernel: Kernel, self: buffered_tensor, start: Any, length: int, dim: int = -1
+        kernel: Kernel, self: buffered_tensor, start: Any, length: Any, dim: int = -1
     ) -> buffered_tensor:
         """Refused: the parts of a buffer in tensor memory are its slots."""
         return self._with(addressed(self, "subslice"))
 
-    @builtin
-    def load(kernel: Kernel, self: buffered_tensor) -> Tensor:
-        """Read the whole buffer."""
+    def _load(self, kernel: Kernel) -> Tensor:
         return tensor_memory.load(kernel, self._view)
+
+    def _contents(self, kernel: Kernel) -> Iterator[tuple[str, Tensor]]:
+        shape = self._view.geometry.shape
+        if all(map(is_power_of_two, shape)):
+            yield "", self._load(kernel)
+            return
+        for index in range(shape[0]):
+            inner = self._with(tensor_memory.slot(kernel, self._view, index))
+            yield from ((f"[{index}]{label}", part) for label, part in inner._contents(kernel))
 
     @builtin
     def store(kernel: Kernel, self: buffered_tensor, value: Tensor) -> None:
@@ -61,6 +70,7 @@ def allocate(kernel: Kernel, shape: Any, dtype: DType, layout: Any, init_value: 
     )
     view = tensor_memory.allocate(kernel, shape, dtype)
     if init_value is not None:
+        check_initial_dtype(init_value, view.geometry.dtype)
         tensor_memory.store(kernel, view, init_value, "init_value")
     return _tensor_memory_type(view.geometry, layout, view.geometry.shape)._at(view.base)
 
@@ -69,7 +79,7 @@ def addressed(buffer: buffered_tensor, user: str) -> View:
     """The view of a buffer in shared memory, for `user`, which needs its addresses."""
     check(
         buffer.type.storage != tmem,
-        f"{user} cannot take {buffer}, because tensor memory has no pointers; "
+        f"{user} cannot take {buffer!r}, because tensor memory has no pointers; "
         "use its .slot(), .load() and .store(), or allocate it with scope=tle.gpu.smem",
     )
     return buffer._view
@@ -86,6 +96,6 @@ def dealloc(kernel: Kernel, buffer: buffered_tensor) -> None:
     whole = list(map(int, buffer.type.alloc_shape))
     check(
         math.prod(buffer._view.geometry.shape) == math.prod(whole),
-        f"dealloc frees a whole allocation, but {buffer} is a slot of {whole}; pass what alloc returned",
+        f"dealloc frees a whole allocation, but {buffer!r} is a slot of {whole}; pass what alloc returned",
     )
     tensor_memory.free(kernel, buffer._view)

@@ -1,6 +1,13 @@
 """The types of `tle.gpu`."""
 
 from triton_tle.language.gpu._buffer import buffered_tensor, buffered_tensor_type
+from triton_tle.language.gpu._encodings import (
+    BlockEncoding,
+    DotOperandEncoding,
+    MmaEncoding,
+    SlicedEncoding,
+    distributed_encoding,
+)
 from triton_tle.language.gpu._layouts import (
     layout,
     nv_mma_shared_layout,
@@ -13,8 +20,13 @@ from triton_tle.language.gpu._layouts import (
 )
 
 __all__ = [
+    "BlockEncoding",
+    "DotOperandEncoding",
+    "MmaEncoding",
+    "SlicedEncoding",
     "buffered_tensor",
     "buffered_tensor_type",
+    "distributed_encoding",
     "layout",
     "nv_mma_shared_layout",
     "scope",
