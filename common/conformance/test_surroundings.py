@@ -63,6 +63,23 @@ def test_a_callees_dot_finds_its_factors_beside_a_buffer_of_any_size(target, sta
     target.expect(y, torch.cat([x.float() @ x.float(), x[:1] if staged else x[:1] * 0 + 1]), 0)
 
 
+@triton.jit(noinline=True)
+def scanned_total(x):
+    return tle.cumsum(tl.load(x + tl.arange(0, 16)))[1]
+
+
+def test_all_threads_reach_a_call_together(target):
+    @triton.jit
+    def kernel(x, y):
+        # One thread does each store, and LLVM would copy the call between them into that thread's branch.
+        tl.store(y, scanned_total(x))
+        tl.store(y + 1, scanned_total(x + 16))
+
+    x, y = target.randint(0, 99, 2, 16), target.zeros(2)
+    kernel[(1,)](x, y)
+    target.expect(y, x.sum(1))
+
+
 @pytest.mark.parametrize("hint", ["is_async", "memory_space"])
 def test_a_hint_does_not_move_a_load_above_the_last_iterations_store(target, hint):
     @triton.jit

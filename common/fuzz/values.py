@@ -178,8 +178,9 @@ def _changed(scope: Scope, index: Index, shape: Shape) -> Index:
             return scope.pick(shifted, spread)
         case 11:
             dtype, least, most = scope.pick(("uint8", 0, 255), ("int8", -128, 127), ("int16", -32768, 32767))
-            narrowed = f"{text}.to(tl.{dtype}).to(tl.int32)"
             kept = least <= low and high <= most
+            # Triton takes a range that wraps for a rising one, and miscompiles comparisons. This adds zero.
+            narrowed = f"({text}{'' if kept else ' ^ program >> 1'}).to(tl.{dtype}).to(tl.int32)"
             return Index(narrowed, low, high, distinct) if kept else Index(narrowed, least, most, not shape)
         case 12:
             step = scope.pick(1, 4, 16)

@@ -26,6 +26,7 @@ from triton_tle._passes.constants import hide_masks, restore_constants
 from triton_tle._passes.expand_tiles import expand_tiles
 from triton_tle._passes.insert_barriers import insert_barriers
 from triton_tle._passes.isolate_calls import isolate_calls
+from triton_tle._passes.mark_convergent import mark_convergent
 from triton_tle._passes.park_tiles import drop_hints, park_tiles
 from triton_tle._passes.pin_loops import pin_loops
 from triton_tle._passes.place_buffers import place_buffers
@@ -91,6 +92,7 @@ class Program:
         metadata.update(report(module, placed, layouts))
         target = Target(self._vendor.lowering, layouts, self._vector_bytes, self._bridge.barrier)
         lower(module, target, placed)
+        mark_convergent(module)
         if placed or tiles:
             align_frames(module)
         return write(module)

@@ -18,7 +18,7 @@ from triton_tle._passes.place_buffers import arena_bytes
 
 #: Shared memory starts at address 0. With this bit, which no access looks at, a local pointer equals neither
 #: a null pointer nor a global one.
-_NEVER_NULL = 1 << 62
+_NEVER_NULL = 1 << 47
 
 
 def lower(module: Module, target: Target, placed: list[AllocOp]) -> None:

@@ -14,7 +14,7 @@ from typing import cast
 from xdsl.ir import Operation
 
 from triton_tle._ir import syntax
-from triton_tle._ir.builder import Builder
+from triton_tle._ir.builder import Builder, detach
 from triton_tle._ir.host import HostOp, Module, function_of, type_, type_of, walk
 
 _ALIGNMENT = 1024
@@ -68,7 +68,7 @@ def _pad(buffer: HostOp) -> None:
     buffer.results[0].replace_all_uses_with(
         Builder(buffer).value(buffer.name, [], padded, buffer.property_text)
     )
-    buffer.detach()
+    detach(buffer)
 
 
 def _assert_aligned(buffer: HostOp, alignment: int) -> None:
