@@ -79,6 +79,7 @@ FACTS = {
     "p.to(tl.int1)": 1,
     "tl.where(n > 1, p.to(tl.int64), 0) > 0": 1,
     "(p + n).to(tl.int64) - p.to(tl.int64)": 12,
+    "tl.load((q.to(tl.int64) + ((p + n).to(tl.int64) - p.to(tl.int64))).to(q.dtype))": 515,
     "p.to(tl.int64) % 16": 0,
     "tl.load(p + (q.to(tl.int64) - p.to(tl.int64)) // 4 + n)": 515,
     "tl.load(p.to(tl.pointer_type(tl.int8, 3)) + ((p + n).to(tl.int64) - p.to(tl.int64)))": 3,

@@ -80,6 +80,39 @@ def test_all_threads_reach_a_call_together(target):
     target.expect(y, x.sum(1))
 
 
+@pytest.mark.parametrize("scanned", [False, True])
+def test_a_loop_carries_a_matrix_straight_from_a_buffer_or_a_scan(target, scanned):
+    @triton.jit
+    def kernel(x, n, SCANNED: tl.constexpr):
+        values = tl.load(x + places(8, 4))
+        carried = (
+            tle.cumsum(values, 1)[0]
+            if SCANNED
+            else tle.gpu.alloc([8, 4], values.dtype, init_value=values).load()
+        )
+        for _ in range(n):
+            carried = carried * 2 + values
+        tl.store(x + places(8, 4), carried)
+
+    x = target.randint(0, 9, 8, 4, dtype=torch.float32 if scanned else torch.int32)
+    expected = (x.cumsum(1) - x if scanned else x) * 4 + x * 3
+    kernel[(1,)](x, 2, scanned)
+    target.expect(x, expected)
+
+
+def test_an_atomic_that_adds_zero_commutes_with_other_adds(target):
+    @triton.jit
+    def kernel(x):
+        i = tl.arange(0, 256)
+        counts = tle.gpu.alloc([4], tl.int32, init_value=0)
+        tl.atomic_add(tle.gpu.local_ptr(counts, (i % 4,)), tl.load(x + i))
+        tl.atomic_add(tle.gpu.local_ptr(counts, (i // 64,)), 0)
+        tl.store(x + tl.arange(0, 4), counts.load())
+
+    kernel[(1,)](x := target.randint(1, 2, 256))
+    target.expect(x[:4], [64] * 4)
+
+
 @pytest.mark.parametrize("hint", ["is_async", "memory_space"])
 def test_a_hint_does_not_move_a_load_above_the_last_iterations_store(target, hint):
     @triton.jit

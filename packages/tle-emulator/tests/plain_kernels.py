@@ -365,6 +365,19 @@ def host_descriptors(device):
 
 
 @triton.jit
+def turned_bytes_kernel(a, b, c):
+    c.store([0, 0], tl.dot(a.load([0, 0]).T, b.load([0, 0]), out_dtype=tl.int32).to(tl.int8).T)
+
+
+@case(tolerance=0, only=("nvidia:sm_100",))
+def turned_bytes(device):
+    """Blackwell transposes them with `ldmatrix` and `stmatrix`."""
+    a, b, c = draw((64, 16), torch.int8), draw((64, 32), torch.int8), torch.empty(32, 16, dtype=torch.int8)
+    turned_bytes_kernel[(1,)](*(TensorDescriptor.from_tensor(t, list(t.shape)) for t in (a, b, c)))
+    return c, (b.int().T @ a.int()).to(torch.int8)
+
+
+@triton.jit
 def device_descriptor_kernel(x, out, M, N, BM: tl.constexpr, BN: tl.constexpr):
     source = tl.make_tensor_descriptor(x, [M, N], [N, 1], [BM, BN])
     target = tl.make_tensor_descriptor(out, [M, N], [N, 1], [BM, BN])

@@ -89,3 +89,11 @@ def test_doctor(tle):
     findings = {finding["subject"]: finding for finding in json.loads(done.stdout)}
     assert done.returncode == 0 and findings["Triton"]["status"] == findings["tle-nvidia"]["status"] == "ok"
     assert "GPU" in findings and all(f["advice"] for f in findings.values() if f["status"] != "ok")
+
+
+def test_rounding_and_its_warning(tle, tmp_path):
+    rounded = SCRIPT.replace("[1024], tl.int32, init_value=i", "[32, 48], tl.int32, init_value=0")
+    (tmp_path / "rounded.py").write_text(rounded.replace("(i % 32 * 32 + i // 32,))", "(0, 0)) + i"))
+    text = tle("explain", "rounded.py", "--target", "nvidia").stdout
+    assert "  rounded square: [32, 48] was rounded up to [32, 64]; nv_mma_shared_layout=False" in text
+    assert "  warning rounded.py:6: this pointer arithmetic" in text

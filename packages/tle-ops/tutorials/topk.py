@@ -8,8 +8,9 @@ Run it on a GPU, or on the CPU with `TLE_EMULATE=nvidia python topk.py`.
 
 import torch
 import triton
-import triton.experimental.tle.language as tle
 import triton.language as tl
+
+import triton_tle.language as tle
 
 
 @triton.jit

@@ -100,6 +100,29 @@ EMU_CALL(void, stmatrix)(uint32_t site, uint32_t address, uint32_t count, uint32
     store_shared(site, address, 16, 16, tiles.row);
 }
 
+// Blackwell's forms for bytes, which always transpose. Each of `count` matrices has `rows` rows of 16 bytes, and
+// lane `rows * m + r` addresses row r of matrix m. A lane holds `rows / 4` neighbours from each of two columns.
+EMU_CALL(void, byte_matrix)(uint32_t site, uint32_t address, uint32_t count, uint32_t load, uint8_t *registers) {
+  struct Bytes {
+    uint8_t row[16], *registers;
+  } bytes{{}, registers};
+  uint32_t rows = load ? 16 : 8, run = rows / 4;
+  if (load && current->lane < rows * count)
+    std::memcpy(bytes.row, load_shared(site, address, 16, 16), 16);
+  gather(site, &bytes, [=](Warp &warp, uint64_t lanes) {
+    require_lanes(warp, lanes, kWholeWarp, false);
+    for (uint32_t lane = 0; lane < kLanes; ++lane)
+      for (uint32_t i = 0; i < 2 * run * count; ++i) {
+        uint32_t matrix = i / (2 * run), row = lane % 4 * run + i % run, column = lane / 4 + i / run % 2 * 8;
+        uint8_t &stored = warp.operand<Bytes>(rows * matrix + row).row[column];
+        uint8_t &held = warp.operand<Bytes>(lane).registers[i];
+        load ? held = stored : stored = held;
+      }
+  });
+  if (!load && current->lane < rows * count)
+    store_shared(site, address, 16, 16, bytes.row);
+}
+
 EMU_CALL(void, mma)(uint32_t site, uint32_t m, uint32_t k, Format a_format, Format b_format, Format c_format,
                     uint32_t saturate, const void *a, const void *b, void *c) {
   Fragments fragments{a, b, c};

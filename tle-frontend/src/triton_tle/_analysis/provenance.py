@@ -126,7 +126,8 @@ class Provenance:
         """Whether the op compares or subtracts two addresses of the same buffer."""
         if op.name not in ("arith.cmpi", "arith.subi"):
             return False
-        return len(self[op.operands[0]]) == 1 and self[op.operands[0]] == self[op.operands[1]]
+        left, right = map(self.__getitem__, op.operands)
+        return left == right == _buffers(left) and len(left) == 1
 
     def _spread(self, seeds: Iterable[tuple[SSAValue, Origins]]) -> None:
         """Ops are visited in program order, so that a subtraction sees both of its addresses at once."""
@@ -158,11 +159,9 @@ class Provenance:
             alone = index in _OFFSETS[op.name] and not self[op.operands[1 - index]]
             if alone:
                 return self[value]
-            return (
-                _LOST
-                if self._within_one_buffer(op)
-                else _LOST.union(*(_buffers(self[v]) for v in op.operands))
-            )
+            if self._within_one_buffer(op):  # The distance is a number like any other.
+                return _NOTHING
+            return _LOST.union(*(_buffers(self[operand]) for operand in op.operands))
         if op.name in (*ACCESSES, "tle.tmem_store"):
             self._escapes |= index > 0
         if op.name in ACCESSES or op.name in _INSPECTS or only_forwards(op):

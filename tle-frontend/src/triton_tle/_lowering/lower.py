@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
+from triton_tle._analysis.flow import only_forwards
 from triton_tle._ir.builder import replace
 from triton_tle._ir.dialect import AllocOp, AtomicOp, BarrierOp, CumsumOp, LoadOp, StoreOp, TleOp, TmemOp
 from triton_tle._ir.host import HostOp, Module, type_of, walk
@@ -32,9 +33,26 @@ def lower(module: Module, target: Target, placed: list[AllocOp]) -> None:
         buffer = op["id"] if isinstance(op, AllocOp) else op["scratch"]
         address = None if buffer is None else thread.arith("addi", arena.address(op), offsets.get(buffer, 0))
         results = [value for value in _lower(thread, op, address) if value is not None]
+        results = [_forwardable(thread, new, old) for new, old in zip(results, op.results, strict=False)]
         if op["hints"] and results and isinstance(results[0].owner, HostOp):
             results[0].owner.attribute_text = op["hints"]
         replace(op, results)
+
+
+def _forwardable(thread: Thread, new: SSAValue, old: SSAValue) -> SSAValue:
+    """`new`, behind an op of Triton's that does nothing, if a loop or a branch takes it on.
+
+    From 3.7, the AMD backend would cancel our cast against its own before its axis analysis, which then
+    aborts on joining a struct with a matrix. LLVM removes the op.
+    """
+    type_ = type_of(new)
+    if len(type_.shape) < 2 or not any(only_forwards(use.operation) for use in old.uses):
+        return new
+    bits = thread.as_integer(new)
+    zero = thread.op("llvm.freeze", [thread.constant(0, type_of(bits).element)], type_of(bits).element)
+    return thread.convert(
+        thread.arith("xori", bits, thread.value("tt.splat", [zero], type_of(bits))), type_.element
+    )
 
 
 def _lower(thread: Thread, op: TleOp, address: SSAValue | None) -> Sequence[SSAValue | None]:

@@ -23,6 +23,22 @@ _BY_ONE_WARP = r"\.cta_group::1\.sync\.aligned"
 intrinsics(r"llvm\.nvvm\.tcgen05\.fence\.(before|after)\.thread\.sync")(generic.nothing)
 
 
+@intrinsics(r"llvm\.nvvm\.ldmatrix\.sync\.aligned\.m16n16\.x([12])\.trans\.b8(?:\.p3)?")
+def _ldmatrix_of_bytes(b: Builder, call: Call, name: Match[str]) -> Value:
+    count, registers = int(name[1]), b.scratch(16)
+    b.runtime(
+        "void", "byte_matrix", b.collective_site(), b.cast(call.arguments[0], "i32"), count, True, registers
+    )
+    return b.aggregate(call.type, b.unspill(registers, ["i32"] * 2 * count))
+
+
+@intrinsics(r"llvm\.nvvm\.stmatrix\.sync\.aligned\.m16n8\.x[124]\.trans\.b8(?:\.p3)?")
+def _stmatrix_of_bytes(b: Builder, call: Call, name: Match[str]) -> None:
+    pointer, *registers = call.arguments
+    address = b.cast(pointer, "i32")
+    b.runtime("void", "byte_matrix", b.collective_site(), address, len(registers), False, b.spill(registers))
+
+
 @ptx(r"tcgen05\.fence::(before|after)_thread_sync")
 def _fence(s: Statement, name: Match[str]) -> None:
     """These only keep the assembler from moving instructions."""

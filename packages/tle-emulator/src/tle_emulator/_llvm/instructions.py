@@ -56,8 +56,13 @@ def _atomicrmw(b: Builder, instruction: Instruction) -> Value:
     (head, data), _, _ = _access(instruction)
     operation, pointer = re.sub("^(volatile |elementwise )+", "", head).split(" ", 1)
     operand, at = value(data), Address.of(b, value(pointer))
+    # LLVM respells an atomic that changes nothing as `or 0`, and one that saturates as an exchange with a
+    # constant. What the kernel wrote is then unknown, so its order goes unchecked.
+    literal = data.rpartition(" ")[2]
+    respelled = (operation, literal) == ("or", "0") or (operation == "xchg" and literal[0] != "%")
+    name = "" if respelled else operation
     return memory.atomic(
-        b, b.site(), at, [operand.type], lambda _, old: memory.combine(b, operation, old, operand), operation
+        b, b.site(), at, [operand.type], lambda _, old: memory.combine(b, operation, old, operand), name
     )[0]
 
 
