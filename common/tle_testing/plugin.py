@@ -1,11 +1,14 @@
 """A pytest plugin that runs each test which asks for `target` or `device` on every `--tle-target`."""
 
 import os
+import sys
+from pathlib import Path
 
 import pytest
 
 _HELP = """where kernels go; may be repeated. 'interpreter' (the default, and only on its own), a vendor's
-name for its real GPU, 'emulate:VENDOR[:ARCH]', or 'compile:VENDOR:ARCH' to compile without running"""
+name for its real GPU, 'emulate:VENDOR[:ARCH]', or 'compile:VENDOR:ARCH' to compile without running.
+The vendor 'portable' is the portable lowering on an NVIDIA GPU"""
 
 
 def pytest_addoption(parser):
@@ -16,6 +19,15 @@ def _names(config):
     return config.getoption("--tle-target") or ["interpreter"]
 
 
+def _install_portable(vendors):
+    """Put the test-only vendor on the path, of this process and of those that tests start."""
+    if "nvidia" in vendors:
+        raise pytest.UsageError("'portable' takes the place of 'nvidia' for a whole process: run them apart")
+    folder = str(Path(__file__).with_name("portable"))
+    sys.path.insert(0, folder)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real GPU")
     config.addinivalue_line("markers", "compiler: needs Triton's compiler, not its interpreter")
@@ -23,6 +35,9 @@ def pytest_configure(config):
         if len(_names(config)) > 1:
             raise pytest.UsageError("Triton picks its interpreter for a whole process: run that target alone")
         os.environ["TRITON_INTERPRET"] = "1"
+    vendors = {part for name in _names(config) for part in name.split(":")}
+    if "portable" in vendors:
+        _install_portable(vendors)
 
 
 def pytest_generate_tests(metafunc):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pytest
 import torch
@@ -20,6 +21,7 @@ VENDORS = {
     "metax": ("cuda", lambda arch: GPUTarget("maca", 80, 64)),
     "intel": ("xpu", lambda arch: GPUTarget("xpu", arch, 16)),
 }
+VENDORS["portable"] = VENDORS["nvidia"]
 
 
 @dataclass
@@ -30,6 +32,8 @@ class Target:
     runs: bool = True
     #: Where nothing runs, the metadata of the kernels that would have.
     launched: list = field(default_factory=list)
+    #: As `--tle-target` gave it.
+    name: str = ""
 
     def randn(self, *shape, dtype=torch.float32):
         return torch.randn(shape, generator=self._generator).to(dtype).to(self.device)
@@ -81,8 +85,37 @@ def _lanes():
     return _vendors.find(triton.runtime.driver.active.get_current_target()).target.warp_size
 
 
+def emulated(name):
+    """The emulator's name for `VENDOR[:ARCH]`."""
+    return name.replace("portable", "nvidia")
+
+
+@contextlib.contextmanager
+def _only_portable():
+    """Fail on any kernel, new or cached, that has a trace of tle-nvidia or lacks the test vendor's mark."""
+
+    def check(*, metadata, metadata_group, **_):
+        (ptx,) = (path for name, path in metadata_group.items() if name.endswith(".ptx"))
+        if "// tle" in Path(ptx).read_text(encoding="utf-8") or not metadata.get("tle_portable"):
+            pytest.fail(f"{metadata['name']} did not go through the portable lowering")
+
+    knobs = triton.knobs.compilation
+    previous, knobs.listener = knobs.listener, check
+    try:
+        yield
+    finally:
+        knobs.listener = previous
+
+
 @contextlib.contextmanager
 def activate(name):
+    with _only_portable() if "portable" in name else contextlib.nullcontext(), _activate(name) as target:
+        target.name = name
+        yield target
+
+
+@contextlib.contextmanager
+def _activate(name):
     mode, _, rest = name.partition(":")
     if mode == "interpreter":
         yield Target(compiles=False)
@@ -92,7 +125,7 @@ def activate(name):
     elif mode == "emulate":
         import tle_emulator
 
-        with tle_emulator.emulate(rest):
+        with tle_emulator.emulate(emulated(rest)):
             yield Target(lanes=_lanes())
     elif mode not in VENDORS:
         known = ", ".join(["interpreter", "emulate", "compile", *VENDORS])
