@@ -10,7 +10,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TextIO
 
-from triton_tle._cli import doctor, plugins
+from triton_tle._cli import doctor, plugins, selftest
 from triton_tle._cli.report import Report
 from triton_tle._plugins.manifest import PluginError
 
@@ -29,6 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     made = {}
     for group, name, run, summary in (
         (commands, "doctor", doctor.examine, "check Triton, the GPU, the vendors and their tools"),
+        (commands, "selftest", selftest.run, "run kernels on the GPU or the emulator, and check them"),
         (commands, "explain", _explain, "show what the compiler did to each kernel that a script launches"),
         (actions, "list", plugins.list_, "show the plugin that each vendor uses"),
         (actions, "verify", plugins.verify, "check a tarball"),
@@ -44,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
         made[name].add_argument(
             "--sha256", help="the tarball's checksum (default: from SHA256SUMS beside it)"
         )
+    selftest.add_arguments(made["selftest"])
     made["remove"].add_argument("vendor")
     made["manifest"].add_argument(
         "paths", type=Path, nargs="*", help="tarballs, or folders of them (default: dist)"
