@@ -13,8 +13,10 @@ nanobind_add_module(_runtime NOMINSIZE
   runtime/banks.cpp
   runtime/fiber.cpp
   runtime/formats.cpp
+  runtime/halves.cpp
   runtime/memory.cpp
   runtime/module.cpp
+  runtime/polls.cpp
   runtime/print.cpp
   runtime/scheduler.cpp
   runtime/shadow.cpp

@@ -12,6 +12,7 @@
 
 #include "banks.h"
 #include "fiber.h"
+#include "polls.h"
 #include "shadow.h"
 
 // Defines a function that translated kernels call.
@@ -53,6 +54,7 @@ struct Bounds {
   bool certain = false;
   // Atomics of two different families must be ordered, unless one is zero. See `_atomics.py`.
   uint32_t family = 0;
+  Poll poll = Poll::none;
 };
 
 struct Kernel {
@@ -137,6 +139,7 @@ struct Program {
 
   Launch &launch;
   std::array<uint32_t, 3> id = {};
+  uint32_t number = 0; // counts from one, in the order of starting
   Stacks stacks;
   std::vector<Thread> threads;
   std::vector<Warp> warps;
@@ -153,6 +156,7 @@ struct Program {
   // How often each thread has reached each merged site, and the executions that this tells apart.
   std::map<std::pair<uint32_t, uint32_t>, uint32_t> visits;
   std::map<std::vector<uint32_t>, Choice> executions;
+  CachedLines cached_lines;
   std::any state; // the instruction set's own
   std::unique_ptr<Extension> extension;
 };
@@ -173,6 +177,7 @@ struct Launch {
   Banks banks{kernel.sites.size()};
   // `changes` counts what could end a wait; `steps` is a repeatable measure of work.
   uint64_t changes = 0, steps = 0;
+  Writers writers = {};
   std::string output = {};
   std::any state = {}; // the instruction set's own
 

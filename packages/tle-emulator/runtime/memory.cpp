@@ -106,6 +106,8 @@ char *global_pointer(uint32_t site, uint64_t tagged, uint64_t size, uint32_t ali
   if (address & (align - 1)) [[unlikely]]
     fail({.kind = "global_alignment", .site = site, .use = use, .address = tagged, .size = align});
   ++launch.steps;
+  if (launch.kernel.sites[site].poll != Poll::none && (use == Use::read || use == Use::atomic_read)) [[unlikely]]
+    check_poll(site, tagged, size);
   return reinterpret_cast<char *>(address);
 }
 
@@ -195,6 +197,7 @@ EMU_CALL(void, store)(uint32_t site, uint64_t address, uint32_t shared, uint32_t
   char *target = global_pointer(site, address, size, align, use);
   Program &program = *current->program;
   program.launch.changes += !program.summing || std::memcmp(target, data, size);
+  record_write(site, target, data, size);
   std::memmove(target, data, size);
 }
 
@@ -204,6 +207,7 @@ EMU_CALL(void, update)(uint32_t site, uint64_t address, uint32_t shared, uint32_
     return write_shared({uint32_t(address) - kSharedBase, size, site}, data, Use::atomic_write);
   auto target = reinterpret_cast<char *>(address & (kTagUnit - 1));
   current->program->launch.changes += std::memcmp(target, data, size) != 0;
+  record_write(site, target, data, size);
   std::memcpy(target, data, size);
 }
 

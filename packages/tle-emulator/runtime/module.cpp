@@ -71,5 +71,6 @@ NB_MODULE(_runtime, module) {
              for (auto &[choices, certain, family] : sites)
                self->sites.push_back({std::move(choices), certain, family});
            })
+      .def("watch", [](Kernel &self, uint32_t site, uint32_t poll) { self.sites.at(site).poll = Poll(poll); })
       .def("run", run);
 }

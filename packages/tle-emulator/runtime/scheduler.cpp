@@ -146,6 +146,7 @@ bool advance(Program &program, Warp &warp) {
 void start(Program &program, uint64_t index) {
   auto [x, y, z] = program.launch.grid;
   program.id = {uint32_t(index % x), uint32_t(index / x % y), uint32_t(index / x / y)};
+  program.number = index + 1;
   uint32_t latest = program.engine_stamp;
   for (Warp &warp : program.warps)
     latest = std::max(latest, warp.clock[warp.index]);
@@ -170,6 +171,7 @@ void start(Program &program, uint64_t index) {
   program.seconds = 0;
   program.visits.clear();
   program.executions.clear();
+  program.cached_lines.clear();
   program.state.reset();
   program.extension.reset();
 }
@@ -254,6 +256,7 @@ Program::Program(Launch &launch)
 
 // Programs run one at a time, in order. The next starts early only when all before it are waiting.
 void Launch::run() {
+  writers.recording = sanitize && std::ranges::count(kernel.sites, Poll::certain, &Bounds::poll);
   std::list<Program> resident, spare;
   uint64_t next = 0, total = uint64_t{grid[0]} * grid[1] * grid[2];
   for (uint32_t idle_rounds = 0; next < total || !resident.empty();) {
@@ -276,10 +279,12 @@ void Launch::run() {
       if (last || (room && changes == before))
         break;
     }
-    if (changes != before)
+    if (changes != before) {
       idle_rounds = 0;
-    else if (++idle_rounds > 2)
+    } else if (++idle_rounds > 2) {
+      std::ranges::for_each(resident, blame_hoisted_poll);
       stuck(resident.front(), next < total ? "crowded" : "deadlock");
+    }
   }
 }
 

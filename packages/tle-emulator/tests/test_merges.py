@@ -115,12 +115,12 @@ def test_the_parts_of_one_atomic_do_not_race_when_llvm_has_merged_one():
         call i32 @llvm.annotation.i32.p0(i32 ptrtoint (ptr addrspace(3) @global_smem to i32), ptr null)
         store i32 0, ptr addrspace(3) %mine, align 4
         {BARRIER}
-        call void @exchange()
+        call void @exchange(i32 %tid)
     """
     functions = """
-        define void @exchange() {
-          %a = atomicrmw xchg ptr addrspace(3) @global_smem, i32 1 monotonic, align 4, !dbg !90
-          %b = atomicrmw xchg ptr addrspace(3) @global_smem, i32 2 monotonic, align 4, !dbg !91
+        define void @exchange(i32 %new) {
+          %a = atomicrmw xchg ptr addrspace(3) @global_smem, i32 %new monotonic, align 4, !dbg !90
+          %b = atomicrmw xchg ptr addrspace(3) @global_smem, i32 %a monotonic, align 4, !dbg !91
           ret void
         }
 !90 = !DILocation(line: 50, column: 1, scope: !1, inlinedAt: !2)

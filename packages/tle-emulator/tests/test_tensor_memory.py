@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import triton
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import blackwell
@@ -11,6 +12,7 @@ from tle_emulator import SanitizerError, emulate
 
 SMEM = "ptr addrspace(3) @global_smem"
 SYNC = "cta_group::1.sync.aligned"
+later_gluon = pytest.mark.skipif(triton.__version__.startswith("3.5"), reason="Gluon's layouts differ there")
 
 
 def by_first_warp(text, *operands):
@@ -148,6 +150,7 @@ def reread(x, y, WRITE: gl.constexpr, READ: gl.constexpr):
     gl.store(y + places(READ), memory.load(READ))
 
 
+@later_gluon
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_shape_finds_the_cells_that_triton_expects(shape):
     x, y = torch.randn(128, 16), torch.zeros(128, 16)
@@ -174,6 +177,7 @@ def square(x, y, LAYOUT: gl.constexpr, WAIT: gl.constexpr):
     gl.store(y + places(LAYOUT), product.load(LAYOUT))
 
 
+@later_gluon
 def test_a_product_must_be_waited_for():
     x, y = torch.randint(-4, 4, (128, 16)).half(), torch.zeros(128, 16)
     with emulate("nvidia:sm_100"):

@@ -6,6 +6,7 @@ import linecache
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ._caches import caches_of
 from ._errors import DeviceAssertionError, EmulatorError, SanitizerError, UnsupportedError
 from ._runtime import ENGINE, NONE, TAG_SHIFT, Fault
 
@@ -69,6 +70,8 @@ def explain(
             message = (
                 f"deadlock: {who} waits in a loop, and no thread of any program can change what it reads"
             )
+        case "cached_poll":
+            return _cached_poll(fault, who, source, sites, regions, session)
         case "blocked":
             message = f"deadlock: {who} waits at a barrier that too few threads can reach"
         case "crowded":
@@ -89,11 +92,37 @@ def explain(
             error, message = DeviceAssertionError, f"{who} trapped"
         case _:
             error, message = UnsupportedError, f"the emulator does not model {text}"
-    lines = [message, f"  in program {tuple(fault.program)} of {source.name} on {session.target.name}"]
+    lines = [message, _program(fault, source, session)]
     lines += _quote("at", sites[fault.site])
     if fault.other_site != NONE:
         lines += _quote("the other at", sites[fault.other_site])
     return error("\n".join(lines))
+
+
+def _program(fault: Fault, source: Source, session: Session) -> str:
+    return f"  in program {tuple(fault.program)} of {source.name} on {session.target.name}"
+
+
+def _cached_poll(
+    fault: Fault, who: str, source: Source, sites: Sequence[Site], regions: Sequence[Region], session: Session
+) -> SanitizerError:
+    site = sites[fault.site]
+    assert site.poll is not None
+    poll, position = site.poll
+    cause = (
+        "The loop does not repeat the load: either it is outside the loop, or the compiler has moved it out."
+        if poll.hoisted
+        else caches_of(session.target).rule
+    )
+    lines = [
+        f"spin on a cached load: {who} waits in a loop for {_global(fault, regions)}, which another "
+        f"program writes, and on a GPU may never see the write. {cause} Poll with "
+        'tl.atomic_add(pointer, 0, sem="relaxed"), or with sem="acquire" if other data comes with the flag.',
+        _program(fault, source, session),
+        *_quote("at", site._replace(position=position)),
+        *_quote("the write at", sites[fault.other_site]),
+    ]
+    return SanitizerError("\n".join(lines))
 
 
 def _quote(lead: str, site: Site) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from . import _atomics, _faults, _runtime
 from ._arguments import Arguments, Region, locate
+from ._caches import caches_of
 from ._llvm.builder import Site
 from ._llvm.jit import Code
 from ._llvm.translate import translate
@@ -50,7 +51,7 @@ class Kernel:
     def __init__(self, source: Source, target: Target) -> None:
         self.source = source
         instructions = importlib.import_module(f"._isa.{target.instruction_set}", __package__).INSTRUCTIONS
-        translation = translate(source.ir, instructions, source.library)
+        translation = translate(source.ir, instructions, caches_of(target), source.library, source.accesses)
         self.sites = mark_merged(translation.sites, source.ttgir if source.buffers else "")
         self._parameters = translation.parameters
         self._code = Code(translation.ir)
@@ -74,6 +75,9 @@ class Kernel:
                 for site, family in zip(self.sites, _atomics.families(self.sites, ordered), strict=True)
             ],
         )
+        for number, site in enumerate(self.sites):
+            if site.poll:
+                self._native.watch(number, site.poll[0].likelihood)
 
     def launch(
         self,

@@ -33,6 +33,7 @@ class Kernel:
         sites: Sequence[tuple[Sequence[Sequence[tuple[int, int]]], bool, int]],
         /,
     ) -> None: ...
+    def watch(self, site: int, likelihood: int, /) -> None: ...
     def run(
         self,
         grid: tuple[int, int, int],

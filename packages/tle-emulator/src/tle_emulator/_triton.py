@@ -1,5 +1,6 @@
 """The driver and launcher: all that depends on Triton's release or on its private names."""
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 import triton
+from triton.backends import backends
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 from triton.runtime import _allocation
@@ -30,6 +32,7 @@ _FIRST_DEVICE = 1000
 _MULTIPROCESSORS = 4
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _TF32_ELEMENT = 11
+_STOCK_BACKENDS = ("cuda", "hip")
 
 
 class Launcher:
@@ -202,8 +205,24 @@ class Driver(DriverBase):
         return 0
 
     def get_current_target(self) -> Any:
-        target = self.session.target
-        return GPUTarget(target.backend, target.arch, target.lanes)
+        return self._target
+
+    @functools.cached_property
+    def _target(self) -> Any:
+        emulated = self.session.target
+        target = GPUTarget(emulated.backend, emulated.arch, emulated.lanes)
+        if not any(backend.compiler.supports_target(target) for backend in backends.values()):
+            vendor = emulated.name.partition(":")[0]
+            advice = (
+                "Emulate with stock Triton from PyPI, in another environment."
+                if emulated.backend in _STOCK_BACKENDS
+                else f"Install tle-{vendor}, which makes one."
+            )
+            raise EmulatorError(
+                "the emulator runs what Triton compiles, "
+                f"and this Triton has no backend for {emulated.name}. {advice}"
+            )
+        return target
 
     def get_active_torch_device(self) -> torch.device:
         return torch.device("cpu")

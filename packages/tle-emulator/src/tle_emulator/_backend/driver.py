@@ -2,12 +2,14 @@
 
 import importlib
 import os
+from collections.abc import Iterable
 from importlib.metadata import entry_points
 from typing import Any
 
 from triton.backends.driver import DriverBase
 
 from .._session import Session
+from .compiler import NoCompiler
 
 _TARGET = os.environ.get("TLE_EMULATE")
 
@@ -27,12 +29,22 @@ class EnvironmentDriver(DriverBase):
         return bool(_TARGET)
 
 
-def _silence_other_drivers() -> None:
+def _silence(drivers: Iterable[Any]) -> None:
     """Triton refuses to choose between two active drivers, and a real GPU's would be the second."""
+    for value in drivers:
+        if isinstance(value, type) and DriverBase in value.__mro__[1:] and value is not EnvironmentDriver:
+            value.is_active = staticmethod(lambda: False)  # type: ignore[attr-defined]
+
+
+def _take_over() -> None:
+    registry = importlib.import_module("triton.backends")
+    if hasattr(registry, "backends"):
+        # Triton's discovery is over, so it has skipped this entry point, and tle-frontend imports it.
+        _silence(backend.driver for backend in registry.backends.values())
+        registry.backends["tle_emulator"] = registry.Backend(NoCompiler, EnvironmentDriver)
+        return
     for entry in entry_points(group="triton.backends"):
-        for value in vars(importlib.import_module(f"{entry.value}.driver")).values():
-            if isinstance(value, type) and DriverBase in value.__mro__[1:] and value is not EnvironmentDriver:
-                value.is_active = staticmethod(lambda: False)  # type: ignore[attr-defined]
+        _silence(vars(importlib.import_module(f"{entry.value}.driver")).values())
 
 
 if _TARGET:
@@ -40,4 +52,4 @@ if _TARGET:
         _SESSION = Session(_TARGET)
     except ValueError as error:
         raise ValueError(f"TLE_EMULATE: {error}") from None
-    _silence_other_drivers()
+    _take_over()

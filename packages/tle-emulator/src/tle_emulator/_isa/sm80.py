@@ -226,19 +226,22 @@ def _match_instruction(s: Statement, name: Match[str]) -> None:
     s.result(s.b.runtime("i32", "match_any", s.b.collective_site(), value, mask))
 
 
+def _ldmatrix(b: Builder, address: Value, count: int, transposed: bool) -> list[Value]:
+    registers = b.scratch(16)
+    b.runtime("void", "ldmatrix", b.collective_site(), address, count, transposed, registers)
+    return b.unspill(registers, ["i32"] * count)
+
+
 @intrinsics(r"llvm\.nvvm\.ldmatrix\.sync\.aligned\.m8n8\.x([124])(\.trans)?\.b16(?:\.p3)?")
-def _ldmatrix(b: Builder, call: Call, name: Match[str]) -> Value:
-    count, registers = int(name[1]), b.scratch(16)
-    b.runtime(
-        "void",
-        "ldmatrix",
-        b.collective_site(),
-        b.cast(call.arguments[0], "i32"),
-        count,
-        bool(name[2]),
-        registers,
-    )
-    return b.aggregate(call.type, b.unspill(registers, ["i32"] * count))
+def _ldmatrix_intrinsic(b: Builder, call: Call, name: Match[str]) -> Value:
+    return b.aggregate(call.type, _ldmatrix(b, b.cast(call.arguments[0], "i32"), int(name[1]), bool(name[2])))
+
+
+@ptx(r"ldmatrix\.sync\.aligned\.m8n8\.x([124])(\.trans)?\.shared(?:::cta)?\.b16")
+def _ldmatrix_instruction(s: Statement, name: Match[str]) -> None:
+    values = _ldmatrix(s.b, s.shared(s.operands[1]), int(name[1]), bool(name[2]))
+    for register, value in zip(members(s.operands[0]), values, strict=True):
+        s.write(register, value)
 
 
 def fragment(s: Statement, operand: str, name: str, role: str) -> tuple[Value, list[str]]:

@@ -37,13 +37,22 @@ def _elect_instruction(s: Statement, name: Match[str]) -> None:
     s.result(*_elect(s.b, s.read(s.operands[1], "i32")))
 
 
-@intrinsics(r"llvm\.nvvm\.stmatrix\.sync\.aligned\.m8n8\.x([124])(\.trans)?\.b16(?:\.p3)?")
-def _stmatrix(b: Builder, call: Call, name: Match[str]) -> None:
-    pointer, *registers = call.arguments
-    address = b.cast(pointer, "i32")
+def _stmatrix(b: Builder, address: Value, registers: list[Value], transposed: bool) -> None:
     b.runtime(
-        "void", "stmatrix", b.collective_site(), address, len(registers), bool(name[2]), b.spill(registers)
+        "void", "stmatrix", b.collective_site(), address, len(registers), transposed, b.spill(registers)
     )
+
+
+@intrinsics(r"llvm\.nvvm\.stmatrix\.sync\.aligned\.m8n8\.x([124])(\.trans)?\.b16(?:\.p3)?")
+def _stmatrix_intrinsic(b: Builder, call: Call, name: Match[str]) -> None:
+    pointer, *registers = call.arguments
+    _stmatrix(b, b.cast(pointer, "i32"), registers, bool(name[2]))
+
+
+@ptx(r"stmatrix\.sync\.aligned\.m8n8\.x([124])(\.trans)?\.shared(?:::cta)?\.b16")
+def _stmatrix_instruction(s: Statement, name: Match[str]) -> None:
+    registers = [s.read(register, "i32") for register in members(s.operands[1])]
+    _stmatrix(s.b, s.shared(s.operands[0]), registers, bool(name[2]))
 
 
 @ptx(rf"mbarrier\.(init|inval){_SCOPE}\.b64")

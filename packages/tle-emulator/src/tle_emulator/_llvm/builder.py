@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from . import types
 from .debug import Position
+from .polls import Poll
 from .syntax import Call, Value
 
 RUNTIME_PREFIX = "tle_emulator_"
@@ -25,6 +26,8 @@ class Site(NamedTuple):
     path: int = 0
     #: The positions of other accesses that the compiler may have merged into this one.
     merged: tuple[Position, ...] = ()
+    #: If a loop may wait with this load: how, and the position of the load that it repeats.
+    poll: tuple[Poll, Position] | None = None
 
 
 class Use(IntEnum):

@@ -67,11 +67,16 @@ def _atomicrmw(b: Builder, instruction: Instruction) -> Value:
 
 
 def _cmpxchg(b: Builder, instruction: Instruction) -> Value:
-    pointer, expected, new = map(value, _access(instruction)[0])
+    operands = _access(instruction)[0]
+    pointer, expected, new = (value(operand.removeprefix("weak ")) for operand in operands)
     at = Address.of(b, pointer)
-    [old] = memory.atomic(
-        b, b.site(), at, [new.type], lambda _, v: b.select(b.compare("eq", v, expected), new, v)
-    )
+    # Triton's own swaps are all strong. A weak one is TLE's loop for a 16-bit atomic.
+    if operands[0].startswith("weak ") and at.shared and new.type == "i32":
+        old = b.runtime("i32", "swap_halves", b.site(), b.cast(pointer, "i32"), expected, new)
+    else:
+        [old] = memory.atomic(
+            b, b.site(), at, [new.type], lambda _, v: b.select(b.compare("eq", v, expected), new, v)
+        )
     return b.aggregate(f"{{ {new.type}, i1 }}", [old, b.compare("eq", old, expected)])
 
 

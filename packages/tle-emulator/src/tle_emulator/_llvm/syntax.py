@@ -24,6 +24,7 @@ class Instruction(NamedTuple):
     opcode: str
     operands: str
     location: int | None
+    nontemporal: bool = False
 
     def __str__(self) -> str:
         return f"{self.result + ' = ' if self.result else ''}{self.opcode} {self.operands}"
@@ -172,7 +173,8 @@ def _instruction(line: str) -> Instruction:
     if match is None:
         raise UnsupportedError(f"the emulator cannot read this LLVM IR: {line}")
     location = re.search(r"!dbg !(\d+)", mark + attachments)
-    return Instruction(match[1], match[2], _old_floats(match[3]), int(location[1]) if location else None)
+    number = int(location[1]) if location else None
+    return Instruction(match[1], match[2], _old_floats(match[3]), number, "nontemporal !" in attachments)
 
 
 def _skip_attribute(text: str) -> str | None:

@@ -4,6 +4,7 @@ import functools
 import itertools
 import operator
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
 from .._errors import UnsupportedError
@@ -12,6 +13,8 @@ from .._runtime import SHARED_BASE
 from . import flow, instructions, syntax, types
 from .builder import Builder, Site, Unit, i32
 from .debug import UNKNOWN, Positions
+from .effects import Caches, Effect, access_of
+from .polls import find_polls
 from .syntax import Function, Instruction, Module, Value
 
 ENTRY = "emu.entry"
@@ -30,12 +33,15 @@ class Translation(NamedTuple):
     stack_bytes: int
 
 
-def translate(text: str, instruction_set: InstructionSet, library: str) -> Translation:
+def translate(
+    text: str, instruction_set: InstructionSet, caches: Caches, library: str, on_buffers: Container[str]
+) -> Translation:
+    """`on_buffers` holds the positions of the accesses to TLE's buffers."""
     module = syntax.parse(text)
     kernels = [function for function in module.functions.values() if function.is_kernel]
     if len(kernels) != 1:
         raise UnsupportedError(f"expected one kernel in the LLVM IR, but found {len(kernels)}")
-    translator = _Translator(module, instruction_set, library)
+    translator = _Translator(module, instruction_set, caches, library, on_buffers)
     functions = [translator.function(function) for function in module.functions.values()]
     if len(translator.sites) > _MAX_SITES:
         raise UnsupportedError(f"the kernel has more than {_MAX_SITES} memory accesses and collectives")
@@ -84,7 +90,14 @@ def _constants(unit: Unit) -> list[str]:
 
 
 class _Translator:
-    def __init__(self, module: Module, instruction_set: InstructionSet, library: str) -> None:
+    def __init__(
+        self,
+        module: Module,
+        instruction_set: InstructionSet,
+        caches: Caches,
+        library: str,
+        on_buffers: Container[str],
+    ) -> None:
         self.unit = Unit(dict(module.constants), module.flags())
         self.sites = [Site((), UNKNOWN, False)]
         self._module = module
@@ -92,9 +105,20 @@ class _Translator:
         self._library = library
         self._positions = Positions(module.metadata)
         self._block_numbers = itertools.count()
+        self._caches = caches
+        self._graphs = {name: flow.analyse(function) for name, function in module.functions.items()}
+
+        def on_buffer(instruction: Instruction) -> bool:
+            return any(str(frame) in on_buffers for frame in self._site(instruction).frames[:1])
+
+        self._polls = {
+            (name, load): poll
+            for name, function in module.functions.items()
+            for load, poll in find_polls(function, self._graphs[name], module, caches, on_buffer).items()
+        }
 
     def function(self, function: Function) -> str:
-        graph = flow.analyse(function)
+        graph = self._graphs[function.name]
         operands = " ".join(i.operands for block in function.blocks.values() for i in block)
         used = set(re.findall(r"%[\w.$-]+", operands))
         b = Builder(self.unit, sites=len(self.sites))
@@ -108,7 +132,10 @@ class _Translator:
             earlier = (paths.get(other, 0) for other in graph.predecessors[label])
             paths[label] = functools.reduce(operator.or_, earlier, 1 << next(self._block_numbers))
             for instruction in function.blocks[label]:
+                first_site = len(self.sites)
                 self._instruction(b, instruction, instruction.result in used, paths[label])
+                if self._polls:
+                    self._watch_polls(b, function, instruction, first_site)
             if b.converges:
                 converging.add(label)
             for header, body in list(remaining.items()):
@@ -144,6 +171,15 @@ class _Translator:
                 atomic=b.atomic, result_used=result_used, path=path
             )
             self.sites += [site] * (b.sites - len(self.sites))
+
+    def _watch_polls(self, b: Builder, function: Function, instruction: Instruction, first_site: int) -> None:
+        """Mark the sites of an instruction that polls, and tell the runtime of one that empties the cache."""
+        if poll := self._polls.get((function.name, instruction)):
+            positions = (self._site(place).position for place in poll.places)
+            mark = poll, next((position for position in positions if position.line), UNKNOWN)
+            self.sites[first_site:] = [site._replace(poll=mark) for site in self.sites[first_site:]]
+        if Effect.INVALIDATE in access_of(instruction, self._module, self._caches).effect:
+            b.runtime("void", "invalidate")
 
     def _call(self, b: Builder, call: syntax.Call) -> Value | None:
         if call.callee not in self._module.functions:
