@@ -1,9 +1,16 @@
-"""Bit counting in portable Triton."""
+"""Bit counting, and arithmetic that wraps, in portable Triton."""
 
 from __future__ import annotations
 
 import triton
 import triton.language as tl
+from triton.language import core  # Triton 3.5 has `sub` and `mul` only here.
+
+
+@triton.jit
+def wrapping_sub(left: tl.tensor, right: tl.tensor) -> tl.tensor:
+    """In debug mode, a plain difference asserts that it does not overflow."""
+    return core.sub(left, right, sanitize_overflow=False)
 
 
 @triton.jit
@@ -24,4 +31,4 @@ def population(word: tl.tensor) -> tl.tensor:
     word -= (word >> 1) & 0x5555_5555
     word = (word & 0x3333_3333) + ((word >> 2) & 0x3333_3333)
     word = (word + (word >> 4)) & 0x0F0F_0F0F
-    return (tl.mul(word, 0x0101_0101, sanitize_overflow=False) >> 24).to(tl.int32)
+    return (core.mul(word, 0x0101_0101, sanitize_overflow=False) >> 24).to(tl.int32)

@@ -9,22 +9,33 @@ from typing import Any, NamedTuple
 import torch
 import triton
 
+from tle_ops._sizes import floor_power
+from triton_tle.plugin import backend_for
+
 
 class Device(NamedTuple):
+    #: The lanes in a warp of a kernel that uses TLE.
     lanes: int = 32
     processors: int = 64
     shared_bytes: int = 64 * 1024
     #: The most threads in a program.
     threads: int = 1024
-    #: The cache modifier that a volatile load needs to see other programs' writes.
-    uncached: str = ""
+    #: Whether a volatile load is sure to see other programs' writes. If not, only an atomic is.
+    coherent_volatile: bool = False
+    #: The lanes in a warp of a kernel without TLE, if they differ.
+    host_lanes: int | None = None
 
     def warps(self, threads: int) -> int:
         return max(min(threads, self.threads) // self.lanes, 1)
 
+    def without_tle(self) -> Device:
+        """The device as a kernel of plain Triton gets it."""
+        return self._replace(lanes=self.host_lanes or self.lanes)
 
-#: By Triton's backend. The others honour `volatile`, and NVIDIA's refuses a modifier beside it.
-_UNCACHED = {"hip": ".cv"}
+
+#: PTX defines `ld.volatile` as a relaxed load of system scope. Elsewhere it may hit a stale cache line. The
+#: wheel tells, and not Triton's backend, because other vendors call theirs "cuda" too.
+_COHERENT_VOLATILE = frozenset({"tle_nvidia"})
 
 _module = functools.cache(torch.get_device_module)
 
@@ -56,14 +67,20 @@ def describe(driver: Any, place: torch.device) -> Device:
         raise _unreachable(place)
     properties = driver.utils.get_device_properties(driver.get_current_device())
     target = driver.get_current_target()
-    lanes = target.warp_size
+    lanes, threads, shared_bytes = target.warp_size, Device().threads, properties["max_shared_mem"]
+    # Without a vendor, the compiler refuses the first kernel that uses TLE, and says what to install.
+    if vendor := backend_for(target):
+        lanes, limits = vendor.target.warp_size, vendor.limits
+        threads = min(threads, limits.launch_threads or limits.threads)
+        shared_bytes = min(shared_bytes, limits.shared_bytes)
     return Device(
         lanes=lanes,
+        host_lanes=target.warp_size,
         # A reduction gathers the results of all warps in one.
-        threads=min(Device().threads, lanes * lanes),
+        threads=floor_power(min(threads, lanes * lanes)),
         processors=properties.get("multiprocessor_count", Device().processors),
-        shared_bytes=properties["max_shared_mem"],
-        uncached=_UNCACHED.get(target.backend, ""),
+        shared_bytes=shared_bytes,
+        coherent_volatile=type(vendor).__module__.partition(".")[0] in _COHERENT_VOLATILE,
     )
 
 

@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 import triton_tle.language as tle
+from tle_ops._bits import wrapping_sub
 
 
 @triton.jit(do_not_specialize=["length", "bins", "slices", "parts"])
@@ -23,7 +24,7 @@ def count_in_shared(
     """Count one part of `x` into one slice of `ROOM` bins. One more bin takes all other keys."""
     base, part = tl.program_id(0) % slices * ROOM, tl.program_id(0) // slices
     own = tle.gpu.local_ptr(tle.gpu.alloc([ROOM + 1], tl.int32, nv_mma_shared_layout=False), (0,))
-    STEP: tl.constexpr = min(ROOM, TILE // 4)
+    STEP: tl.constexpr = ROOM if ROOM < TILE // 4 else TILE // 4  # In Triton 3.5, `min` gives a tensor.
     for first in range(0, ROOM, STEP):
         tl.store(own + first + tl.arange(0, STEP), 0)
     tl.store(own + ROOM, 0)
@@ -48,7 +49,7 @@ def count_in_shared(
 def _bin(keys: tl.tensor, base: tl.tensor, ROOM: tl.constexpr) -> tl.tensor:
     """Negative keys wrap round to large ones."""
     WIDE: tl.constexpr = keys.dtype.primitive_bitwidth > 32
-    offsets = tl.sub(keys.to(tl.int64 if WIDE else tl.int32), base, sanitize_overflow=False)
+    offsets = wrapping_sub(keys.to(tl.int64 if WIDE else tl.int32), base)
     return tl.minimum(offsets.to(tl.uint64 if WIDE else tl.uint32), ROOM).to(tl.int32)
 
 

@@ -31,8 +31,8 @@ def prepare(driver: Any, place: torch.device, kind: Kind, length: int, stride: i
     room = min(max(ceil_power(bins), 256), floor_power(device.shared_bytes // 4 - 1))
     slices = ceil_div(bins, room)
     if slices > MAX_SLICES or length < bins:
-        programs = ceil_div(length, RUN_TILE)
-        return Launch(count_runs, programs, device.warps(RUN_THREADS), length, stride, bins, RUN_TILE)
+        programs, warps = ceil_div(length, RUN_TILE), device.without_tle().warps(RUN_THREADS)
+        return Launch(count_runs, programs, warps, length, stride, bins, RUN_TILE)
     warps = device.warps(THREADS)
     tile = warps * device.lanes * UNROLL * min(vector_of(kind.dtype.itemsize), 4)
     resident = min(PROGRAMS_PER_PROCESSOR, device.shared_bytes // (4 * room + 4)) * device.processors

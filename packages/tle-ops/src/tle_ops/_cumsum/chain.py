@@ -51,8 +51,11 @@ def _receive(words: tl.tensor, exists: tl.tensor, PLAN: tl.constexpr) -> tl.tens
     received = tl.where(exists, 0, _ARRIVED).to(tl.int64)
     missing = tl.full([], 1, tl.int32)
     while missing > 0:
-        received = tl.load(
-            words, mask=received == 0, other=received, volatile=True, cache_modifier=PLAN.uncached
-        )
+        if PLAN.coherent_volatile:
+            received = tl.load(words, mask=received == 0, other=received, volatile=True)
+        else:
+            # Triton has no atomic load, but adding zero is one. A masked atomic's result is undefined.
+            found = tl.atomic_add(words, 0, mask=received == 0, sem="relaxed")
+            received = tl.where(received == 0, found, received)
         missing = tl.max((received == 0).to(tl.int32))
     return received

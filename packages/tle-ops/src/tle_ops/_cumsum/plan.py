@@ -57,7 +57,8 @@ class Plan:
     #: The tiles that a program scans, or 0 for any number, each loaded while the one before is scanned.
     steps: int
     sum_name: str
-    uncached: str
+    #: Whether a link may wait with a volatile load, which is cheaper than an atomic.
+    coherent_volatile: bool
 
     @property
     def sum(self) -> tl.dtype:
@@ -114,7 +115,7 @@ def plan_scan(
             window=max(max(WINDOW, threads) // across, reach, 8) if steps else 0,
             steps=steps or int(body <= along),
             sum_name=sum_name,
-            uncached=device.uncached,
+            coherent_volatile=device.coherent_volatile,
         )
 
     wave = RESIDENT * device.processors

@@ -120,7 +120,7 @@ def _count(
 
 @triton.jit
 def _add_parts(counts: tl.tensor, parts: tl.tensor, PLAN: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
-    ROWS: tl.constexpr = max(16 * PLAN.threads // PLAN.experts, 1)
+    ROWS: tl.constexpr = 16 * PLAN.threads // PLAN.experts or 1
     before = tl.full([ROWS, PLAN.experts], 0, tl.int32)
     totals = tl.full([ROWS, PLAN.experts], 0, tl.int32)
     for start in range(0, parts, ROWS):
@@ -143,7 +143,7 @@ def _pad(
     PLAN: tl.constexpr,
 ) -> None:
     """A block belongs to the first expert whose ids end after its start, which bisection finds."""
-    BLOCKS: tl.constexpr = max(4 * PLAN.threads // PLAN.width, 1)
+    BLOCKS: tl.constexpr = 4 * PLAN.threads // PLAN.width or 1
     blocks = tl.cdiv(slots, PLAN.block)
     for first in range(tl.program_id(0) * BLOCKS, blocks, tl.num_programs(0) * BLOCKS):
         block = first + tl.arange(0, BLOCKS)[:, None]

@@ -66,7 +66,7 @@ def _run(
         dist.all_gather(list(messages), message, _group(group))
         tiles, order, place = ceil_div(k, _TILE), encoded_order(values.dtype, largest), values.device
         with _device.selected(place):
-            warps = _device.describe(_device.active_driver(place), place).warps(_TILE)
+            warps = _device.describe(_device.active_driver(place), place).without_tle().warps(_TILE)
             grid = size // k * tiles, len(messages)
             launch(merge_shards, grid, warps, messages, values, indices, size, k, tiles, _TILE, order)
     return values, indices, messages

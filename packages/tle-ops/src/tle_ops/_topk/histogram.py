@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 
 import triton_tle.language as tle
-from tle_ops._bits import bit_length
+from tle_ops._bits import bit_length, wrapping_sub
 from tle_ops._topk.order import distance
 
 
@@ -58,8 +58,8 @@ def narrow(
         shift = _bin_shift(span, BINS)
         first = tl.load(found).to(span.dtype) << shift
         last = tl.minimum(first | ((1 << shift) - 1), span - 1)
-        low = tl.sub(high, last.to(ORDER.key), sanitize_overflow=False)
-        high = tl.sub(high, first.to(ORDER.key), sanitize_overflow=False)
+        low = wrapping_sub(high, last.to(ORDER.key))
+        high = wrapping_sub(high, first.to(ORDER.key))
         above = tl.load(found + 1)
         reached = tl.load(found + 2)
     return low, high, above, reached

@@ -73,7 +73,7 @@ class _Select:
         )
         self._maxima = []
         chunks = tuning.MAXIMA_THREADS * 4 * max(plan.vector, 4) // plan.chunk
-        warps = device.warps(tuning.MAXIMA_THREADS)
+        warps = device.without_tle().warps(tuning.MAXIMA_THREADS)
         for size in sizes:
             offset -= size
             level, tiles = Rows(size, 1, pitch, 1, 0, offset), ceil_div(size, chunks)
@@ -132,9 +132,8 @@ def _sorts(count: int, k: int, order: str, device: Device) -> list[Launch]:
     run, tile = tuning.run_length(device), tuning.TILE // 8
     runs, tiles = ceil_div(k, run), ceil_div(k, tile)
     launches = [Launch(sort_runs, count * runs, device.warps(run // 4), k, runs, run, order)]
+    warps = device.without_tle().warps(tile // 2)
     while run < k:
-        launches.append(
-            Launch(merge_runs, count * tiles, device.warps(tile // 2), k, tiles, run, tile, order)
-        )
+        launches.append(Launch(merge_runs, count * tiles, warps, k, tiles, run, tile, order))
         run *= 2
     return launches

@@ -13,6 +13,7 @@ import triton
 import triton.language as tl
 
 from tle_ops._arguments import SIGNED, UNSIGNED
+from tle_ops._bits import wrapping_sub
 from tle_ops._constants import decoder, encode
 
 _INFINITIES = {
@@ -127,7 +128,7 @@ def load_or_worst(pointers: tl.tensor, mask: tl.tensor, ORDER: tl.constexpr) -> 
 @triton.jit
 def distance(high: tl.tensor, low: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
     """`high - low`, unsigned. If `low` is the greater, it exceeds the distance to any key below `high`."""
-    return tl.sub(high, low, sanitize_overflow=False).to(ORDER.distance, bitcast=True)
+    return wrapping_sub(high, low).to(ORDER.distance, bitcast=True)
 
 
 @triton.jit
