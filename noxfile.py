@@ -17,12 +17,12 @@ nox.options.stop_on_first_error = True
 nox.options.sessions = ["lint", "tests"]
 
 TORCH = "torch==2.13.0"
-#: The oldest and the newest supported release. `TLE_TRITON="3.7.1 3.8.0"` tests others.
+#: The release of most vendors' Tritons, and the newest. `TLE_TRITON="3.7.1 3.8.0"` tests others.
 TRITONS = os.environ.get("TLE_TRITON", "3.6.0 3.9.0").split()
 SHARED = ["tle-frontend", "packages/tle-emulator", "packages/tle-ops"]
 VENDORS = ["tle-nvidia", "tle-hcu", "tle-metax", "tle-intel"]
 #: What the wheels require besides torch and Triton.
-REQUIREMENTS = ["numpy", "xdsl==0.75.0; python_version >= '3.11'", "xdsl", "llvmlite"]
+REQUIREMENTS = ["numpy", "xdsl==0.75.0; python_version >= '3.11'", "xdsl", "llvmlite", "rich"]
 SLOW = ["common/fuzz", "packages/tle-ops/tests"]
 TENSOR_MEMORY = "tle-nvidia/tests/test_tensor_memory.py"
 TEST_TOOLS = ["pytest", "pytest-xdist", "filecheck"]
@@ -184,6 +184,9 @@ def nvidia(session: nox.Session) -> None:
         pytest(session, ["emulate:nvidia:sm_90", "nvidia"], *tests, *SLOW * first)
         tests = ["common/conformance", "tle-nvidia/tests/test_ptx.py"]
         pytest(session, ["emulate:nvidia:sm_80", "emulate:nvidia:sm_100"], *tests, TENSOR_MEMORY)
+        if first:
+            pytest(session, ["emulate:portable"], "common/conformance/test_portable.py")
+            pytest(session, ["portable"], "common/conformance", "packages/tle-ops/tests")
 
 
 @nox.session
@@ -262,7 +265,7 @@ def installs(session: nox.Session) -> None:
 @nox.parametrize(
     "python,triton",
     [
-        *itertools.product(["3.10", "3.13"], ["3.6.0", "3.7.1", "3.8.0"]),
+        *itertools.product(["3.10", "3.13"], ["3.5.1", "3.6.0", "3.7.1", "3.8.0"]),
         *itertools.product(["3.11", "3.13"], ["3.9.0"]),  # It has no wheel for Python 3.10.
     ],
 )

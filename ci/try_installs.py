@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 DIST = ROOT / "dist"
 TOP_K = """
+import triton.experimental.tle.language
 import torch, tle_ops
 x = torch.randn(2, 500)
 assert tle_ops.topk(x, 5).values.equal(x.topk(5).values)
@@ -41,7 +42,10 @@ def try_install(vendor: str, requirement: str, folder: Path) -> None:
         raise SystemExit(f"{requirement} gave the plugin {plugin}")
     run(folder / "bin/tle", "plugin", "install", next(DIST.glob(f"tle-{vendor}-plugin-*.tar.gz")))
     install("tle-ops", "tle-emulator")
-    run(folder / "bin/python", "-c", TOP_K, TLE_EMULATE=vendor, TRITON_CACHE_DIR=str(folder / "cache"))
+    # With entry points skipped, TLE attaches only if the wheel has installed its start-up hook.
+    settings = {"TLE_EMULATE": vendor, "TRITON_CACHE_DIR": str(folder / "cache")}
+    for in_tree in ("0", "1"):
+        run(folder / "bin/python", "-c", TOP_K, **settings, TRITON_BACKENDS_IN_TREE=in_tree)
     print(f"{requirement}: top-k matches torch", flush=True)
 
 

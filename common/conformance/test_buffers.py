@@ -9,6 +9,7 @@ from triton.experimental.tle.language.gpu import smem
 from triton.experimental.tle.language.gpu.types import nv_mma_shared_layout, swizzled_shared_layout
 
 from tle_testing.kernels import places
+from triton_tle._host import RELEASE
 
 DTYPES = ["bool", "int8", "uint8", "int16", "int32", "int64"]
 DTYPES += ["float16", "bfloat16", "float32", "float64", "float8_e5m2"]
@@ -251,8 +252,8 @@ def test_helpers_allocate_and_return_early(target):
 class Stack:
     items: tle.gpu.buffered_tensor
 
-    @triton.constexpr_function
-    def __init__(self, items):
+    @(triton.constexpr_function if RELEASE >= (3, 6) else tl.core.builtin)
+    def __init__(self, items, _semantic=None):
         self.items = items
 
 

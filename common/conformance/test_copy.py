@@ -62,7 +62,7 @@ def double_blocks(source, destination):
 
 
 def test_descriptors_from_the_host(target):
-    x = target.randn(50, 40)
+    x = target.randn(50, 48)
     y = torch.zeros_like(x)
     double_blocks[(2, 2)](*(TensorDescriptor.from_tensor(tensor, [32, 32]) for tensor in (x, y)))
     target.expect(y, 2 * x)
@@ -72,12 +72,12 @@ def test_descriptors_made_in_the_kernel(target):
     @triton.jit
     def kernel(x, y):
         double_blocks(
-            tl.make_tensor_descriptor(x, [50, 40], [40, 1], [32, 32]),
-            tl.make_tensor_descriptor(y, [50, 40], [40, 1], [32, 32]),
+            tl.make_tensor_descriptor(x, [50, 48], [48, 1], [32, 32]),
+            tl.make_tensor_descriptor(y, [50, 48], [48, 1], [32, 32]),
         )
 
     triton.set_allocator(lambda size, alignment, stream: target.zeros(size, dtype=torch.int8))
-    x = target.randn(50, 40)
+    x = target.randn(50, 48)
     y = torch.zeros_like(x)
     kernel[(2, 2)](x, y)
     target.expect(y, 2 * x)

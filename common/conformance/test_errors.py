@@ -8,6 +8,7 @@ import triton.language as tl
 
 from tle_testing.errors import refused
 from tle_testing.source import kernel_from
+from triton_tle._host import RELEASE
 
 PRELUDE = """
 i = tl.arange(0, 64)
@@ -298,6 +299,7 @@ def test_too_much_shared_memory_names_the_buffers(target):
         kernel[(1,)](target.zeros(1))
 
 
+@pytest.mark.skipif(RELEASE < (3, 6), reason="this Triton's interpreter never gives the builtins back")
 def test_a_builtin_outside_a_kernel():
     with pytest.raises(ValueError, match=r"inside a @triton\.jit function"):
         tle.gpu.alloc([4], tl.int32)

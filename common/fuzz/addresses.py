@@ -24,7 +24,7 @@ def compare(scope: Scope) -> None:
             scope, f"tl.load({pointers[0]} + ({third} - {first}) // {BYTES[one.dtype]})", (), one.dtype
         )
     facts = [f"{first} == {third}", f"{first} != {third}", f"{first} != 0", f"{first} < {second}"]
-    facts += [f"{first} - {second}", f"{first} % 16"]
+    facts += [f"{first} - {second}", f"{first} % 16 == 0"]
     return result(scope, f"({scope.pick(*facts)}).to(tl.int32)", ())
 
 

@@ -42,3 +42,46 @@ def run_offsets_of_keys(bins):
     counts = keys.bincount(minlength=bins)
     assert torch.equal(out, counts.cumsum(0) - counts)
     return compiled
+
+
+def run_ring_beside_loads(descriptor=False, **options):
+    """A dot of a load and a slot, in a loop, for an emulated GPU. The load's row comes from a buffer too."""
+
+    @triton.jit
+    def kernel(a, b, c, steps, DESCRIPTOR: tl.constexpr):
+        ring, row = tle.gpu.alloc([2, 32, 32], tl.float16), tle.gpu.alloc([1], tl.int32, init_value=0)
+        for step in tl.static_range(2):
+            ring.slot(step).store(tl.load(b + step * 1024 + places(32, 32)))
+        sums, cell = tl.zeros([32, 32], tl.float32), tle.gpu.local_ptr(row, (0,))
+        blocks = tl.make_tensor_descriptor(a, [256, 32], [32, 1], [32, 32]) if DESCRIPTOR else a
+        for step in range(steps):
+            left = (
+                blocks.load([tl.load(cell), 0]) if DESCRIPTOR else tl.load(a + step * 1024 + places(32, 32))
+            )
+            sums = tl.dot(left, ring.slot(step % 2).load(), sums)
+            ring.slot(step % 2).store(tl.load(b + (step + 2) * 1024 + places(32, 32)))
+            tl.store(cell, (step + 1) * 32)
+        tl.store(c + places(32, 32), sums)
+
+    a, b = torch.randint(-2, 3, (2, 8, 32, 32), generator=torch.Generator().manual_seed(0)).half()
+    compiled = kernel[(1,)](a, b, c := torch.zeros(32, 32), 5, descriptor, **options)
+    assert torch.equal(c, (a[:5].float() @ b[:5].float()).sum(0))
+    return compiled
+
+
+def run_halves(dtype):
+    """16-bit atomics on a buffer of odd length, for an emulated GPU."""
+
+    @triton.jit
+    def kernel(y):
+        cells = tle.gpu.local_ptr(tle.gpu.alloc([3], y.dtype.element_ty, init_value=0), (0,))
+        i = tl.arange(0, 4)
+        if y.dtype.element_ty.is_int():
+            tl.atomic_cas(cells + tl.minimum(i, 2), tl.zeros([4], tl.int16), tl.full([4], 4, tl.int16))
+        else:
+            tl.atomic_add(cells + tl.arange(0, 16) // 4, 1.0, tl.arange(0, 16) < 12)
+        tl.store(y + i, tl.load(cells + i, i < 3, 4))
+
+    compiled = kernel[(1,)](y := torch.zeros(4, dtype=dtype))
+    assert y.tolist() == [4] * 4
+    return compiled

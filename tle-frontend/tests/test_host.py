@@ -75,12 +75,12 @@ def test_a_kernel_without_tle_compiles_to_the_same_binary(python):
     assert python(COMPILE + IMPORT + report) == without
 
 
-@pytest.mark.parametrize("release", ["3.5.1", "3.10.0"])
+@pytest.mark.parametrize("release", ["3.4.0", "3.10.0"])
 def test_an_unsupported_triton(python, release):
     error = python(f"import triton\ntriton.__version__ = '{release}'\n{IMPORT}")
-    assert f"ImportError: TLE supports Triton 3.6 to 3.9, but found Triton {release}. Install" in error
+    assert f"ImportError: TLE supports Triton 3.5 to 3.9, but found Triton {release}. Install" in error
     assert all(vendor.host_release in error for vendor in _vendors.working())
-    assert "NVIDIA: triton 3.6.0" in error
+    assert "NVIDIA: triton 3.5.0" in error
 
 
 def test_a_missing_vendor_wheel(python):
@@ -88,6 +88,11 @@ def test_a_missing_vendor_wheel(python):
     error = python(COMPILE + hide + IMPORT + "compile(plain)\ncompile(shared)")
     assert "compile(shared)" in error
     assert "no installed vendor wheel supports cuda:90 (installed: none). Install the tle-<vendor>" in error
+
+
+def test_a_gpu_that_is_too_old_is_told_so(python):
+    error = python(COMPILE + IMPORT + 'compile(shared, GPUTarget("cuda", 75, 32))')
+    assert "needs compute capability 8.0 or later, and this GPU has 7.5" in error and "Install" not in error
 
 
 def test_the_cache_key_covers_our_code_and_the_device_library(python, tmp_path):

@@ -42,7 +42,7 @@ class FourWarps(dict):
     def __missing__(self, text):
         shape = type_(text).shape
         blocked = "sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]"
-        return Layout.parse(shape, blocked, True) if shape else Layout.scalar(32, 4)
+        return Layout.parse(shape, blocked, lambda: True) if shape else Layout.scalar(32, 4)
 
 
 def provenance(module):

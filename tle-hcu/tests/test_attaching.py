@@ -21,22 +21,30 @@ class HygonBackend(HIPBackend):
         return target.backend in ("hip", "hcu")
 
     def parse_options(self, options):
-        return super().parse_options({{**options, "arch": "gfx90a"}})
+        parsed = super().parse_options({{**options, "arch": "gfx90a"}})
+        object.__setattr__(parsed, "wasp_enabled", options.get("wasp_enabled", False))
+        return parsed
 
-backends["hcu"] = Backend(HygonBackend, backends.pop("amd").driver)
+# DTK 26.04 keeps AMD's name for it, and FlagTree has another.
+backends["{name}"] = Backend(HygonBackend, backends.pop("amd").driver)
 _targets.TARGETS = _triton.TARGETS = (_targets.Target("dcu", "{backend}", "{arch}", 64, 65536, "amdgcn"),)
 
 import triton.experimental.tle.language as tle
 
 @triton.jit
-def kernel(y):
+def kernel(y, n):
     i = tl.arange(0, 256)
     buffer = tle.gpu.alloc([256], tl.int32, init_value=i)
-    tl.store(y + i, tle.cumsum(tl.load(tle.gpu.local_ptr(buffer, (255 - i,))))[0])
+    for _ in range(n):
+        tl.store(y + i, tle.cumsum(tl.load(tle.gpu.local_ptr(buffer, (255 - i,))))[0])
 
 y, x = torch.zeros(256, dtype=torch.int32), torch.arange(256).flip(0)
 with emulate("dcu"):
-    compiled = kernel[(1,)](y)
+    compiled = kernel[(1,)](y, 2)
+    try:
+        kernel[(1,)](y, 2, wasp_enabled=True)
+    except triton.CompilationError as error:
+        print("use wasp_enabled=False" in str(error), compiled.metadata.num_stages, end=" ")
 print(y.tolist() == (x.cumsum(0) - x).tolist(), "row_shr" in compiled.asm["amdgcn"])
 """
 
@@ -54,12 +62,16 @@ def test_other_targets_are_left_alone(gpu):
     assert not Hcu.supports(GPUTarget(*gpu))
 
 
-@pytest.mark.parametrize("backend, arch, dpp", [("hcu", "gfx936", True), ("hip", "gfx926", False)])
-def test_a_kernel_runs_through_the_stand_in(tmp_path, backend, arch, dpp):
-    assert run_python(STAND_IN.format(backend=backend, arch=arch), tmp_path) == f"True {dpp}"
+@pytest.mark.parametrize(
+    "name, backend, arch, dpp", [("hcu", "hcu", "gfx936", True), ("amd", "hip", "gfx926", False)]
+)
+def test_a_kernel_runs_through_the_stand_in(tmp_path, name, backend, arch, dpp):
+    assert (
+        run_python(STAND_IN.format(backend=backend, arch=arch, name=name), tmp_path) == f"True 1 True {dpp}"
+    )
 
 
 def test_a_triton_that_is_too_old_names_one_that_works(tmp_path):
-    program = "import triton\ntriton.__version__ = '3.5.1+das.opt1.dtk2604'\nimport triton_tle.language"
+    program = "import triton\ntriton.__version__ = '3.3.0+das.opt1.dtk2604'\nimport triton_tle.language"
     error = run_python(program, tmp_path)
-    assert "found Triton 3.5.1+das.opt1.dtk2604" in error and "Hygon: flagtree 0.7.0+hcu3.6" in error
+    assert "found Triton 3.3.0+das.opt1.dtk2604" in error and "Hygon: triton 3.5.1+das" in error

@@ -1,10 +1,12 @@
 """Stands in for Intel's `xpu` backend, none of whose supported releases is on PyPI.
 
-It has that backend's target, stages and default of 32 lanes, and behind them stock Triton's lowering. So it
-shows what TLE hands over and that the result is right, but nothing about what Intel's passes do with it.
+It has that backend's target, stages, default of 32 lanes and pipeliner, as its source shows them, and its
+driver's lack of 16-bit atomics. Behind them is stock Triton's lowering, so that the emulator can run the
+result.
 """
 
 import contextlib
+import copy
 import re
 from unittest import mock
 
@@ -14,6 +16,7 @@ from triton.backends.compiler import GPUTarget
 
 from tle_intel._blocks.loads import is_block_load
 from tle_intel._spir.translation import translate
+from tle_testing.pipeliner import load_early
 from triton_tle import ir
 from triton_tle._host.stages import wrap_backend
 from triton_tle.offline import Host
@@ -38,10 +41,15 @@ def negate_block_loads(module):
             use.operation.operands[use.index] = negated
 
 
+def _build(text, metadata):
+    if re.search(r"(atomicrmw \w+|cmpxchg) ptr addrspace\(3\) [^,]*, (i16|half|bfloat) ", text):
+        raise RuntimeError("undefined reference to __builtin_spirv_OpAtomic")
+    return b"none"
+
+
 class StandIn(Host):
     libraries = ()
     binary_ext = "spv"
-    fixed_options = {"num_stages": 1}  # noqa: RUF012
 
     @staticmethod
     def supports_target(target):
@@ -58,7 +66,14 @@ class StandIn(Host):
             # Intel's compiler, too, overrides the option: for a kernel with DPAS.
             if lanes := self.target.arch.get("forced_lanes"):
                 object.__setattr__(options, "warp_size", lanes)
-            return self.stock("ttgir", module, metadata, options)
+            unpipelined = copy.copy(options)
+            object.__setattr__(unpipelined, "num_stages", 1)
+            module = self.stock("ttgir", module, metadata, unpipelined)
+            # It prefetches for block loads alone, which stock Triton has made plain ones by now.
+            prefetches = (
+                self.target.arch["has_subgroup_2d_block_io"] and "descriptor_load" in metadata["handed_over"]
+            )
+            return load_early(module, options.num_stages if prefetches and ir.uses_tle(module) else 1)
 
         def llir(module, metadata):
             text = self.stock("llir", module, metadata, options)
@@ -71,7 +86,7 @@ class StandIn(Host):
 
         stops = self.target.arch.get("stops_after_ttir")
         stages.update(ttir=ttir, ttgir=nothing if stops else ttgir, llir=nothing if stops else llir)
-        stages["spv"] = lambda text, metadata: b"none"
+        stages["spv"] = _build
 
 
 wrap_backend("intel", StandIn)

@@ -18,8 +18,10 @@ from stand_in import PVC, intel_triton
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tle_intel
+from tle_intel._lowering import SubGroups
 from tle_intel._xpu import ANNOTATION
-from tle_testing.kernels import run_offsets_of_keys
+from tle_testing.errors import refused
+from tle_testing.kernels import run_halves, run_offsets_of_keys, run_ring_beside_loads
 
 XPU = os.environ.get("TLE_XPU_PATH")
 needs_xpu = pytest.mark.skipif(not XPU, reason="needs TLE_XPU_PATH, a folder with PyPI's triton-xpu 3.3.0b1")
@@ -120,6 +122,24 @@ def test_the_limit_on_threads_counts_sixteen_lanes(xe):
             reverse.warmup(out, grid=(1,), num_warps=128)
 
 
+def test_an_offset_from_a_buffer_is_kept_from_the_pipeliner(xe, monkeypatch, tmp_path):
+    with intel_triton(forced_lanes=16):
+        assert run_ring_beside_loads(descriptor=True).metadata.num_stages == 1
+        monkeypatch.setattr(tle_intel.Intel, "unpipelined", lambda *_: {})
+        monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "broken"))
+        with refused("Triton copied"):
+            run_ring_beside_loads(descriptor=True)
+
+
+def test_16_bit_atomics_are_loops(xe, monkeypatch, tmp_path):
+    with intel_triton():
+        run_halves(torch.float16)
+        monkeypatch.setattr(SubGroups, "word_atomics", False)
+        monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "broken"))
+        with pytest.raises(RuntimeError, match="OpAtomic"):
+            run_halves(torch.float16)
+
+
 def compile_with_xpu(folder, **sources):
     """Each source is IR of the stage that its name ends in."""
     for name, text in sources.items():
@@ -168,11 +188,16 @@ def test_intels_compiler_makes_block_reads_of_what_it_is_handed(xe, tmp_path):
 @needs_xpu
 @needs_tools
 @pytest.mark.skipif(RELEASE != (3, 6), reason="triton-xpu 3.3 cannot read this TTGIR")
-def test_intels_compiler_lowers_the_language(xe, tmp_path):
+@pytest.mark.parametrize("halves", [None, torch.float16, torch.bfloat16, torch.int16])
+def test_intels_compiler_lowers_the_language(xe, tmp_path, halves):
     with intel_triton():
-        ttgir = run_offsets_of_keys(16).asm["ttgir"]
+        ttgir = (run_halves(halves) if halves else run_offsets_of_keys(16)).asm["ttgir"]
     target = 'ttg.target = "xpu", triton_intel_gpu.target_arch = "spir64"'
     compile_with_xpu(tmp_path, language_ttgir=re.sub(r'ttg\.target = ".*?"', target, ttgir))
     assembly = disassemble((tmp_path / "language.spv").read_bytes(), tmp_path)
-    for instruction in (r"load\.slm", r"store\.slm", r"atomic_i(add|inc)\.slm"):
+    for instruction in (
+        r"load\.slm",
+        r"store\.slm",
+        r"atomic_icas\.slm" if halves else r"atomic_i(add|inc)\.slm",
+    ):
         assert re.search(instruction, assembly), instruction

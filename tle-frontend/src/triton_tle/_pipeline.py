@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from triton_tle._analysis import exchanges
@@ -10,6 +12,7 @@ from triton_tle._analysis.flow import Flow
 from triton_tle._analysis.layout import Layout, Layouts
 from triton_tle._analysis.preferences import preferences
 from triton_tle._analysis.provenance import Provenance
+from triton_tle._host import probes
 from triton_tle._host.bridge import Bridge
 from triton_tle._ir import source
 from triton_tle._ir.dialect import TleOp, TmemOp
@@ -21,6 +24,7 @@ from triton_tle._lowering.threads import Target
 from triton_tle._lowering.tiles import lower_tiles
 from triton_tle._passes.align_frames import align_frames
 from triton_tle._passes.carriers import park, unpark
+from triton_tle._passes.check_pins import Pins
 from triton_tle._passes.check_rules import check_rules
 from triton_tle._passes.constants import hide_masks, restore_constants
 from triton_tle._passes.expand_tiles import expand_tiles
@@ -43,7 +47,13 @@ from triton_tle.plugin import Backend
 
 
 class Program:
-    def __init__(self, vendor: Backend, warps: int, bridge: Bridge) -> None:
+    def __init__(
+        self, vendor: Backend, warps: int, bridge: Bridge, repeats_registers: Callable[[str], bool]
+    ) -> None:
+        """`repeats_registers` asks the host, given the attributes of a module."""
+        self._repeats_registers = repeats_registers
+        #: Whether the host must not pipeline some loop.
+        self.pins_loops = False
         self._vendor, self._limits, self._warps, self._bridge = vendor, vendor.limits, warps, bridge
         self._threads = warps * vendor.target.warp_size
         self._vector_bytes = min(self._limits.vector_bytes, BUFFER_ALIGNMENT)
@@ -51,7 +61,7 @@ class Program:
     def before_layouts(self, text: str, metadata: dict[str, Any]) -> str:
         module = self._read(text)
         raise_markers(module)
-        metadata["tle_warnings"] = warn_of_rounding(module)
+        metadata["tle_warnings"] = [*warn_of_rounding(module), *self._warn_of_threads(module)]
         flow = Flow(module)
         origins = Provenance(module, flow)
         check_rules(module, flow, origins)
@@ -64,16 +74,18 @@ class Program:
         place_buffers(module, self._limits.shared_bytes)  # To refuse now what cannot fit; it is redone below.
         expand_tiles(module)
         drop_hints(module, self._limits.shared_bytes if self._limits.tiles else 0)
-        pin_loops(module)
+        self.pins_loops = pin_loops(module)
         if self._limits.tiles:
             park_tiles(module, self._vector_bytes)
         park(module, preferences(module, self._threads, self._vector_bytes))
         shield_factors(module)
         hide_masks(module)
+        self._pins = Pins(module)
         return write(module)
 
     def after_layouts(self, text: str, metadata: dict[str, Any]) -> str:
         module = self._read(text)
+        self._pins.check(module)
         unshield_factors(module)
         restore_constants(module)
         unpark(module)
@@ -86,16 +98,27 @@ class Program:
         reserve_scratch(module, layouts)
         placed = place_buffers(module, self._limits.shared_bytes)
         if placed or tiles:
-            isolate_calls(module, None if self._bridge.orders_calls else self._bridge.barrier)
+            isolate_calls(module, probes.barrier())
         insert_barriers(module, layouts)
         self._verify(module, "tle-insert-barriers")
         metadata.update(report(module, placed, layouts))
-        target = Target(self._vendor.lowering, layouts, self._vector_bytes, self._bridge.barrier)
+        target = Target(self._vendor.lowering, layouts, self._vector_bytes, probes.barrier())
         lower(module, target, placed)
         mark_convergent(module)
         if placed or tiles:
             align_frames(module)
         return write(module)
+
+    def _warn_of_threads(self, module: Module) -> list[dict[str, Any]]:
+        most = self._limits.launch_threads
+        if most is None or self._threads <= most:
+            return []
+        message = (
+            f"this kernel has {self._threads} threads, and its GPU's runtime is known to launch only {most}; "
+            f"if the launch fails with OutOfResources, use num_warps={most // self._vendor.target.warp_size}"
+        )
+        file, line, _ = source.position(module, module.kernel)
+        return [{"file": file, "line": line, "message": message}]
 
     def _place_tensor_memory(self, module: Module) -> list[dict[str, Any]]:
         memory, lowering = self._limits.tensor_memory, self._vendor.lowering.tensor_memory
@@ -127,7 +150,7 @@ class Program:
         )
         spelled = self._bridge.spell_out(aliases, module.root.attribute_text, tensors)
         found = {
-            text: Layout.parse(shape, encoding, self._bridge.repeats_registers)
+            text: Layout.parse(shape, encoding, partial(self._repeats_registers, module.root.attribute_text))
             for (text, shape), encoding in zip(tensors.items(), spelled, strict=True)
         }
         found["i32"] = Layout.scalar(self._vendor.target.warp_size, self._warps)

@@ -71,7 +71,18 @@ def offline_host(target: Target) -> type | None:
     return vendor.offline_host() if vendor else None
 
 
+def why_unsupported(target: Target) -> str | None:
+    """What the installed wheel of the GPU's own vendor says against it."""
+    reasons = (getattr(vendor, "why_not", lambda _: None)(target) for vendor in working())
+    return next(filter(None, reasons), None)
+
+
 def why_missing(target: Target, host_backend: str) -> str:
+    if reason := why_unsupported(target):
+        return (
+            f"this kernel uses TLE, but {reason}. Use a kernel without TLE on this GPU, or run this one on "
+            "the CPU with TRITON_INTERPRET=1."
+        )
     wheels = ", ".join(
         f"tle-{name}" + (f" (failed to load: {vendor!r})" if isinstance(vendor, Exception) else "")
         for name, vendor in installed().items()

@@ -28,6 +28,7 @@ __all__ = [
     "TensorMemoryLowering",
     "Tool",
     "Value",
+    "backend_for",
 ]
 
 #: The version of this interface. A vendor's wheel, and its plugin, state the one that they were written for.
@@ -74,6 +75,9 @@ class Limits:
     tiles: bool = False
     #: A target that has it also has a `Lowering.tensor_memory`.
     tensor_memory: TensorMemory | None = None
+    #: The most threads that the vendor's runtime is known to launch, if that is fewer than `threads`.
+    #: A larger kernel compiles with a warning.
+    launch_threads: int | None = None
 
 
 @dataclass(frozen=True)
@@ -126,6 +130,9 @@ class Emitter(Protocol):
         self, mask: Value | None, build: Callable[[Emitter], Sequence[Value]], otherwise: Sequence[Value] = ()
     ) -> list[Value]:
         """What `build` emits and returns, in threads where `mask` is set; `otherwise` in the rest."""
+
+    def repeat(self, start: Value, build: Callable[[Emitter, Value], tuple[Value, Value]]) -> Value:
+        """A loop. `build` gives the next value, from `start` on, and an `i1` that makes it the result."""
 
 
 class TensorMemoryLowering(ABC):
@@ -261,6 +268,22 @@ class Backend(ABC):
     def adapt(self, stages: dict[str, Stage], options: Any) -> None:  # noqa: B027
         """Wrap the host's stages, for every kernel. One that uses TLE has `tle_buffers` after `ttgir`."""
 
+    def refusal(self, options: Any) -> str | None:
+        """Why a kernel with TLE cannot be compiled with these options of the host's, if it cannot."""
+        return None
+
+    def unpipelined(self, options: Any) -> Mapping[str, object]:
+        """The options that turn the host's pipeliner off, if it ignores a loop's own `tt.num_stages`.
+
+        They are set for a kernel that has a `tle` op in a loop.
+        """
+        return {}
+
+    @classmethod
+    def why_not(cls, target: Target) -> str | None:
+        """For a GPU of this vendor's that it does not support, the reason."""
+        return None
+
     @classmethod
     def tools(cls) -> Sequence[Tool]:
         """For `tle doctor`."""
@@ -270,3 +293,10 @@ class Backend(ABC):
     def offline_host(cls) -> type | None:
         """A `triton_tle.offline.Host`, to compile for the targets that the installed Triton lacks."""
         return None
+
+
+def backend_for(target: Target) -> Backend | None:
+    """The installed vendor that serves Triton's `target`. Its own `target` has the lanes of a TLE kernel."""
+    from triton_tle._vendors import find
+
+    return find(target)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
+from triton_tle._halves import update_half
 from triton_tle.plugin import Atomic, Emitter, Lowering, Value
 
 __all__ = ["PortableLowering"]
@@ -38,6 +39,8 @@ class PortableLowering(Lowering):
 
     #: LLVM's name, on this target, for the synchronisation scope of one program.
     scope: ClassVar[str]
+    #: Whether the target updates only whole words. A 16-bit atomic is then a loop round a compare-and-swap.
+    word_atomics: ClassVar[bool] = False
 
     def thread_id(self, emit: Emitter) -> Value:
         return emit.call("__tle_thread_id", [], "i32")
@@ -90,11 +93,20 @@ class PortableLowering(Lowering):
         type_, ordering = emit.type_of(operands[0]), _ORDERINGS[atomic.ordering]
         common = f'alignment = {_bits(emit, operands[0]) // 8} : i64, syncscope = "{self.scope}"'
 
+        failure = _ORDERINGS["acquire" if "acq" in atomic.ordering else "relaxed"]
+        orderings = f"success_ordering = {ordering} : i64, failure_ordering = {failure} : i64"
+
+        def swap(emit: Emitter, word: Value, expected: Value, new: Value) -> Value:
+            properties = f'alignment = 4 : i64, syncscope = "{self.scope}", {orderings}, weak'
+            return emit.op(
+                "llvm.cmpxchg", [_pointer(emit, word), expected, new], "!llvm.struct<(i32, i1)>", properties
+            )
+
         def update(emit: Emitter) -> list[Value]:
+            if self.word_atomics and type_ == "i16":
+                return [update_half(emit, atomic, address, operands, swap)]
             pointer = _pointer(emit, address)
             if atomic.kind == "cas":
-                failure = _ORDERINGS["acquire" if "acq" in atomic.ordering else "relaxed"]
-                orderings = f"success_ordering = {ordering} : i64, failure_ordering = {failure} : i64"
                 pair = f"!llvm.struct<({type_}, i1)>"
                 both = emit.op("llvm.cmpxchg", [pointer, *operands], pair, f"{common}, {orderings}")
                 return [emit.op("llvm.extractvalue", [both], type_, "position = array<i64: 0>")]

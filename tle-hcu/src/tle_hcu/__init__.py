@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ __all__ = ["Hcu"]
 
 class Hcu(Backend):
     interface = 1
-    host_release = "Hygon: flagtree 0.7.0+hcu3.6, which is Triton 3.6"
+    host_release = "Hygon: triton 3.5.1+das.opt1.dtk2604 from DTK 26.04, or flagtree 0.7.0+hcu3.6"
 
     @classmethod
     def supports(cls, target: Target) -> bool:
@@ -37,10 +37,28 @@ class Hcu(Backend):
     def adapt(self, stages: dict[str, Stage], options: Any) -> None:
         stages["llir"] = inlining_helpers(stages["llir"])
 
+    def refusal(self, options: Any) -> str | None:
+        if getattr(options, "wasp_enabled", False):
+            return (
+                "TLE's barriers need all warps to run the same code: use wasp_enabled=False for this kernel"
+            )
+        return None
+
+    def unpipelined(self, options: Any) -> Mapping[str, object]:
+        return {} if ARCHS[arch_of(self.target)].stock else {"num_stages": 1}
+
+    @classmethod
+    def why_not(cls, target: Target) -> str | None:
+        if target.backend not in ("hip", "hcu"):
+            return None
+        return f"tle-hcu supports {', '.join(ARCHS)} at 64 lanes, and this GPU is {arch_of(target)}"
+
     @classmethod
     def tools(cls) -> Sequence[Tool]:
         root = os.environ.get("ROCM_PATH", "/opt/dtk")
-        clang = shutil.which(os.environ.get("TRITON_HIP_CLANG_PATH", f"{root}/aillvm/bin/clang"))
-        return [
-            Tool("DTK's clang", clang, "Hygon's Triton needs it: set ROCM_PATH to DTK. AMD's GPUs do not.")
-        ]
+        clang = shutil.which(os.environ.get("TRITON_HIP_CLANG_PATH", f"{root}/aillvm/bin/clang-18"))
+        advice = (
+            "Hygon's Triton needs it: set TRITON_HIP_CLANG_PATH to DTK's aillvm/bin/clang-18. "
+            "AMD's GPUs do not."
+        )
+        return [Tool("DTK's clang", clang, advice)]

@@ -9,6 +9,8 @@ class Arch(NamedTuple):
     shared_kib: int = 64
     #: Whether the host's own lowering moves values between lanes with DPP, so that ours may.
     dpp: bool = True
+    #: Whether stock Triton compiles for it. Its pipeliner leaves a loop alone on request; Hygon's may not.
+    stock: bool = False
 
     @property
     def limits(self) -> Limits:
@@ -24,9 +26,9 @@ ARCHS = {
     "gfx938": Arch(),
     "gfx946": Arch(shared_kib=160),
     # AMD
-    "gfx908": Arch(dpp=False),
-    "gfx90a": Arch(),
-    "gfx942": Arch(),
+    "gfx908": Arch(dpp=False, stock=True),
+    "gfx90a": Arch(stock=True),
+    "gfx942": Arch(stock=True),
 }
 
 

@@ -1,11 +1,11 @@
 """TLE for Intel Xe GPUs. The frontend finds `Intel` through the `tle.backends` entry point."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tle_intel._limits import Xe, has_block_reads, is_offline, is_xe, limits
+from tle_intel._limits import LANES, Xe, has_block_reads, is_offline, is_xe, limits
 from tle_intel._lowering import SubGroups
 from triton_tle.plugin import Backend, Limits, Lowering, Stage, Target, Tool
 
@@ -44,6 +44,17 @@ class Intel(Backend):
         stages["llir"] = _xpu.without_annotations(stages["llir"])
         if has_block_reads(self.target):
             stages["ttir"] = _xpu.guarding_loads(stages["ttir"])
+
+    def unpipelined(self, options: Any) -> Mapping[str, object]:
+        return {"num_stages": 1}
+
+    @classmethod
+    def why_not(cls, target: Target) -> str | None:
+        return (
+            f"tle-intel needs sub-groups of {LANES}, which this GPU lacks"
+            if target.backend == "xpu"
+            else None
+        )
 
     @classmethod
     def offline_host(cls) -> type:

@@ -5,3 +5,5 @@ from triton_tle.portable import PortableLowering
 
 class SubGroups(PortableLowering):
     scope = "workgroup"
+    # Intel's compiler has no 16-bit atomics on most GPUs.
+    word_atomics = True

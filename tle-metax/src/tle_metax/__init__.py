@@ -39,6 +39,10 @@ class Metax(Backend):
 
         return {"tle-to-mctle": _mctle.convert, "mctle-lower": _mctle.lower}
 
+    def unpipelined(self, options: Any) -> Mapping[str, object]:
+        """The `basic` pipeliner does nothing with one stage. What the others do is not known."""
+        return {"num_stages": 1} | ({"pipeline": "basic"} if getattr(options, "pipeline", "") else {})
+
     @classmethod
     def offline_host(cls) -> type:
         from tle_metax._offline import OfflineMaca

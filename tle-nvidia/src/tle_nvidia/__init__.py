@@ -14,7 +14,7 @@ __all__ = ["Nvidia"]
 
 class Nvidia(Backend):
     interface = 1
-    host_release = "NVIDIA: triton 3.6.0 or later, from PyPI"
+    host_release = "NVIDIA: triton 3.5.0 or later, from PyPI"
 
     @classmethod
     def supports(cls, target: Target) -> bool:
@@ -36,6 +36,12 @@ class Nvidia(Backend):
         from tle_nvidia._overlap import overlap
 
         overlap(module, tiles)
+
+    @classmethod
+    def why_not(cls, target: Target) -> str | None:
+        if target.backend != "cuda":
+            return None
+        return f"tle-nvidia needs compute capability 8.0 or later, and this GPU has {int(target.arch) / 10}"
 
     @classmethod
     def tools(cls) -> Sequence[Tool]:

@@ -23,6 +23,13 @@ def _intrinsic(emit: Emitter, name: str, operands: Sequence[Value] = (), result:
     return emit.op("llvm.call_intrinsic", operands, result, properties)
 
 
+def _one_word_a_column() -> str:
+    """Triton 3.5 spells it differently. Gluon's class has the fields of the encoding."""
+    from triton.experimental.gluon.language.nvidia.blackwell import TensorMemoryLayout
+
+    return "unpacked = true" if "unpacked" in TensorMemoryLayout.__dataclass_fields__ else "colStride = 1"
+
+
 def _pointer(emit: Emitter, address: Value, column: int) -> Value:
     moved = emit.op("arith.addi", [address, emit.constant(column)], "i32")
     return emit.op("llvm.inttoptr", [moved], "!llvm.ptr<6>")
@@ -53,7 +60,7 @@ class Tcgen05(TensorMemoryLowering):
 
     def borrow(self, emit: Emitter, columns: int) -> Value:
         width = min(columns, _HOST_BLOCK)
-        encoding = f"#ttng.tensor_memory_encoding<blockM = 128, blockN = {width}, colStride = 1>"
+        encoding = f"#ttng.tensor_memory_encoding<blockM = 128, blockN = {width}, {_one_word_a_column()}>"
         block = f"!ttg.memdesc<128x{columns}xf32, {encoding}, #ttng.tensor_memory, mutable>"
         return emit.op("ttng.tmem_alloc", [], block)
 

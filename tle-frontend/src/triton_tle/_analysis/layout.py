@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -50,8 +50,11 @@ class Layout:
         return Layout((), (), ((),) * (lanes.bit_length() - 1), ((),) * (warps.bit_length() - 1))
 
     @staticmethod
-    def parse(shape: Coordinates, encoding: str, repeats_registers: bool) -> Layout:
-        """From a blocked or linear encoding. Dimensions beyond `shape` must have size 1."""
+    def parse(shape: Coordinates, encoding: str, repeats_registers: Callable[[], bool]) -> Layout:
+        """From a blocked or linear encoding. Dimensions beyond `shape` must have size 1.
+
+        `repeats_registers` is slow, and is asked only if a thread would hold an element twice.
+        """
         fields = {key: json.loads(value) for key, value in re.findall(r"(\w+) = (\[[\d\[\], ]*\])", encoding)}
         bases = (
             _blocked(shape, fields)
@@ -59,7 +62,10 @@ class Layout:
             else [fields[k] for k in ("register", "lane", "warp")]
         )
         registers, lanes, warps = (tuple(tuple(basis[: len(shape)]) for basis in part) for part in bases)
-        return Layout(shape, registers if repeats_registers else tuple(filter(any, registers)), lanes, warps)
+        distinct = tuple(filter(any, registers))
+        return Layout(
+            shape, registers if distinct != registers and repeats_registers() else distinct, lanes, warps
+        )
 
     @property
     def threads(self) -> tuple[Coordinates, ...]:

@@ -2,6 +2,7 @@
 
 Triton imports this package as a `triton.backends` entry point. It insists on a compiler and a driver
 from each, so the modules beside this one offer a compiler for offline targets, and a driver that is idle.
+Where Triton skips the entry point, `_triton_tle_hook` imports `register` in its stead.
 """
 
 import os

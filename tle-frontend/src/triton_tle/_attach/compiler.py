@@ -1,5 +1,6 @@
 """The Triton backend for a target that no other supports, if a vendor's wheel has an offline host."""
 
+import importlib.util
 from typing import Any
 
 import triton.backends
@@ -12,6 +13,11 @@ class Offline(BaseBackend):
     def __new__(cls, target: Any) -> Any:
         from triton_tle._host.offline import start
 
+        if importlib.util.find_spec("triton.backends.amd") is None:
+            raise RuntimeError(
+                f"this Triton has no backend for {target.backend}:{target.arch}, and lacks the AMD backend "
+                "from which TLE would make one. Use the vendor's own Triton, or stock Triton from PyPI."
+            )
         return start(target)
 
     @staticmethod

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 from argparse import Namespace
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Literal, NamedTuple
 
 from triton_tle import _vendors
 from triton_tle._cli import plugins
 from triton_tle._cli.report import Report
+from triton_tle.plugin import Target
 
 
 class Finding(NamedTuple):
@@ -22,35 +25,64 @@ class Finding(NamedTuple):
 
 
 def examine(arguments: Namespace) -> Report:
-    findings = [*_host(), *_wheels()]
+    try:
+        host = importlib.import_module("triton_tle._host.survey")
+    except Exception as error:  # Whatever stops Triton from loading is what the user came to learn.
+        # The vendors' wheels may need Triton, and would be blamed for its fault.
+        findings = [_unusable(error)]
+    else:
+        findings = [*_host(host), *_wheels()]
     lines = (f"{f.status:8}{f.subject}: {f.found}" + (f.advice and f"\n{'':10}{f.advice}") for f in findings)
     well = all(finding.status != "problem" for finding in findings)
     return Report([finding._asdict() for finding in findings], "\n".join(lines), well)
 
 
-def _host() -> Iterator[Finding]:
-    try:
-        host = importlib.import_module("triton_tle._host.survey")
-    except Exception as error:  # Whatever stops Triton from loading is what the user came to learn.
-        yield Finding(
-            "Triton", "problem", str(error), "Install Triton 3.6 to 3.9, or your vendor's build of one."
+def _host(host: ModuleType) -> Iterator[Finding]:
+    if len(owners := host.owners()) > 1:
+        advice = f"Run `pip uninstall {' '.join(owners)}`, and install again only the one that you want."
+        yield Finding("Triton", "problem", f"{' and '.join(owners)} have overwritten each other", advice)
+    else:
+        yield Finding("Triton", "ok", host.release())
+    if not host.attached():
+        found = "is not ours: this Triton skips TLE's entry point, and Python has not run triton_tle.pth"
+        advice = (
+            "Import triton_tle.language in its place, before any kernel runs, or install tle-frontend "
+            "into site-packages and not on PYTHONPATH."
         )
-        return
-    yield Finding("Triton", "ok", host.release())
-    if foreign := host.foreign_tle():
+        yield Finding("triton.experimental.tle", "note", found, advice)
+        importlib.import_module("triton_tle.language")
+    elif foreign := host.foreign_tle():
         advice = "Set TLE_OVERRIDE=1 to use ours under that name, or import triton_tle.language."
         yield Finding("triton.experimental.tle", "note", f"is the host's own, in {foreign}", advice)
-    target = host.gpu()
+    if os.environ.get("TLE_EMULATE") and not host.emulating():
+        yield Finding("TLE_EMULATE", "problem", "is set, but has no effect", "Install tle-emulator.")
+    yield _gpu(host.gpu(), host.emulating())
+
+
+def _unusable(error: Exception) -> Finding:
+    if str(error).startswith("TLE_EMULATE"):
+        return Finding("Triton", "problem", str(error), "Correct that variable, or unset it.")
+    if importlib.util.find_spec("triton") is None:
+        releases = "; ".join(vendor.host_release for vendor in _vendors.working() if vendor.host_release)
+        advice = f"Install your GPU vendor's build of Triton, or FlagTree. {releases}"
+        return Finding("Triton", "problem", "is not installed", advice.strip())
+    advice = "Install a supported release of Triton again, or your vendor's build of one."
+    return Finding("Triton", "problem", str(error), advice)
+
+
+def _gpu(target: Target | Exception, emulating: bool) -> Finding:
+    on_cpu = "Kernels run on the CPU with TRITON_INTERPRET=1, or with tle-emulator and TLE_EMULATE=VENDOR."
     if isinstance(target, Exception):
-        advice = (
-            "Kernels run on the CPU with TRITON_INTERPRET=1, or with tle-emulator and TLE_EMULATE=VENDOR."
-        )
-        yield Finding("GPU", "note", f"none is usable ({target})", advice)
-    elif _vendors.find(target):
-        yield Finding("GPU", "ok", f"{target.backend}:{target.arch}")
-    else:
-        advice = "Install the tle-<vendor> wheel for this GPU."
-        yield Finding("GPU", "problem", f"no vendor wheel supports {target.backend}:{target.arch}", advice)
+        if emulating:
+            return Finding("GPU", "problem", f"cannot be emulated: {target}")
+        return Finding("GPU", "note", f"none is usable ({target})", on_cpu)
+    if _vendors.find(target):
+        advice = "`tle selftest` checks it with kernels whose results are known."
+        return Finding("GPU", "ok", f"{target.backend}:{target.arch}" + ", emulated" * emulating, advice)
+    if reason := _vendors.why_unsupported(target):
+        return Finding("GPU", "problem", reason, on_cpu)
+    advice = "Install the tle-<vendor> wheel for this GPU."
+    return Finding("GPU", "problem", f"no vendor wheel supports {target.backend}:{target.arch}", advice)
 
 
 def _wheels() -> Iterator[Finding]:

@@ -4,7 +4,7 @@ import re
 
 import triton
 
-_OLDEST, _NEWEST = (3, 6), (3, 9)
+_OLDEST, _NEWEST = (3, 5), (3, 9)
 
 RELEASE = tuple(int(part) for part in re.findall(r"\d+", triton.__version__)[:2])
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ import triton
 from triton._C.libtriton import ir
 
 from triton_tle._errors import KernelError
-from triton_tle._host import RELEASE
+from triton_tle._host import probes
 
 #: MLIR prints the generic form of a module that fails to verify, which an attribute without a dialect
 #: prefix makes it do. The reader drops this one.
@@ -22,12 +21,6 @@ _MOST_SLICES = 16
 
 
 class Bridge:
-    #: The op that synchronises a program and orders its shared memory, and its properties.
-    barrier = ("ttg.barrier", "addrSpace = 1 : i32") if RELEASE >= (3, 7) else ("gpu.barrier", "")
-    #: Whether a thread holds several copies of an element when its layout repeats it.
-    repeats_registers = RELEASE < (3, 9)
-    #: Whether Triton's barriers allow for where a callee's scratch memory starts.
-    orders_calls = RELEASE >= (3, 8)
     #: Source files whose lines are Triton's, not the user's.
     library = os.path.dirname(triton.__file__) + os.sep
 
@@ -46,11 +39,7 @@ class Bridge:
         return f"{body}\n}}) {{" + re.sub(f"{_INVALID}, |(, )?{_INVALID}", "", tail, count=1)
 
     def parse(self, text: str) -> Any:
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".mlir") as file:
-            print(text, file=file, flush=True)
-            module = ir.parse_mlir_module(file.name, self._context)
-        module.context = self._context
-        return module
+        return probes.parse(text, self._context)
 
     def spell_out(
         self, preamble: Iterable[str], attributes: str, tensors: Mapping[str, Sequence[int]]

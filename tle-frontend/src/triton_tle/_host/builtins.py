@@ -81,10 +81,10 @@ class Kernel:
 
     def add(self, left: Any, right: Any) -> Tensor:
         """Wrapping addition: a masked-off lane may hold any index, even in debug mode."""
-        return self.tl.add(left, right, sanitize_overflow=False)
+        return self._semantic.add(left, right, False)
 
     def multiply(self, left: Any, right: int) -> Tensor:
-        return left if right == 1 else self.tl.mul(left, right, sanitize_overflow=False)
+        return left if right == 1 else self._semantic.mul(left, right, False)
 
     def divide(self, left: Tensor, right: int) -> tuple[Tensor, Tensor]:
         """The quotient and the remainder."""
@@ -92,7 +92,7 @@ class Kernel:
 
     def scaled_index(self, index: Any, last: int, stride: int) -> Tensor:
         """`index * stride`, with a note for the barrier pass that `index` is from 0 to `last`."""
-        product = self.tl.mul(self.tensor(index), stride, sanitize_overflow=False)
+        product = self._semantic.mul(self.tensor(index), stride, False)
         if not self.interpreted:
             product.handle.set_attr(
                 markers.MOST_ATTRIBUTE, self._semantic.builder.get_int32_attr(last * stride)

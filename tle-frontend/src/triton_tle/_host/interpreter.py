@@ -194,15 +194,16 @@ def install() -> None:
         tl.constexpr.__rmod__ = lambda self, other: tl.constexpr(other % self.value)
     stock_patch, stock_select = stock._patch_lang_tensor, stock.InterpreterBuilder.create_select
 
-    def patch(tensor_class: type, scope: Any) -> None:
-        """Under NumPy 2.4, a run-time value cannot bound a loop."""
-        stock_patch(tensor_class, scope)
-        scope.set_attr(tensor_class, "__index__", lambda self: int(self.handle.data.item()))
+    def patch(tensor_class: type, *scope: Any) -> None:
+        """Under NumPy 2.4, a run-time value cannot bound a loop. From 3.6, a scope undoes the patches."""
+        stock_patch(tensor_class, *scope)
+        set_attr = scope[0].set_attr if scope else setattr
+        set_attr(tensor_class, "__index__", lambda self: int(self.handle.data.item()))
 
     def select(builder: Any, condition: Any, then: Any, otherwise: Any) -> Any:
-        """A float64 `atomic_min` chooses between int64 and uint64, which NumPy would do in floats."""
-        if (then.data.dtype, otherwise.data.dtype) == (np.int64, np.uint64):
-            otherwise = stock.TensorHandle(otherwise.data.view(np.int64), then.dtype)
+        """A float's `atomic_min` chooses between signed and unsigned bits, which NumPy would widen."""
+        if (then.data.dtype.kind, otherwise.data.dtype.kind) == ("i", "u"):
+            otherwise = stock.TensorHandle(otherwise.data.astype(then.data.dtype), then.dtype)
         return stock_select(builder, condition, then, otherwise)
 
     stock_check = stock.ReduceScanOpInterface.check_tensor

@@ -8,7 +8,7 @@ from typing import Any
 import triton.language as tl
 from triton.language.semantic import TritonSemantic
 
-from triton_tle._host import RELEASE, markers
+from triton_tle._host import markers, probes
 from triton_tle._host.builtins import DType, Tensor, interprets, unwrap
 
 _SHARED = 3
@@ -18,8 +18,10 @@ class LocalPointer(tl.pointer_type):
     """Equal to `tl.pointer_type(element, 3)`, which no Triton backend compiles correctly."""
 
     def __init__(self, element: DType) -> None:
-        if element.is_ptr() and RELEASE >= (3, 9):  # It would abort the process.
-            raise ValueError("Triton 3.9 has no pointers to pointers; keep addresses in a buffer of tl.int64")
+        if element.is_ptr() and not probes.has_pointers_to_pointers():
+            raise ValueError(
+                "this Triton has no pointers to pointers; keep addresses in a buffer of tl.int64"
+            )
         super().__init__(element, _SHARED)
         self.name = f"pointer<{element}, shared>"
 

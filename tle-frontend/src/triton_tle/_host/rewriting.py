@@ -7,14 +7,14 @@ from typing import Any
 
 from triton._C.libtriton import ir, passes
 
-from triton_tle._host import markers
+from triton_tle._host import markers, probes
 from triton_tle._host.bridge import Bridge
 from triton_tle._ir.host import Module
 from triton_tle._ir.reader import read
 from triton_tle._ir.writer import write
 
 #: The name and the properties of the op that synchronises a program.
-BARRIER = Bridge.barrier
+BARRIER = probes.barrier()
 
 _PASSES = {
     "inline": passes.common.add_inliner,
@@ -44,7 +44,8 @@ def run_passes(module: Any, *steps: str | tuple[Any, ...]) -> None:
     for step in steps:
         name, *arguments = (step,) if isinstance(step, str) else step
         _PASSES[name](manager, *arguments)
-    manager.run(module, "tle")
+    # Triton 3.5 takes no name for the run.
+    manager.run(module, *["tle"] * ("str" in manager.run.__doc__))
 
 
 def rewritten(module: Any, rewrite: Callable[[Module], None]) -> Any:

@@ -4,10 +4,12 @@ import sys
 
 import triton
 
+from triton_tle._attach.register import register
 from triton_tle._host import failures, pointers, stages, statements, values
 
 
 def install() -> None:
+    register()  # The start-up hook has not, if Python ignored its `.pth` file.
     pointers.install()
     values.install()
     statements.install()

@@ -15,7 +15,7 @@ from triton.compiler import CompiledKernel
 
 from triton_tle import _vendors
 from triton_tle._errors import KernelError, LimitError, rounding_advice
-from triton_tle._host import failures, markers
+from triton_tle._host import failures, markers, probes
 from triton_tle._plugins.manifest import PluginError
 from triton_tle.plugin import Backend, Stage
 
@@ -86,6 +86,7 @@ class _Compile:
 
     def wrap(self, stages: dict[str, Stage]) -> None:
         after_layouts = list(stages)[list(stages).index("ttgir") + 1]
+        self.to_llvm = stages[after_layouts]
         for name, step in (("ttir", self.unchanged), ("ttgir", self.lower), (after_layouts, self.link)):
             if name in stages:
                 stages[name] = functools.partial(self.run, step, stages[name])
@@ -120,6 +121,8 @@ class _Compile:
             raise LimitError(self.options.num_warps * lanes, limit, "threads", advice)
         if self.options.num_ctas != 1:
             raise KernelError(f"TLE does not support clusters: use num_ctas=1, not {self.options.num_ctas}")
+        if reason := self.vendor.refusal(self.options):
+            raise KernelError(reason)
 
     def unchanged(self, stock: Stage, module: Any, metadata: dict[str, Any]) -> Any:
         return stock(module, metadata)
@@ -130,9 +133,25 @@ class _Compile:
         from triton_tle._host.bridge import Bridge
 
         bridge = Bridge(module.context)
-        program = _pipeline.Program(self.vendor, self.options.num_warps, bridge)
+        context, lanes, warps = module.context, self.vendor.target.warp_size, self.options.num_warps
+
+        def repeats_registers(attributes: str) -> bool:
+            return probes.repeats_registers(
+                self.target,
+                context,
+                attributes,
+                lambda probe: self.to_llvm(probe, dict(metadata)),
+                lanes,
+                warps,
+            )
+
+        program = _pipeline.Program(self.vendor, warps, bridge, repeats_registers)
         with _collecting_once():
             module = bridge.parse(program.before_layouts(bridge.print(module), metadata))
+        if program.pins_loops:
+            for name, value in self.vendor.unpipelined(self.options).items():
+                object.__setattr__(self.options, name, value)
+                metadata[name] = value
         module = stock(module, metadata)
         with _collecting_once():
             return bridge.parse(program.after_layouts(bridge.print(module), metadata))

@@ -19,6 +19,7 @@ from triton_tle._host.values import Range, Reference
 def install() -> None:
     stock_for, stock_choice = CodeGenerator.visit_For, CodeGenerator.visit_IfExp
     stock_verify = CodeGenerator._verify_loop_carried_variable
+    stock_operator = CodeGenerator._apply_binary_method
 
     @functools.wraps(stock_for)
     def visit_for(self: Any, node: Any) -> Any:
@@ -53,6 +54,15 @@ def install() -> None:
         node.test = _Evaluated(condition)
         return stock_choice(self, node)
 
+    @functools.wraps(stock_operator)
+    def apply_operator(self: Any, *arguments: Any) -> Any:
+        """Triton 3.5 would not give a buffer's comparison the means to build it."""
+        name, left, right = arguments[-3:]
+        if isinstance(left, Reference) and name in ("__eq__", "__ne__"):
+            return getattr(left, name)(right, _semantic=self.semantic)
+        return stock_operator(self, *arguments)
+
+    CodeGenerator._apply_binary_method = apply_operator
     CodeGenerator.visit_For, CodeGenerator.visit_IfExp = visit_for, visit_choice
     CodeGenerator._verify_loop_carried_variable = verify
     CodeGenerator.visit__Evaluated = lambda self, node: node.result

@@ -18,6 +18,8 @@ _TENSOR = re.compile(r"tensor<((?:\d+x)+)(.*)>")
 _POINTER = re.compile(r"!tt\.ptr<(.*)>")
 #: Ops that only repeat or rearrange the elements of their one operand.
 SHAPING = ("tt.splat", "tt.broadcast", "tt.expand_dims", "tt.reshape", "tt.trans")
+#: The attributes of `tl.max_contiguous`, `tl.max_constancy` and `tl.multiple_of`.
+AXIS_HINTS = ("tt.contiguity", "tt.constancy", "tt.divisibility")
 
 
 class Type(Data[str], TypeAttribute):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from triton_tle._analysis.flow import only_forwards
+from triton_tle._ir import syntax
 from triton_tle._ir.builder import replace
 from triton_tle._ir.dialect import AllocOp, AtomicOp, BarrierOp, CumsumOp, LoadOp, StoreOp, TleOp, TmemOp
 from triton_tle._ir.host import HostOp, Module, type_of, walk
@@ -35,7 +36,10 @@ def lower(module: Module, target: Target, placed: list[AllocOp]) -> None:
         results = [value for value in _lower(thread, op, address) if value is not None]
         results = [_forwardable(thread, new, old) for new, old in zip(results, op.results, strict=False)]
         if op["hints"] and results and isinstance(results[0].owner, HostOp):
-            results[0].owner.attribute_text = op["hints"]
+            owner = results[0].owner
+            owner.attribute_text = syntax.dictionary(
+                syntax.entries(owner.attribute_text) | syntax.entries(op["hints"])
+            )
         replace(op, results)
 
 

@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import cast
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from triton_tle._analysis.layout import Layout, Layouts
 from triton_tle._ir import syntax
 from triton_tle._ir.builder import Builder
-from triton_tle._ir.host import Type, constant, host_op, producer, type_, type_of
+from triton_tle._ir.host import AXIS_HINTS, HostOp, Type, constant, host_op, producer, type_, type_of
 from triton_tle.plugin import Emitter, Lowering, Value
 
 _CAST = "builtin.unrealized_conversion_cast"
@@ -117,6 +118,18 @@ class Thread(Builder):
         ends[0].operands = build(Thread(ends[0], self.target, self._where))
         return list(branch.results)
 
+    def repeat(
+        self, start: SSAValue, build: Callable[[Emitter, SSAValue], tuple[SSAValue, SSAValue]]
+    ) -> SSAValue:
+        body, back = (Block(arg_types=[start.type]) for _ in range(2))
+        body.add_op(end := host_op("scf.condition").create())
+        back.add_op(host_op("scf.yield").create(operands=back.args))
+        loop = self.host("scf.while", [start], [type_of(start)], regions=[Region(body), Region(back)])
+        inner = Thread(end, self.target, self._where)
+        value, done = build(inner, body.args[0])
+        end.operands = [inner.arith("xori", done, 1), value]
+        return loop.results[0]
+
     def field(self, value: SSAValue, index: int, element: str) -> SSAValue:
         return self.value("llvm.extractvalue", [value], type_(element), f"position = array<i64: {index}>")
 
@@ -139,6 +152,9 @@ class Thread(Builder):
                 "llvm.insertvalue", [fields, value], type_of(fields), f"position = array<i64: {index}>"
             )
         packed = self.value(_CAST, [fields], like)
+        # Triton 3.5 would give a matrix what it knows of the struct, which has one dimension, and abort.
+        ones = f"dense<1> : tensor<{len(like.shape)}xi32>"
+        cast(HostOp, packed.owner).attribute_text = syntax.dictionary(dict.fromkeys(AXIS_HINTS, ones))
         self.target.packed[packed] = values
         return packed
 

@@ -30,6 +30,7 @@ from triton_tle._ir.host import (
     unconverted,
     walk,
 )
+from triton_tle._passes.check_pins import changed, is_pin
 from triton_tle._passes.park_tiles import BODY, READ, WRITE
 
 #: Ops that may read a slot in place of a copy of it. Each has finished with it by its last use.
@@ -97,6 +98,18 @@ def _ends(pin: HostOp) -> list[Operation]:
     return [end for body in bodies for end in _users(body.results[0])]
 
 
+def _check_write(module: Module, pin: HostOp) -> None:
+    """A write happens where its assertion is, so no other access and no barrier may come before that."""
+    ends = set(_ends(pin))
+    if len(ends) != 1:
+        raise changed(module, pin, "copied" if ends else "dropped")
+    op = pin.next_op
+    while op not in ends:
+        if op is None or any(is_pin(part) or part.name.endswith(".barrier") for part in (op, *walk(op))):
+            raise changed(module, pin, "moved")
+        op = op.next_op
+
+
 def _value(write: Operation) -> SSAValue:
     return unconverted(cast(Operation, unconverted(write.operands[0]).owner).operands[1])
 
@@ -115,6 +128,8 @@ class _Lowering:
         self._type, self._slots = type_(_record(pins[0])["type"]), _record(pins[0])["slots"]
         self._reads = {pin: _ends(pin) for pin in pins if pin.string("symbol") == READ}
         self._writes = {end: pin for pin in pins if pin not in self._reads for end in _ends(pin)}
+        for pin in (pin for pin in pins if pin not in self._reads):
+            _check_write(module, pin)
         self._encoding = self._choose_encoding()
 
     def _choose_encoding(self) -> str:

@@ -20,14 +20,13 @@ from triton_tle._ir import syntax
 from triton_tle._ir.builder import Builder, erase_unused, replace
 from triton_tle._ir.dialect import OPS, AtomicOp, CumsumOp, LoadOp, StoreOp, TleOp, TmemFreeOp, TmemStoreOp
 from triton_tle._ir.host import HostOp, Module, Type, function_of, symbol_of, tensor, type_, type_of, walk
-from triton_tle._ir.source import error
+from triton_tle._passes.check_pins import changed
 
 _BODY, _KEEP, _TOTAL, _LAYOUT = "tle.body", "tle.keep", "tle.total", "tle.layout"
 _I32 = type_("i32")
 #: In bits.
 _WIDEST_LOAD = 128
 _WITHOUT_RESULT = (StoreOp, TmemStoreOp, TmemFreeOp)
-_MOVED = "Triton moved this shared-memory access; try num_stages=1, and please report the kernel"
 
 
 def park(module: Module, preferences: Mapping[TleOp, Vector]) -> None:
@@ -41,8 +40,6 @@ def park(module: Module, preferences: Mapping[TleOp, Vector]) -> None:
             donors[key] = donors.get(key) or _donor(*key)
             extra.append(donors[key])
         replace(op, _park(op, extra))
-    for number, pin in enumerate(cast(HostOp, op) for op in walk(module.root) if _is_pin(op)):
-        pin.property_text = pin.property_text.replace('libname = ""', f'libname = "{number}"', 1)
 
 
 def _donor(function: Operation, shape: tuple[int, ...], vector: Vector) -> SSAValue:
@@ -86,7 +83,6 @@ def _park(op: TleOp, extra: list[SSAValue]) -> list[SSAValue]:
 
 def unpark(module: Module) -> None:
     ops = [cast(HostOp, op) for op in walk(module.root)]
-    _check_order(module, ops)
     symbols = {op: symbol for op in ops if (symbol := symbol_of(op)).startswith("tle.")}
     bodies: dict[Operation, list[HostOp]] = defaultdict(list)
     stand_ins: dict[Operation, list[HostOp]] = defaultdict(list)
@@ -94,17 +90,17 @@ def unpark(module: Module) -> None:
     latest = None
     for op in ops:
         if symbols.get(op) == _BODY:
-            pin = _upstream(op)
+            pin = _upstream(module, op)
             bodies[pin].append(op)
             if pin is latest and pin.parent is op.parent:
                 in_place.add(op)
         elif symbols.get(op) in OPS or "barrier" in op.name:
             latest = op
         elif op.name == "tt.assert" and op.string("message") == _KEEP:
-            stand_ins[_upstream(_upstream(op))].append(op)
+            stand_ins[_upstream(module, _upstream(module, op))].append(op)
         elif symbols.get(op) == _TOTAL:
             total = cast(HostOp, op.parent_op())
-            stand_ins[_upstream(_upstream(total))].append(total)
+            stand_ins[_upstream(module, _upstream(module, total))].append(total)
     donors = [
         use.operation for op in symbols if symbols[op] == _LAYOUT for use in _uses_past_layouts(op.results[0])
     ]
@@ -116,24 +112,12 @@ def unpark(module: Module) -> None:
         replace(donor)
 
 
-def _is_pin(op: Operation) -> bool:
-    return symbol_of(op).startswith(("tle.", "tile.")) and cast(HostOp, op).get("pure") == "false"
-
-
-def _check_order(module: Module, ops: list[HostOp]) -> None:
-    """A host pass that hoists a load with all that it depends on could take a pin along."""
-    latest: dict[object, int] = {}
-    for op in filter(_is_pin, ops):
-        number = int(op.string("libname"))
-        if number < latest.get(op.parent, 0):
-            raise error(module, op, _MOVED)
-        latest[op.parent] = number
-
-
-def _upstream(op: Operation) -> Operation:
+def _upstream(module: Module, op: Operation) -> Operation:
     """The carrier that the op's first operand is a conversion of."""
-    op = cast(Operation, op.operands[0].owner)
-    return op if symbol_of(op) else _upstream(op)
+    source = op.operands[0].owner
+    if not isinstance(source, Operation) or source.regions:  # It comes from another iteration or branch.
+        raise changed(module, op, "moved")
+    return source if symbol_of(source) else _upstream(module, source)
 
 
 def _uses_past_layouts(value: SSAValue) -> list[Any]:
@@ -161,6 +145,8 @@ def _unpark(
         return erase_unused(scalar.results)
 
     bodies = [body for body in bodies if body.parent is not None]
+    if not bodies and issubclass(kind, (*_WITHOUT_RESULT, AtomicOp)):
+        raise changed(module, pin, "dropped")
     wanted = [
         b for b in bodies if any(use.operation not in stand_ins for use in _uses_past_layouts(b.results[0]))
     ]
@@ -170,7 +156,7 @@ def _unpark(
         type_ = type_of(body.results[0])
         if kind is LoadOp or not built:
             if body not in in_place or list(type_.shape) != record["shape"]:
-                raise error(module, body, _MOVED)
+                raise changed(module, body, "moved")
             types = [] if kind in _WITHOUT_RESULT else [type_]
             if kind is CumsumOp:
                 types.append(_without(type_, values["axis"]))

@@ -17,8 +17,8 @@ _NO_SCRATCH = (
 )
 
 
-def isolate_calls(module: Module, barrier: tuple[str, str] | None) -> None:
-    """`barrier` is for a Triton that overlooks a callee's offset when it orders its own scratch memory."""
+def isolate_calls(module: Module, barrier: tuple[str, str]) -> None:
+    """A call gets a `barrier` on each side: some Tritons order its scratch memory as if it were at byte 0."""
     functions = module.functions
     calls = [op for op in walk(module.root) if op.name == "tt.call"]
     # Triton reserves room for a callee, but starts it there only if the *caller* has an offset too.
@@ -27,6 +27,6 @@ def isolate_calls(module: Module, barrier: tuple[str, str] | None) -> None:
         attributes = syntax.entries(cast(HostOp, op).attribute_text) | {"allocation.offset": "0 : i32"}
         cast(HostOp, op).attribute_text = syntax.dictionary(attributes)
     for call in calls:
-        if barrier and not all(op.name.startswith(_NO_SCRATCH) for op in walk(functions[callee(call)])):
+        if not all(op.name.startswith(_NO_SCRATCH) for op in walk(functions[callee(call)])):
             for anchor in (call, cast(Operation, call.next_op)):
                 Builder(anchor).host(barrier[0], [], [], barrier[1])

@@ -10,10 +10,11 @@ from triton_tle._ir.dialect import TleOp
 from triton_tle._ir.host import HostOp, Module, ancestors, walk
 
 
-def pin_loops(module: Module) -> None:
+def pin_loops(module: Module) -> bool:
     """The pipeliner would move an access across iterations, or abort on finding that it cannot.
 
     Warp specialisation is off everywhere, because a barrier counts on all warps running the same code.
+    Return whether any loop must be left alone.
     """
     ops = walk(module.root)
     pinned = {
@@ -26,3 +27,4 @@ def pin_loops(module: Module) -> None:
             attributes.pop("tt.flatten", None)
             attributes["tt.num_stages"] = "1 : i32"
         loop.attribute_text = syntax.dictionary(attributes)
+    return any(op.name in LOOPS for op in pinned)

@@ -13,13 +13,12 @@ from triton_tle._analysis.provenance import ACCESSES, Provenance
 from triton_tle._ir import syntax
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.dialect import AccessOp, AllocOp, AtomicOp, ExpectLocalOp, LoadOp, StoreOp
-from triton_tle._ir.host import SHAPING, HostOp, Module, Type, location, producer, type_of, walk
+from triton_tle._ir.host import AXIS_HINTS, SHAPING, HostOp, Module, Type, location, producer, type_of, walk
 from triton_tle._ir.source import error
 
 # Triton's enumerations, from 1 on.
 _KINDS = ("and", "or", "xor", "add", "fadd", "max", "min", "umax", "umin", "xchg")
 _ORDERINGS = ("relaxed", "acquire", "release", "acq_rel")
-_HINTS = ("tt.contiguity", "tt.constancy", "tt.divisibility")
 
 
 def raise_accesses(module: Module, flow: Flow, origins: Provenance, vector_bytes: int) -> None:
@@ -116,7 +115,7 @@ def _raise(op: HostOp, address: SSAValue, values: dict[str, Any], buffers: list[
     integers = type_of(address).of(f"i{8 * _width(type_of(op.operands[0]))}")
     operands = [address, mask or build.full(1, integers.of("i1"))]
     operands += [build.convert(value, integers.element) for value in data] or [build.full(0, integers)]
-    hints = {key: value for key in _HINTS if (value := op.get(key)) is not None}
+    hints = {key: value for key in AXIS_HINTS if (value := op.get(key)) is not None}
     values["hints"] = syntax.dictionary(hints) or None
     values["element"] = element
     kind: type[AccessOp]
