@@ -9,7 +9,7 @@ from triton.experimental.tle.language.gpu import smem
 from triton.experimental.tle.language.gpu.types import nv_mma_shared_layout, swizzled_shared_layout
 
 from tle_testing.kernels import places
-from triton_tle._host import RELEASE
+from triton_tle._triton import RELEASE
 
 DTYPES = ["bool", "int8", "uint8", "int16", "int32", "int64"]
 DTYPES += ["float16", "bfloat16", "float32", "float64", "float8_e5m2"]

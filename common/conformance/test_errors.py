@@ -8,7 +8,7 @@ import triton.language as tl
 
 from tle_testing.errors import refused
 from tle_testing.source import kernel_from
-from triton_tle._host import RELEASE
+from triton_tle._triton import RELEASE
 
 PRELUDE = """
 i = tl.arange(0, 64)

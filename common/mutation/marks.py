@@ -14,9 +14,9 @@ import triton
 
 from tle_emulator._llvm import syntax
 from tle_emulator._llvm.debug import Positions
-from triton_tle._ir.dialect import BarrierOp
-from triton_tle._ir.host import locate, location
-from triton_tle._lowering.threads import Thread
+from triton_tle._codegen.emitter import Thread
+from triton_tle._ir.module import locate, location
+from triton_tle._ir.ops.shared import BarrierOp
 
 #: What a barrier is for: the pass that orders accesses, or the inside of one scan or atomic.
 ORDERING, INTERNAL = "ordering", "internal"

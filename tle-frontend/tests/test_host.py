@@ -104,7 +104,7 @@ def test_the_cache_key_covers_our_code_and_the_device_library(python, tmp_path):
     program = prefer + COMPILE + IMPORT + "print(compile(shared).hash)"
     keys = [python(program)]
     assert python(program) == keys[0]
-    for file in ("triton_tle/_passes/insert_barriers.py", "tle_nvidia/_lowering.py", "tle_nvidia/device.ll"):
+    for file in ("triton_tle/_passes/sync/barriers.py", "tle_nvidia/_lowering.py", "tle_nvidia/device.ll"):
         with (tmp_path / file).open("a") as text:
             text.write("\n")
         keys.append(python(program))

@@ -148,7 +148,7 @@ def test_the_hosts_version_number_decides_nothing(tmp_path, label):
             tl.store(y + at, tle.cumsum(sums, 0)[0] + tl.dot(tl.load(x + at), tl.load(x + at)))
 
         kernel[(1,)](torch.ones(16, 16).half(), y := torch.zeros(16, 16))
-        from triton_tle._host import probes
+        from triton_tle._triton import probes
         print(y[:, 3].tolist() == [16 + 256 * row for row in range(16)], len(probes._repeats))
     """
     assert run_python(program, tmp_path, TLE_EMULATE="nvidia") == "True 1"

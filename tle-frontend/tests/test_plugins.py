@@ -16,8 +16,8 @@ import pytest
 import tle_nvidia
 from tle_testing.source import run_python
 from triton_tle import _cli
-from triton_tle._plugins import store
-from triton_tle._plugins.manifest import PluginError
+from triton_tle._packaging import store
+from triton_tle._packaging.manifest import PluginError
 
 pytestmark = pytest.mark.compiler
 

@@ -18,7 +18,7 @@ from tle_intel._blocks.loads import is_block_load
 from tle_intel._spir.translation import translate
 from tle_testing.pipeliner import load_early
 from triton_tle import ir
-from triton_tle._host.stages import wrap_backend
+from triton_tle._compile.driver import wrap_backend
 from triton_tle.offline import Host
 
 PVC = {

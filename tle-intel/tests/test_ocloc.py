@@ -65,8 +65,8 @@ def test_narrow_rows_or_a_pitch_of_72_bytes_give_no_block_read(xe, tmp_path, kin
     assert "dpas.8x8" in assembly
 
 
-def test_every_tile_that_may_be_chosen_is_encoded_as_itself(tmp_path):
-    every = sorted({tile for bits in (8, 16, 32) for tile in rules.tiles(bits, (32, 64))})
+def test_every_block_shape_that_may_be_chosen_is_encoded_as_itself(tmp_path):
+    every = sorted({tile for bits in (8, 16, 32) for tile in rules.block_shapes(bits, (32, 64))})
     body, declarations = [], set()
     for i, tile in enumerate(every):
         type_, name = (

@@ -14,7 +14,7 @@ from triton.backends import Backend, backends
 
 from tle_metax._offline import OfflineMaca
 from tle_testing.pipeliner import load_early
-from triton_tle._host.stages import wrap_backend
+from triton_tle._compile.driver import wrap_backend
 
 _DEFAULTS = {"num_stages": 3, "pipeline": "basic", "pipeline_load_num": -1}
 _MOST_THREADS = 512

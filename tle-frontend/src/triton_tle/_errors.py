@@ -1,4 +1,4 @@
-"""Errors of the passes. They extend Triton's own, so that autotuners and libraries treat them alike."""
+"""Errors in kernels. Those of the passes extend Triton's, so that autotuners and libraries know them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,12 @@ from collections.abc import Iterable
 from triton import CompilationError, OutOfResources
 
 KEEP_SHAPE = "Pass nv_mma_shared_layout=False to alloc to keep the shape as written"
+
+
+def check(condition: object, message: str, error: type[Exception] = ValueError) -> None:
+    """For a builtin's arguments. Triton adds the user's line to what this raises."""
+    if not condition:
+        raise error(message)
 
 
 class KernelError(CompilationError, ValueError):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from triton_tle.plugin import Atomic, Emitter, Value
+from triton_tle._interface import Atomic, Emitter, Value
 
 _HALF = 0xFFFF
 _QUIET_NAN = 0x7FC0

@@ -9,9 +9,9 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import NamedTuple
 
-from triton_tle._plugins import store
-from triton_tle._plugins.manifest import PluginError
-from triton_tle.plugin import INTERFACE, Backend, Target
+from triton_tle._interface import INTERFACE, Backend, Target
+from triton_tle._packaging import store
+from triton_tle._packaging.manifest import PluginError
 
 
 @cache
@@ -60,10 +60,10 @@ def embedded_library(name: str) -> Path:
 
 
 @cache
-def library(vendor: type[Backend]) -> Path:
+def plugin(vendor: type[Backend]) -> store.Plugin:
     """The device library that this process links, checked against its manifest."""
     name = next(name for name, found in installed().items() if found is vendor)
-    return store.active(name, embedded_library(name)).library
+    return store.active(name, embedded_library(name))
 
 
 def offline_host(target: Target) -> type | None:
@@ -77,7 +77,7 @@ def why_unsupported(target: Target) -> str | None:
     return next(filter(None, reasons), None)
 
 
-def why_missing(target: Target, host_backend: str) -> str:
+def why_missing(target: Target, backend_name: str) -> str:
     if reason := why_unsupported(target):
         return (
             f"this kernel uses TLE, but {reason}. Use a kernel without TLE on this GPU, or run this one on "
@@ -90,7 +90,7 @@ def why_missing(target: Target, host_backend: str) -> str:
     return (
         f"this kernel uses TLE, but no installed vendor wheel supports {target.backend}:{target.arch} "
         f"(installed: {wheels or 'none'}). Install the tle-<vendor> wheel for Triton's "
-        f"'{host_backend}' backend, or run on the CPU with TRITON_INTERPRET=1."
+        f"'{backend_name}' backend, or run on the CPU with TRITON_INTERPRET=1."
     )
 
 
@@ -108,7 +108,7 @@ def fingerprint(target: Target) -> str:
         source = Path(str(root.__file__))
         paths.append(source.parent if hasattr(root, "__path__") else source)
         try:
-            paths.append(library(type(vendor)))
+            paths.append(plugin(type(vendor)).library)
         except PluginError:  # Only a kernel that uses TLE fails for it, and must not be found in the cache.
             return "no plugin"
     return hashlib.sha256(b"".join(map(_digest, paths))).hexdigest()

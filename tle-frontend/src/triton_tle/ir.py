@@ -1,56 +1,90 @@
-"""What a vendor's passes and dialects are written with. Importing it loads xDSL."""
+"""What a vendor's passes and dialects are written with. Importing it loads xDSL.
 
-from triton_tle._host.block_pointers import keeping_blocks, loads_blocks, restore_block_loads
-from triton_tle._host.rewriting import BARRIER, op_names, rewritten, run_passes, uses_tle
+A `HostOp` is any op that is not TLE's or the vendor's own `TleOp`. A `Tile` is a staged buffer.
+"""
+
+from triton_tle._analysis.axis_analysis import divisibility
+from triton_tle._analysis.flow import feeding, incoming, reach
 from triton_tle._ir import syntax
-from triton_tle._ir.builder import Builder, detach, is_pure, replace
-from triton_tle._ir.dialect import ExtractTileOp, InsertTileOp, TleOp, verify_tile
-from triton_tle._ir.host import (
-    HostOp,
+from triton_tle._ir.builder import Builder, detach, replace
+from triton_tle._ir.effects import Carrier, Effect
+from triton_tle._ir.layout import Layout
+from triton_tle._ir.module import (
     Module,
-    Type,
     ancestors,
     constant,
     function_of,
-    host_op,
+    holder,
+    is_elementwise,
+    is_pure,
     locate,
     location,
+    loops_around,
     producer,
-    tensor,
-    type_,
-    type_of,
     walk,
 )
+from triton_tle._ir.ops.base import Op
+from triton_tle._ir.ops.base import OpaqueOp as HostOp
+from triton_tle._ir.ops.base import opaque_op as host_op
+from triton_tle._ir.ops.registers import ExtractTileOp, InsertTileOp, verify_tile
+from triton_tle._ir.ops.tle import TleOp
+from triton_tle._ir.scope import Scope
 from triton_tle._ir.source import position
-from triton_tle._lowering.tiles import Tile, readers
-from triton_tle._passes.expand_tiles import extract_tile, insert_tile
+from triton_tle._ir.threads import ThreadBuilder
+from triton_tle._ir.types import Encoding, MemDesc, Type, tensor, type_, type_of
+from triton_tle._passes.carriers.park import carry
+from triton_tle._passes.carriers.unpark import recover
+from triton_tle._passes.raising.block_loads import restore_block_loads
+from triton_tle._passes.raising.tiles import extract_tile, insert_tile
+from triton_tle._passes.staging.descriptors import StagedBuffer as Tile
+from triton_tle._passes.staging.descriptors import readers
+from triton_tle._triton.block_pointers import keeping_blocks, loads_blocks
+from triton_tle._triton.bridge import rewritten
+from triton_tle._triton.rewriting import BARRIER, op_names, run_passes, uses_tle
 
 __all__ = [
     "BARRIER",
     "Builder",
+    "Carrier",
+    "Effect",
+    "Encoding",
     "ExtractTileOp",
     "HostOp",
     "InsertTileOp",
+    "Layout",
+    "MemDesc",
     "Module",
+    "Op",
+    "Scope",
+    "ThreadBuilder",
     "Tile",
     "TleOp",
     "Type",
     "ancestors",
+    "carry",
     "constant",
     "detach",
+    "divisibility",
     "extract_tile",
+    "feeding",
     "function_of",
+    "holder",
     "host_op",
+    "incoming",
     "insert_tile",
+    "is_elementwise",
     "is_pure",
     "keeping_blocks",
     "loads_blocks",
     "locate",
     "location",
+    "loops_around",
     "op_names",
     "position",
     "producer",
+    "reach",
     "readers",
+    "recover",
     "replace",
     "restore_block_loads",
     "rewritten",

@@ -4,16 +4,27 @@ A wheel names a `Backend` subclass in the `tle.backends` entry-point group. The 
 thread touches which address, and where barriers go; the vendor says how one thread does each thing.
 
 Types are written as in MLIR: `"i1"`, `"i32"`, `"f16"`. Memory is moved as integers, and a
-shared-memory address is an `i32`.
+shared-memory address is an `i32`. In the public names here, *host* means the installed Triton, and a *tile*
+is a staged buffer.
 """
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol, TypeAlias
+from triton_tle import _vendors
+from triton_tle._interface import (
+    INTERFACE,
+    Atomic,
+    Backend,
+    Emitter,
+    Limits,
+    Lowering,
+    Stage,
+    Target,
+    TensorMemory,
+    TensorMemoryLowering,
+    Tool,
+    Value,
+)
 
 __all__ = [
     "INTERFACE",
@@ -31,272 +42,7 @@ __all__ = [
     "backend_for",
 ]
 
-#: The version of this interface. A vendor's wheel, and its plugin, state the one that they were written for.
-INTERFACE = 1
-
-#: A scalar that one thread holds. Only an `Emitter` can look inside it.
-Value: TypeAlias = Any
-#: One of Triton's stages: from the previous stage's result and the kernel's metadata, to its own result.
-Stage: TypeAlias = Callable[[Any, dict[str, Any]], Any]
-
-
-class Target(Protocol):
-    """Triton's description of the GPU that a kernel is compiled for."""
-
-    @property
-    def backend(self) -> str: ...
-
-    @property
-    def arch(self) -> int | str: ...
-
-    @property
-    def warp_size(self) -> int: ...
-
-
-@dataclass(frozen=True)
-class TensorMemory:
-    """A memory of 32-bit words in lanes and columns. Thread `n` of a program reaches lane `n % lanes`."""
-
-    lanes: int
-    columns: int
-    #: A block of it has all lanes, and a power of two of columns from this number on.
-    least_columns: int
-
-
-@dataclass(frozen=True)
-class Limits:
-    """What one program may use on a target."""
-
-    shared_bytes: int
-    threads: int
-    #: The widest single access to shared memory. TLE uses 16 at most, the alignment of every buffer.
-    vector_bytes: int
-    #: Whether the host's own shared-memory descriptors may hold the buffers that move a slot at a time.
-    tiles: bool = False
-    #: A target that has it also has a `Lowering.tensor_memory`.
-    tensor_memory: TensorMemory | None = None
-    #: The most threads that the vendor's runtime is known to launch, if that is fewer than `threads`.
-    #: A larger kernel compiles with a warning.
-    launch_threads: int | None = None
-
-
-@dataclass(frozen=True)
-class Atomic:
-    """One read-modify-write of shared memory."""
-
-    kind: Literal["add", "fadd", "and", "or", "xor", "max", "min", "umax", "umin", "xchg", "cas"]
-    #: What the memory holds. Operands and result are integers of the same width, even for `fadd`.
-    element: str
-    ordering: Literal["relaxed", "acquire", "release", "acq_rel"]
-    returns: bool
-
-
-@dataclass(frozen=True)
-class Tool:
-    """A program that some uses of a vendor's wheel need."""
-
-    name: str
-    #: Where it is, if it was found.
-    path: str | None
-    #: What it is for, and how to get it.
-    advice: str
-
-
-class Emitter(Protocol):
-    """Appends per-thread operations at the place being lowered."""
-
-    def type_of(self, value: Value) -> str: ...
-
-    def constant(self, number: int, type: str = "i32") -> Value: ...
-
-    def cast(self, value: Value, type: str) -> Value:
-        """Keep the bits: reinterpret, zero-extend or truncate."""
-
-    def regroup(self, values: Sequence[Value], type: str) -> list[Value]:
-        """The same bytes, lowest first, as wider or narrower integers."""
-
-    def call(self, symbol: str, arguments: Sequence[Value], result: str) -> Value:
-        """Call a function of the device library."""
-
-    def asm(
-        self, text: str, constraints: str, arguments: Sequence[Value], results: Sequence[str] = ()
-    ) -> list[Value]:
-        """Inline assembly with side effects, in LLVM's syntax."""
-
-    def op(self, name: str, operands: Sequence[Value], result: str = "", properties: str = "") -> Value:
-        """An op of MLIR's `arith` or `llvm` dialect, with its properties as MLIR prints them."""
-
-    def when(
-        self, mask: Value | None, build: Callable[[Emitter], Sequence[Value]], otherwise: Sequence[Value] = ()
-    ) -> list[Value]:
-        """What `build` emits and returns, in threads where `mask` is set; `otherwise` in the rest."""
-
-    def repeat(self, start: Value, build: Callable[[Emitter, Value], tuple[Value, Value]]) -> Value:
-        """A loop. `build` gives the next value, from `start` on, and an `i1` that makes it the result."""
-
-
-class TensorMemoryLowering(ABC):
-    """A target's instructions for its `TensorMemory`. Adding to an `i32` address moves it by columns."""
-
-    @abstractmethod
-    def allocate(self, emit: Emitter, words: Sequence[Value], columns: Sequence[int]) -> None:
-        """In one warp, take all the program's blocks, largest first, and write them to shared `words`."""
-
-    @abstractmethod
-    def free(self, emit: Emitter, blocks: Sequence[Value], columns: Sequence[int]) -> None:
-        """In the same warp, free blocks."""
-
-    @abstractmethod
-    def host_allocates(self, ops: Collection[str]) -> bool:
-        """Whether the host takes tensor memory for a kernel with ops of these names. TLE then borrows."""
-
-    @abstractmethod
-    def borrow(self, emit: Emitter, columns: int) -> Value:
-        """A block within the host's allocation."""
-
-    @abstractmethod
-    def give_back(self, emit: Emitter, block: Value) -> None:
-        """Keep the host from using a borrowed block before this point."""
-
-    @abstractmethod
-    def host_columns(self, metadata: Mapping[str, Any]) -> int:
-        """The size of the host's allocation, from the metadata of a kernel that is lowered."""
-
-    @abstractmethod
-    def synchronise(self, emit: Emitter, barrier: Callable[[], None]) -> None:
-        """Emit the program's `barrier`, with whatever makes it order tensor memory too."""
-
-    @abstractmethod
-    def address(self, emit: Emitter, block: Value, lane: Value, column: Value) -> Value:
-        """What the thread of this `lane` gives to `load` and `store` to reach a `column` of a block."""
-
-    @abstractmethod
-    def load(self, emit: Emitter, address: Value, count: int) -> list[Value]:
-        """Read a power of two of adjacent words, in every thread, and wait for them."""
-
-    @abstractmethod
-    def store(self, emit: Emitter, address: Value, words: Sequence[Value]) -> None:
-        """Write a power of two of adjacent words, in every thread, and wait until they are there."""
-
-
-class Lowering(ABC):
-    """A target's instructions. A `mask` is an `i1`, or `None` for a thread that always takes part."""
-
-    tensor_memory: TensorMemoryLowering | None = None
-
-    @abstractmethod
-    def thread_id(self, emit: Emitter) -> Value:
-        """The thread's `i32` index in its program."""
-
-    @abstractmethod
-    def load(
-        self, emit: Emitter, address: Value, mask: Value | None, other: Sequence[Value], volatile: bool
-    ) -> list[Value]:
-        """Read as many adjacent elements as `other` has, which is the result when masked off.
-
-        Their total size is a power of two within `Limits.vector_bytes`, and divides the address.
-        """
-
-    @abstractmethod
-    def store(
-        self, emit: Emitter, address: Value, mask: Value | None, values: Sequence[Value], volatile: bool
-    ) -> None:
-        """Write adjacent elements, sized and aligned as for `load`."""
-
-    @abstractmethod
-    def atomic(
-        self, emit: Emitter, atomic: Atomic, address: Value, mask: Value | None, operands: Sequence[Value]
-    ) -> Value | None:
-        """Update one element and, if `atomic.returns`, give its old value (0 when masked off).
-
-        `operands` is the value or, for `cas`, the expected value and then the new one.
-        """
-
-    @abstractmethod
-    def shuffle(self, emit: Emitter, value: Value, lane: Value) -> Value:
-        """The `value` of another lane of the warp."""
-
-    @abstractmethod
-    def scan(self, emit: Emitter, value: Value, spacing: int, count: int, reverse: bool) -> Value:
-        """Add to `value` those of the lanes `spacing`, `2 * spacing`, ... below, or above if `reverse`.
-
-        The warp is cut into segments of `spacing * count` lanes, and no sum leaves its segment. Both
-        numbers are powers of two. The type is `i32`, `i64`, `f16`, `f32` or `f64`.
-        """
-
-    def announce_arena(self, emit: Emitter, address: Value) -> Value:
-        """Mark, for tools that read the final code, where TLE's shared memory starts, and return that."""
-        return address
-
-
-class Backend(ABC):
-    """A vendor's support for one target. Importing it should be quick: every compile asks for it."""
-
-    #: The `INTERFACE` that the wheel needs, as a literal.
-    interface: ClassVar[int] = 1
-    #: Where the vendor's users get a Triton that TLE supports.
-    host_release: ClassVar[str] = ""
-
-    def __init__(self, target: Target) -> None:
-        self.target = target
-
-    @classmethod
-    @abstractmethod
-    def supports(cls, target: Target) -> bool: ...
-
-    @property
-    @abstractmethod
-    def limits(self) -> Limits: ...
-
-    @property
-    @abstractmethod
-    def device_library(self) -> Path:
-        """Where the wheel's `device.ll` is, for any target. It defines what `Emitter.call` names."""
-
-    @property
-    @abstractmethod
-    def lowering(self) -> Lowering: ...
-
-    @property
-    def passes(self) -> Mapping[str, Callable[[Any], None]]:
-        """Rewrites of the `triton_tle.ir.Module`, by name. They run once its `tle` ops are raised."""
-        return {}
-
-    def overlap(self, module: Any, tiles: Sequence[Any]) -> None:  # noqa: B027
-        """Make the copies and dots of these `triton_tle.ir.Tile`s asynchronous. Layouts are final."""
-
-    def adapt(self, stages: dict[str, Stage], options: Any) -> None:  # noqa: B027
-        """Wrap the host's stages, for every kernel. One that uses TLE has `tle_buffers` after `ttgir`."""
-
-    def refusal(self, options: Any) -> str | None:
-        """Why a kernel with TLE cannot be compiled with these options of the host's, if it cannot."""
-        return None
-
-    def unpipelined(self, options: Any) -> Mapping[str, object]:
-        """The options that turn the host's pipeliner off, if it ignores a loop's own `tt.num_stages`.
-
-        They are set for a kernel that has a `tle` op in a loop.
-        """
-        return {}
-
-    @classmethod
-    def why_not(cls, target: Target) -> str | None:
-        """For a GPU of this vendor's that it does not support, the reason."""
-        return None
-
-    @classmethod
-    def tools(cls) -> Sequence[Tool]:
-        """For `tle doctor`."""
-        return ()
-
-    @classmethod
-    def offline_host(cls) -> type | None:
-        """A `triton_tle.offline.Host`, to compile for the targets that the installed Triton lacks."""
-        return None
-
 
 def backend_for(target: Target) -> Backend | None:
     """The installed vendor that serves Triton's `target`. Its own `target` has the lanes of a TLE kernel."""
-    from triton_tle._vendors import find
-
-    return find(target)
+    return _vendors.find(target)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from triton_tle._halves import update_half
-from triton_tle.plugin import Atomic, Emitter, Lowering, Value
+from triton_tle._interface import Atomic, Emitter, Lowering, Value
 
 __all__ = ["PortableLowering"]
 

@@ -1,15 +1,20 @@
 """TLE for Hygon's DCUs and AMD's CDNA. The frontend finds `Hcu` through the `tle.backends` entry point."""
 
+from __future__ import annotations
+
 import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tle_hcu._inlining import inlining_helpers
 from tle_hcu._limits import ARCHS, arch_of
 from tle_hcu._lowering import Gcn
 from triton_tle.plugin import Backend, Limits, Lowering, Stage, Target, Tool
+
+if TYPE_CHECKING:  # Importing it loads xDSL, which a kernel without TLE must not pay for.
+    from triton_tle import ir
 
 __all__ = ["Hcu"]
 
@@ -33,6 +38,12 @@ class Hcu(Backend):
     @property
     def lowering(self) -> Lowering:
         return Gcn(ARCHS[arch_of(self.target)].dpp)
+
+    @property
+    def effects(self) -> Mapping[str, ir.Effect]:
+        from tle_hcu._ops import EFFECTS
+
+        return EFFECTS
 
     def adapt(self, stages: dict[str, Stage], options: Any) -> None:
         stages["llir"] = inlining_helpers(stages["llir"])

@@ -7,7 +7,7 @@ from triton_tle.plugin import Limits, Target
 
 class Arch(NamedTuple):
     shared_kib: int = 64
-    #: Whether the host's own lowering moves values between lanes with DPP, so that ours may.
+    #: Whether Triton's own lowering moves values between lanes with DPP, so that ours may.
     dpp: bool = True
     #: Whether stock Triton compiles for it. Its pipeliner leaves a loop alone on request; Hygon's may not.
     stock: bool = False

@@ -16,7 +16,7 @@ from tle_intel._spir.translation import translate
 from tle_intel._xe.accesses import adapt_accesses
 from tle_intel._xe.histograms import expand_histograms
 from tle_intel._xe.lower import lower
-from tle_intel._xe.reads import Markers
+from tle_intel._xe.reads import OwnReads
 from triton_tle import ir
 from triton_tle.offline import Host
 from triton_tle.plugin import Stage
@@ -40,7 +40,7 @@ class OfflineXe(Host):
         stages["spv"] = tools.spirv
 
     def _ttir(self, options: Any, module: Any, metadata: dict[str, Any]) -> Any:
-        module = self.stock("ttir", rewrite_loads(module, metadata, Markers()), metadata, options)
+        module = self.stock("ttir", rewrite_loads(module, metadata, OwnReads()), metadata, options)
         return ir.rewritten(module, expand_histograms) if "tt.histogram" in ir.op_names(module) else module
 
     def _ttgir(self, options: Any, module: Any, metadata: dict[str, Any]) -> Any:

@@ -1,13 +1,18 @@
 """TLE for NVIDIA GPUs. The frontend finds `Nvidia` through the `tle.backends` entry point."""
 
+from __future__ import annotations
+
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tle_nvidia._limits import limits
 from tle_nvidia._lowering import Ptx
 from triton_tle.plugin import Backend, Limits, Lowering, Target, Tool
+
+if TYPE_CHECKING:  # Importing it loads xDSL, which a kernel without TLE must not pay for.
+    from triton_tle import ir
 
 __all__ = ["Nvidia"]
 
@@ -32,7 +37,13 @@ class Nvidia(Backend):
     def lowering(self) -> Lowering:
         return Ptx(int(self.target.arch))
 
-    def overlap(self, module: Any, tiles: Sequence[Any]) -> None:
+    @property
+    def effects(self) -> Mapping[str, ir.Effect]:
+        from tle_nvidia._ops import EFFECTS
+
+        return EFFECTS
+
+    def overlap(self, module: ir.Module, tiles: Sequence[ir.Tile]) -> None:
         from tle_nvidia._overlap import overlap
 
         overlap(module, tiles)

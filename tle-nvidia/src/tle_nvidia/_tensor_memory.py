@@ -11,7 +11,8 @@ from triton_tle.plugin import Emitter, TensorMemoryLowering, Value
 #: A wider access would not fit the 64 registers that each of 1024 threads has.
 _MOST_WORDS = 32
 #: The widest block that Triton's encoding of tensor memory takes.
-_HOST_BLOCK = 256
+_WIDEST_BLOCK = 256
+_ALLOC = "ttng.tmem_alloc"
 
 
 def _intrinsic(emit: Emitter, name: str, operands: Sequence[Value] = (), result: str = "") -> Value:
@@ -53,16 +54,16 @@ class Tcgen05(TensorMemoryLowering):
             emit.call("__tle_tmem_dealloc", [block, emit.constant(count)], "i32")
 
     def host_allocates(self, ops: Collection[str]) -> bool:
-        return "ttng.tmem_alloc" in ops
+        return _ALLOC in ops
 
     def host_columns(self, metadata: Mapping[str, Any]) -> int:
         return int(metadata["tmem_size"] or 0)
 
     def borrow(self, emit: Emitter, columns: int) -> Value:
-        width = min(columns, _HOST_BLOCK)
+        width = min(columns, _WIDEST_BLOCK)
         encoding = f"#ttng.tensor_memory_encoding<blockM = 128, blockN = {width}, {_one_word_a_column()}>"
         block = f"!ttg.memdesc<128x{columns}xf32, {encoding}, #ttng.tensor_memory, mutable>"
-        return emit.op("ttng.tmem_alloc", [], block)
+        return emit.op(_ALLOC, [], block)
 
     def give_back(self, emit: Emitter, block: Value) -> None:
         # Triton reuses the columns after the last use of their descriptor.

@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-from typing import cast
-
 from xdsl.ir import Operation
 
-from triton_tle._analysis.layout import Layouts
-from triton_tle._ir.dialect import TleOp
-from triton_tle._ir.host import HostOp, type_of
+from triton_tle._ir.layout import Layouts
+from triton_tle._ir.module import users
+from triton_tle._ir.ops import scf, tt, ttg
+from triton_tle._ir.ops.tle import TleOp
+from triton_tle._ir.types import type_of
 
-_OPAQUE = ("tt.load", "tt.store", "scf.for")
+_NEVER_FOLDED_INTO = (TleOp, tt.Load, tt.Store, scf.For)
 
 
 def is_candidate(op: Operation) -> bool:
-    """Whether the layouts of the op's values are worth looking up."""
-    if op.name != "ttg.convert_layout":
-        return op.name in ("tt.reduce", "tt.scan")
-    # Triton may still fold a conversion into other neighbours than these.
-    neighbours = [op.operands[0].owner, *(use.operation for use in op.results[0].uses)]
-    return all(
-        isinstance(other, TleOp) or (isinstance(other, HostOp) and other.name in _OPAQUE)
-        for other in neighbours
-    )
+    """Whether it is worth looking up the layouts of the op's values."""
+    if not isinstance(op, ttg.ConvertLayout):
+        return isinstance(op, tt.AlongAxis)
+    # Beside other ops, Triton may still fold the conversion away, and its barrier with it.
+    neighbours = [op.operands[0].owner, *users(op.results[0])]
+    return all(isinstance(other, _NEVER_FOLDED_INTO) for other in neighbours)
 
 
 def crosses_warps(op: Operation, layouts: Layouts) -> bool:
-    before = layouts[type_of(op.operands[0]).data]
-    if op.name != "ttg.convert_layout":
-        return before.spans_warps(cast(HostOp, op).integers("axis")[0])
-    after = layouts[type_of(op.results[0]).data]
-    return any(any(old) and old != new for old, new in zip(before.warps, after.warps, strict=True))
+    old = layouts.of(op, type_of(op.operands[0]))
+    if isinstance(op, tt.AlongAxis):
+        return old.spans_warps(op.axis)
+    new = layouts.of(op, type_of(op.results[0]))
+    return any(any(one) and one != other for one, other in zip(old.warps, new.warps, strict=True))

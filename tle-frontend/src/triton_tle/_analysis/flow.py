@@ -3,94 +3,90 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Callable, Iterable, Iterator
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from triton_tle._ir.host import HostOp, Module, ancestors, callee, walk
+from triton_tle._ir.effects import WRITES, Effect, Trait
+from triton_tle._ir.module import Module, ancestors, holder, walk
+from triton_tle._ir.ops import arith, tt
+from triton_tle._ir.ops.base import Op
+from triton_tle._ir.regions import Edge, Regions
 
-LOOPS = ("scf.for", "scf.while")
-
-
-def _terminator(op: Operation, region: int) -> Sequence[SSAValue]:
-    last = op.regions[region].blocks[0].last_op if op.regions[region].blocks else None
-    return last.operands if last else ()
-
-
-def entry_arguments(op: Operation, region: int = 0) -> Sequence[SSAValue]:
-    return op.regions[region].blocks[0].args
-
-
-def returns(function: Operation) -> list[Operation]:
-    last = (block.last_op for block in function.regions[0].blocks)
-    return [op for op in last if op is not None and op.name == "tt.return"]
-
-
-def branches(op: Operation) -> list[tuple[Block, Sequence[SSAValue]]]:
-    """Where a terminator may go, with the arguments that it passes."""
-    if op.name != "cf.cond_br":
-        return [(block, op.operands) for block in op.successors]
-    split = 1 + cast(HostOp, op).integers("operandSegmentSizes")[1]
-    return [(op.successors[0], op.operands[1:split]), (op.successors[1], op.operands[split:])]
+#: An op, and the position of one of its operands.
+Operand = tuple[Operation, int]
 
 
 class Flow:
-    """The edges from each value to the block arguments and results that may take it on."""
+    """The edges of a whole module, from each value to the block arguments and results that may take it on."""
 
     def __init__(self, module: Module) -> None:
         self.sources: dict[SSAValue, list[SSAValue]] = defaultdict(list)
         self.targets: dict[SSAValue, list[SSAValue]] = defaultdict(list)
         #: The calls of each function.
-        self.calls: dict[Operation, list[Operation]] = defaultdict(list)
-        self._functions = module.functions
+        self.calls: dict[Operation, list[tt.Call]] = defaultdict(list)
+        functions = module.functions
         for op in walk(module.root):
-            if op.name.startswith(("scf.", "cf.", "tt.call")):
-                self._add(op)
-
-    def _link(self, sources: Sequence[SSAValue], *target_lists: Sequence[SSAValue]) -> None:
-        for targets in target_lists:
-            for source, target in zip(sources, targets, strict=False):
-                self.sources[target].append(source)
-                self.targets[source].append(target)
-
-    def _add(self, op: Operation) -> None:
-        if op.name == "scf.for":
-            for sources in (op.operands[3:], _terminator(op, 0)):
-                self._link(sources, entry_arguments(op)[1:], op.results)
-        elif op.name == "scf.while":
-            for sources in (op.operands, _terminator(op, 1)):
-                self._link(sources, entry_arguments(op))
-            self._link(_terminator(op, 0)[1:], entry_arguments(op, 1), op.results)
-        elif op.name == "scf.if":
-            for region in (0, 1):
-                self._link(_terminator(op, region), op.results)
-        elif op.successors:
-            for block, values in branches(op):
-                self._link(values, block.args)
-        elif op.name == "tt.call":
-            function = self._functions[callee(op)]
-            self.calls[function].append(op)
-            self._link(op.operands, entry_arguments(function))
-            for end in returns(function):
-                self._link(end.operands, op.results)
+            edges = op.edges()
+            if isinstance(op, tt.Call):
+                function = functions[op.callee]
+                self.calls[function].append(op)
+                edges = [
+                    Edge(op, 0, function.body().args),
+                    *(Edge(end, 0, op.results) for end in function.returns),
+                ]
+            for edge in edges:
+                for source, target in zip(edge.sources, edge.targets, strict=False):
+                    self.sources[target].append(source)
+                    self.targets[source].append(target)
 
 
-def only_forwards(op: Operation) -> bool:
-    """Whether the op's operands reach its results through `Flow`'s edges alone."""
-    return op.name.startswith(("scf.", "cf.")) or op.name in ("tt.call", "tt.return")
+def only_forwards(op: Op) -> bool:
+    """Whether the op's operands reach other values along `Flow`'s edges alone."""
+    return Trait.CONTROL in op.TRAITS
 
 
-def needed_by_writes(module: Module) -> set[Operation]:
+def feeding(value: SSAValue) -> list[Operand]:
+    """The operands of which `value` is one, as a loop, a branch or a select decides. Empty for any other.
+
+    Unlike `Flow`, this looks at the IR as it is now, so it serves a pass that edits loops as it goes.
+    """
+    op = holder(value)
+    if isinstance(op, arith.Select):
+        return [(op, index) for index in op.FORWARDS]
+    return [
+        (edge.op, edge.first + index)
+        for edge in op.edges()
+        for index, target in enumerate(edge.targets)
+        if target is value
+    ]
+
+
+def incoming(value: SSAValue) -> list[SSAValue]:
+    """The values of the operands `feeding` it."""
+    return [op.operands[index] for op, index in feeding(value)]
+
+
+def reach(value: SSAValue, step: Callable[[SSAValue], Iterable[SSAValue]]) -> Iterator[SSAValue]:
+    """`value`, and all that repeated steps lead to."""
+    pending, seen = [value], {value}
+    while pending:
+        yield (value := pending.pop())
+        fresh = [source for source in dict.fromkeys(step(value)) if source not in seen]
+        seen.update(fresh)
+        pending += fresh
+
+
+def needed_by_writes(module: Module, effects: Callable[[Op], Effect]) -> set[Operation]:
     """The ops whose results some store or atomic certainly depends on."""
     flow = Flow(module)
     needed: set[Operation] = set()
     seen: set[SSAValue] = set()
     pending: list[SSAValue] = []
     for op in walk(module.root):
-        if op.name.endswith("store") or "atomic" in op.name:
+        if (own := effects(op)) and own & WRITES and Effect.ASYNCHRONOUS not in own:
             pending += op.operands
-            pending += [parent.operands[0] for parent in ancestors(op) if parent.name == "scf.if"]
+            pending += [parent.operands[0] for parent in ancestors(op) if parent.REGIONS is Regions.BRANCHING]
     while pending:
         value = pending.pop()
         if value in seen:

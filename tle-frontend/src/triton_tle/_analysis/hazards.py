@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Operation
 
-from triton_tle._analysis.layout import Layout
-from triton_tle._ir.dialect import AccessOp, AllocOp, AtomicOp, LoadOp
+from triton_tle._ir.effects import WRITES
+from triton_tle._ir.layout import Layout
+from triton_tle._ir.ops.shared import AccessOp, AllocOp
 
 READ, WRITE = "read", "write"
-_COMMUTATIVE = ("add", "fadd", "and", "or", "xor", "max", "min", "umax", "umin")
 
 
 @dataclass(frozen=True)
@@ -29,31 +29,27 @@ class Access:
 
 
 def whole(op: Operation, buffer: AllocOp, kind: str) -> Access:
-    return Access(op, kind, buffer["offset"], buffer["offset"] + buffer["size"])
+    return Access(op, kind, buffer.offset, buffer.offset + buffer.size)
 
 
 def accesses(op: AccessOp, buffers: Mapping[int, AllocOp], layout: Layout) -> Iterator[Access]:
-    kind = READ if isinstance(op, LoadOp) else WRITE
-    if isinstance(op, AtomicOp) and op["kind"] in _COMMUTATIVE and op.result.first_use is None:
-        kind = f"{op['kind']} {op['element']}"
-    for number in op["buffers"]:
+    kind = op.commutes_as() or WRITE
+    for number in op.buffers:
         buffer = buffers[number]
-        if buffer["sync"] == "auto":
-            start, stop = op["extent"] or (0, buffer["size"])
-            start, stop = max(start, 0), min(stop, buffer["size"])
-            yield Access(
-                op, kind, buffer["offset"] + start, buffer["offset"] + stop, _owner(op, number, layout)
-            )
+        if buffer.sync == "auto":
+            start, stop = op.extent or (0, buffer.size)
+            start, stop = max(start, 0), min(stop, buffer.size)
+            yield Access(op, kind, buffer.offset + start, buffer.offset + stop, _owner(op, number, layout))
 
 
 def _owner(op: AccessOp, buffer: int, layout: Layout) -> Hashable:
     # Every replica of an element loads it, but only the first stores or updates it.
-    if not op["distinct"] or (isinstance(op, LoadOp) and layout.replica_threads):
+    if not op.distinct or (not op.effects & WRITES and layout.replica_threads):
         return None
-    if op["block"] is None and layout.shape:
+    if op.block is None and layout.shape:
         return op.address
     # In an aligned block, each bit of the thread's index is one bit of the address.
-    return buffer, tuple(sum(map(int.__mul__, basis, op["block"] or ())) for basis in layout.threads)
+    return buffer, tuple(sum(map(int.__mul__, basis, op.block or ())) for basis in layout.threads)
 
 
 class Accesses:

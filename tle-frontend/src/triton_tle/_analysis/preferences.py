@@ -11,37 +11,33 @@ from collections.abc import Iterator
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from triton_tle._analysis.flow import Flow, only_forwards
-from triton_tle._ir.builder import is_pure
-from triton_tle._ir.dialect import AccessOp, AtomicOp, CumsumOp, TleOp
-from triton_tle._ir.host import Module, type_of, walk
+from triton_tle._ir.effects import Trait
+from triton_tle._ir.module import Module, holder, uses, walk
+from triton_tle._ir.ops import tt
+from triton_tle._ir.ops.base import Op
+from triton_tle._ir.ops.tle import TleOp
+from triton_tle._ir.scope import Scopes
+from triton_tle._ir.types import type_of
 
+#: How many neighbours a thread holds along each dimension.
 Vector = tuple[int, ...]
 
-_INDIFFERENT = ("tt.scan", "tt.print", "tt.assert", "tt.histogram")
+
+def _wanted(op: TleOp, scopes: Scopes, vector_bytes: int) -> Vector | None:
+    vector = op.preferred_vector(vector_bytes)
+    gains = vector and max(vector) > 1 and type_of(op.operands[0]).size > scopes.of(op).threads
+    return vector if gains else None
 
 
-def _wanted(op: TleOp, threads: int, vector_bytes: int) -> Vector | None:
-    """How many neighbours a thread should hold along each dimension."""
-    if isinstance(op, CumsumOp):
-        type_ = type_of(op.input)
-        most = vector_bytes // type_.bytes
-        vector = tuple(min(size, most) if dim == op["axis"] else 1 for dim, size in enumerate(type_.shape))
-    elif isinstance(op, AccessOp) and not isinstance(op, AtomicOp):
-        type_, vector = op.data_type, op["vector"]
-    else:
-        return None
-    return vector if type_.size > threads and max(vector) > 1 else None
-
-
-def preferences(module: Module, threads: int, vector_bytes: int) -> dict[TleOp, Vector]:
+def preferences(module: Module, scopes: Scopes, vector_bytes: int) -> dict[TleOp, Vector]:
     ops = walk(module.root)
-    wishes = {op: v for op in ops if isinstance(op, TleOp) and (v := _wanted(op, threads, vector_bytes))}
+    wishes = {op: v for op in ops if isinstance(op, TleOp) and (v := _wanted(op, scopes, vector_bytes))}
     if not wishes:
         return {}
     # Triton recomputes a tensor made of ranges and scalars in any layout, so it ties nothing together.
     free: set[SSAValue] = set()
     for op in ops:
-        if is_pure(op) and all(value in free or not type_of(value).shape for value in op.operands):
+        if op.is_pure and all(value in free or not type_of(value).shape for value in op.operands):
             free.update(op.results)
     flow = Flow(module)
     chosen: dict[TleOp, Vector] = {}
@@ -51,7 +47,7 @@ def preferences(module: Module, threads: int, vector_bytes: int) -> dict[TleOp, 
             continue
         group = _connected(first, flow, free)
         seen.update(group)
-        if not any(_imposes(op) for op in group):
+        if not any(map(_imposes_a_layout, group)):
             wishing = [op for op in group if isinstance(op, TleOp) and op in wishes]
             leader = max(wishing, key=lambda op: (type_of(op.operands[0]).size, max(wishes[op])))
             shape = type_of(leader.operands[0]).shape
@@ -59,11 +55,11 @@ def preferences(module: Module, threads: int, vector_bytes: int) -> dict[TleOp, 
     return chosen
 
 
-def _imposes(op: Operation) -> bool:
-    return not (isinstance(op, TleOp) or is_pure(op) or op.name in _INDIFFERENT)
+def _imposes_a_layout(op: Op) -> bool:
+    return not op.is_pure and Trait.ANY_LAYOUT not in op.TRAITS
 
 
-def _connected(start: Operation, flow: Flow, free: set[SSAValue]) -> list[Operation]:
+def _connected(start: Op, flow: Flow, free: set[SSAValue]) -> list[Op]:
     """The ops that pass tensors to each other with `start`, directly or not."""
     ops, seen = {start: None}, set[SSAValue]()
     pending = [*start.operands, *start.results]
@@ -76,12 +72,12 @@ def _connected(start: Operation, flow: Flow, free: set[SSAValue]) -> list[Operat
         for op in _neighbours(value):
             if op not in ops and not only_forwards(op):
                 ops[op] = None
-                pending += [] if _imposes(op) else [*op.operands, *op.results]
+                pending += [] if _imposes_a_layout(op) else [*op.operands, *op.results]
     return list(ops)
 
 
-def _neighbours(value: SSAValue) -> Iterator[Operation]:
+def _neighbours(value: SSAValue) -> Iterator[Op]:
     if isinstance(value, OpResult):
-        yield value.op
+        yield holder(value)
     # A dot's factors pass through shared memory, whatever their layout.
-    yield from (use.operation for use in value.uses if use.operation.name != "tt.dot" or use.index > 1)
+    yield from (op for op, index in uses(value) if not isinstance(op, tt.Dot) or index >= op.FACTORS)

@@ -9,8 +9,12 @@ from enum import Enum
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from triton_tle._analysis.flow import Flow, only_forwards
-from triton_tle._ir.dialect import AllocOp, Observed
-from triton_tle._ir.host import Module, constant, producer, type_of, walk
+from triton_tle._ir.effects import Effect
+from triton_tle._ir.module import Module, before, constant, holder, uses, walk
+from triton_tle._ir.ops import arith, scf, tt
+from triton_tle._ir.ops.base import Op
+from triton_tle._ir.ops.shared import AllocOp, Observed
+from triton_tle._ir.types import type_of
 
 
 class Doubt(Enum):
@@ -20,54 +24,17 @@ class Doubt(Enum):
 
 Origins = frozenset[AllocOp | Doubt]
 
-#: Ops whose first operand is a pointer that they access.
-ACCESSES = ("tt.load", "tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.atomic_load", "tt.atomic_store")
-
-# Ops whose results hold the addresses of these operands, rearranged or retyped.
-_CARRIES: dict[str, tuple[int, ...]] = {
-    **dict.fromkeys(
-        [
-            "tt.addptr",
-            "tt.bitcast",
-            "tt.broadcast",
-            "tt.expand_dims",
-            "tt.gather",
-            "tt.int_to_ptr",
-            "tt.ptr_to_int",
-            "tt.reshape",
-            "tt.splat",
-            "tt.split",
-            "tt.trans",
-            "tt.unsplat",
-            "arith.extsi",
-            "arith.extui",
-            "arith.trunci",
-            "tle.expect_local",
-            "tle.extract_tile",
-            "tle.rounded",
-            "tle.stage",
-        ],
-        (0,),
-    ),
-    **dict.fromkeys(("tt.cat", "tt.join", "tle.insert_tile"), (0, 1)),
-    "arith.select": (1, 2),
-}
 # An address stays one when exactly one of these operands is an address, and no other is.
-_OFFSETS = {
-    **dict.fromkeys(("arith.addi", "arith.andi", "arith.ori", "arith.xori"), (0, 1)),
-    "arith.subi": (0,),
-}
-_INSPECTS = ("arith.cmpi", "tt.print")
-_OPAQUE = ("tt.elementwise_inline_asm", "tt.extern_elementwise")
+_SUBTRACT = "arith.subi"
+_OFFSETS = {f"arith.{name}": (0, 1) for name in ("addi", "andi", "ori", "xori")} | {_SUBTRACT: (0,)}
 
-_LOOP_BOUNDS = 3
 _NOTHING: Origins = frozenset()
 _LOST: Origins = frozenset([Doubt.LOST])
 
 
-def keeps_address(op: Operation, index: int) -> bool:
+def keeps_address(op: Op, index: int) -> bool:
     """Whether an address in operand `index` is still one, moved or not, in the op's results."""
-    return index in _CARRIES.get(op.name, ()) or index in _OFFSETS.get(op.name, ())
+    return index in op.FORWARDS or index in _OFFSETS.get(op.name, ())
 
 
 def _buffers(origins: Origins) -> frozenset[AllocOp]:
@@ -86,14 +53,15 @@ class Provenance:
         self._origins: dict[SSAValue, Origins] = {}
         #: Ops that take a local pointer and do with it something that no pass understands.
         self.unsupported: list[Operation] = []
+        #: Whether the kernel stores an address in memory, from where any loaded pointer may bring it back.
         self._escapes = False
         ops = self._ops = walk(module.root)
-        self._positions = {op: position for position, op in enumerate(ops)}
+        self._positions: dict[Operation, int] = {op: position for position, op in enumerate(ops)}
         self._spread((op.pointer, frozenset([op])) for op in ops if isinstance(op, AllocOp))
         if self._escapes:
             self._spread((value, _LOST) for op in ops for value in op.results if self._from_memory(op, value))
         # An address is no offset. Only now is it certain which integers are addresses.
-        offsets = ((op, self[op.operands[1]]) for op in ops if op.name == "tt.addptr")
+        offsets = ((op, self[op.operands[1]]) for op in ops if isinstance(op, tt.AddPtr))
         self._spread(
             [(op.results[0], _LOST) for op, offset in offsets if offset and Doubt.LOST not in offset]
         )
@@ -107,34 +75,34 @@ class Provenance:
         """The buffers whose addresses go anywhere but into an access."""
         found: dict[AllocOp, Observed] = {}
         for value, origins in self._origins.items():
-            for use in value.uses:
-                if level := self._observes(use.operation, use.index):
+            for op, index in uses(value):
+                if level := self._observes(op, index):
                     found.update(
                         (buffer, max(level, found.get(buffer, level))) for buffer in _buffers(origins)
                     )
         return found
 
-    def _observes(self, op: Operation, index: int) -> Observed | None:
+    def _observes(self, op: Op, index: int) -> Observed | None:
         if self._within_one_buffer(op):
             return Observed.RELATIVE
-        accesses = op.name in ACCESSES and index == 0
-        forwards = only_forwards(op) and not (op.name == "scf.for" and index < _LOOP_BOUNDS)
+        accesses = isinstance(op, tt.PointerAccess) and index == 0
+        forwards = only_forwards(op) and not (isinstance(op, scf.For) and index < op.BOUNDS)
         moves = keeps_address(op, index) and not (op.name in _OFFSETS and self[op.operands[1 - index]])
         return None if accesses or forwards or moves else Observed.ABSOLUTE
 
-    def _within_one_buffer(self, op: Operation) -> bool:
+    def _within_one_buffer(self, op: Op) -> bool:
         """Whether the op compares or subtracts two addresses of the same buffer."""
-        if op.name not in ("arith.cmpi", "arith.subi"):
+        if not isinstance(op, arith.Compare) and op.name != _SUBTRACT:
             return False
         left, right = map(self.__getitem__, op.operands)
         return left == right == _buffers(left) and len(left) == 1
 
     def _spread(self, seeds: Iterable[tuple[SSAValue, Origins]]) -> None:
         """Ops are visited in program order, so that a subtraction sees both of its addresses at once."""
-        values, uses = list(seeds), list[tuple[int, int]]()
-        while values or uses:
+        values, queue = list(seeds), list[tuple[int, int]]()
+        while values or queue:
             if not values:
-                position, index = heapq.heappop(uses)
+                position, index = heapq.heappop(queue)
                 op = self._ops[position]
                 passed = self._through(op, index, op.operands[index])
                 values += [(result, passed) for result in op.results]
@@ -145,15 +113,15 @@ class Provenance:
             origins = self._origins[value] = origins | self[value]
             values += [(target, origins) for target in self._flow.targets.get(value, ())]
             for use in value.uses:
-                heapq.heappush(uses, (self._positions[use.operation], use.index))
+                heapq.heappush(queue, (self._positions[use.operation], use.index))
 
-    def _through(self, op: Operation, index: int, value: SSAValue) -> Origins:
+    def _through(self, op: Op, index: int, value: SSAValue) -> Origins:
         """What operand `index` adds to the origins of the op's results."""
-        if op.name == "tt.addptr":
+        if isinstance(op, tt.AddPtr):
             base, offset = map(self.__getitem__, op.operands)
             # The distance between two addresses may lead from one buffer into the other.
             return base | _buffers(offset) if base else _NOTHING
-        if index in _CARRIES.get(op.name, ()):
+        if index in op.FORWARDS:
             return self[value]
         if op.name in _OFFSETS:
             alone = index in _OFFSETS[op.name] and not self[op.operands[1 - index]]
@@ -162,28 +130,31 @@ class Provenance:
             if self._within_one_buffer(op):  # The distance is a number like any other.
                 return _NOTHING
             return _LOST.union(*(_buffers(self[operand]) for operand in op.operands))
-        if op.name in (*ACCESSES, "tle.tmem_store"):
+        if isinstance(op, tt.PointerAccess) or Effect.WRITES_LOCAL in op.effects:
             self._escapes |= index > 0
-        if op.name in ACCESSES or op.name in _INSPECTS or only_forwards(op):
+        if isinstance(op, (tt.PointerAccess, tt.Print, arith.Compare)) or only_forwards(op):
             return _NOTHING
-        if type_of(value).pointee or (op.name in _OPAQUE and Doubt.LOST not in self[value]):
+        if type_of(value).pointee or (isinstance(op, tt.Foreign) and Doubt.LOST not in self[value]):
             self.unsupported.append(op)
         return _LOST | _buffers(self[value])
 
-    def _from_memory(self, op: Operation, value: SSAValue) -> bool:
+    def _from_memory(self, op: Op, value: SSAValue) -> bool:
         """Whether `value` is a pointer that may be an address which the kernel stored earlier."""
-        return bool(type_of(value).pointee) and op.name in (*ACCESSES, "tt.int_to_ptr") and not self[value]
+        return (
+            bool(type_of(value).pointee)
+            and isinstance(op, (tt.PointerAccess, tt.IntToPtr))
+            and not self[value]
+        )
 
     def _is_mixed(self, value: SSAValue) -> bool:
         inputs = self._flow.sources.get(value, [])
         if not inputs and isinstance(value, OpResult):
-            carried = _CARRIES.get(value.op.name, ())
+            carried = holder(value).FORWARDS
             inputs = [value.op.operands[index] for index in carried] if len(carried) > 1 else []
         return any(not self[source] and not _is_null(source) for source in inputs)
 
 
 def _is_null(value: SSAValue) -> bool:
     """A placeholder that is never accessed: undefined, or zero."""
-    while op := producer(value, "tt.splat", "tt.int_to_ptr"):
-        value = op.operands[0]
-    return constant(value) == 0 or producer(value, "ub.poison") is not None
+    value = before(value, tt.Splat, tt.IntToPtr)
+    return constant(value) == 0 or isinstance(value.owner, arith.Poison)

@@ -12,7 +12,7 @@ from typing import TextIO
 
 from triton_tle._cli import doctor, plugins, selftest
 from triton_tle._cli.report import Report
-from triton_tle._plugins.manifest import PluginError
+from triton_tle._packaging.manifest import PluginError
 
 
 def _explain(arguments: argparse.Namespace) -> Report:

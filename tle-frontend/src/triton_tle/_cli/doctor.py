@@ -26,24 +26,24 @@ class Finding(NamedTuple):
 
 def examine(arguments: Namespace) -> Report:
     try:
-        host = importlib.import_module("triton_tle._host.survey")
+        survey = importlib.import_module("triton_tle._triton.survey")
     except Exception as error:  # Whatever stops Triton from loading is what the user came to learn.
         # The vendors' wheels may need Triton, and would be blamed for its fault.
         findings = [_unusable(error)]
     else:
-        findings = [*_host(host), *_wheels()]
+        findings = [*_triton(survey), *_wheels()]
     lines = (f"{f.status:8}{f.subject}: {f.found}" + (f.advice and f"\n{'':10}{f.advice}") for f in findings)
     well = all(finding.status != "problem" for finding in findings)
     return Report([finding._asdict() for finding in findings], "\n".join(lines), well)
 
 
-def _host(host: ModuleType) -> Iterator[Finding]:
-    if len(owners := host.owners()) > 1:
+def _triton(survey: ModuleType) -> Iterator[Finding]:
+    if len(owners := survey.owners()) > 1:
         advice = f"Run `pip uninstall {' '.join(owners)}`, and install again only the one that you want."
         yield Finding("Triton", "problem", f"{' and '.join(owners)} have overwritten each other", advice)
     else:
-        yield Finding("Triton", "ok", host.release())
-    if not host.attached():
+        yield Finding("Triton", "ok", survey.release())
+    if not survey.attached():
         found = "is not ours: this Triton skips TLE's entry point, and Python has not run triton_tle.pth"
         advice = (
             "Import triton_tle.language in its place, before any kernel runs, or install tle-frontend "
@@ -51,12 +51,12 @@ def _host(host: ModuleType) -> Iterator[Finding]:
         )
         yield Finding("triton.experimental.tle", "note", found, advice)
         importlib.import_module("triton_tle.language")
-    elif foreign := host.foreign_tle():
+    elif foreign := survey.foreign_tle():
         advice = "Set TLE_OVERRIDE=1 to use ours under that name, or import triton_tle.language."
-        yield Finding("triton.experimental.tle", "note", f"is the host's own, in {foreign}", advice)
-    if os.environ.get("TLE_EMULATE") and not host.emulating():
+        yield Finding("triton.experimental.tle", "note", f"is this Triton's own, in {foreign}", advice)
+    if os.environ.get("TLE_EMULATE") and not survey.emulating():
         yield Finding("TLE_EMULATE", "problem", "is set, but has no effect", "Install tle-emulator.")
-    yield _gpu(host.gpu(), host.emulating())
+    yield _gpu(survey.gpu(), survey.emulating())
 
 
 def _unusable(error: Exception) -> Finding:

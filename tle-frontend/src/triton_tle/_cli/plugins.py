@@ -10,8 +10,8 @@ from typing import Any
 
 from triton_tle import _vendors
 from triton_tle._cli.report import Report
-from triton_tle._plugins import archive, store
-from triton_tle._plugins.manifest import LIBRARY, PluginError, sha256
+from triton_tle._packaging import archive, store
+from triton_tle._packaging.manifest import LIBRARY, PluginError, sha256
 
 
 def describe(vendor: str) -> dict[str, Any]:
@@ -20,7 +20,12 @@ def describe(vendor: str) -> dict[str, Any]:
     except PluginError as error:
         return {"vendor": vendor, "problem": str(error)}
     known = asdict(plugin.manifest) if plugin.manifest else {"vendor": vendor}
-    return known | {"origin": plugin.origin, "library": str(plugin.library), "problem": None}
+    return known | {
+        "origin": plugin.origin,
+        "library": str(plugin.library),
+        "lacks": list(plugin.lacks),
+        "problem": None,
+    }
 
 
 def summary(row: dict[str, Any]) -> str:
@@ -29,7 +34,8 @@ def summary(row: dict[str, Any]) -> str:
     if row["origin"] == "source":
         return f"{row['library']}, which has no manifest to be checked against"
     targets = " ".join(row["targets"])
-    return f"{row['version']} from the {row['origin']}, SHA-256 {row['files'][LIBRARY]}, for {targets}"
+    lacks = f"; kernels that need {', '.join(row['lacks'])} are refused" if row["lacks"] else ""
+    return f"{row['version']} from the {row['origin']}, SHA-256 {row['files'][LIBRARY]}, for {targets}{lacks}"
 
 
 def list_(arguments: Namespace) -> Report:
@@ -76,9 +82,9 @@ def manifest(arguments: Namespace) -> Report:
     rows = []
     for path in paths:
         found, files, packed = archive.read(path)
-        # FlagTree pins the start of the MD5 of the library that it unpacks.
-        pin = hashlib.md5(files[LIBRARY], usedforsecurity=False).hexdigest()[:8]
+        # FlagTree checks the start of the MD5 of the library that it unpacks.
+        md5 = hashlib.md5(files[LIBRARY], usedforsecurity=False).hexdigest()[:8]
         rows.append(
-            {"name": path.name, "version": found.version, "sha256": sha256(packed), "md5_digest": pin}
+            {"name": path.name, "version": found.version, "sha256": sha256(packed), "md5_digest": md5}
         )
     return Report(rows, "\n".join("  ".join(row.values()) for row in rows))

@@ -20,7 +20,7 @@ from typing import Any, cast
 from triton_tle import _vendors
 from triton_tle._cli import plugins
 from triton_tle._cli.report import Report
-from triton_tle._plugins.manifest import sha256
+from triton_tle._packaging.manifest import sha256
 from triton_tle._selftest import privacy
 from triton_tle._selftest.runner import BASELINE, Result, Runner
 

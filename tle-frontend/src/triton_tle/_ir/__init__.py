@@ -1,1 +1,1 @@
-"""A kernel as xDSL objects: the `tle` dialect, among Triton's own ops."""
+"""A kernel as xDSL objects: the `tle` dialect, among Triton's own ops. Importing this file loads no xDSL."""

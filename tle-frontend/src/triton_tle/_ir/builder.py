@@ -2,34 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
 from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 
 from triton_tle._ir import syntax
-from triton_tle._ir.dialect import LoadOp, Op
-from triton_tle._ir.host import HostOp, Type, host_op, locate, location, tensor, type_, type_of
+from triton_tle._ir.module import Found, locate, location
+from triton_tle._ir.ops import arith, scf, tt, ttg
+from triton_tle._ir.ops.base import Op, OpaqueOp, opaque_op
+from triton_tle._ir.ops.tle import Kind
+from triton_tle._ir.types import Type, tensor, type_, type_of
 
-AnyOp = TypeVar("AnyOp", bound=Operation)
 
-_PREDICATES = {"eq": 0, "ne": 1, "ult": 6}
-_PURE = frozenset(
-    [
-        "tt.addptr",
-        "tt.bitcast",
-        "tt.broadcast",
-        "tt.expand_dims",
-        "tt.int_to_ptr",
-        "tt.make_range",
-        "tt.ptr_to_int",
-        "tt.reduce",
-        "tt.reshape",
-        "tt.splat",
-        "tt.trans",
-        "ttg.convert_layout",
-    ]
-)
+def axis_hints(hints: Mapping[str, Sequence[int]]) -> str:
+    """Attributes such as `tt.contiguity`, each with a number for every dimension."""
+    return syntax.dictionary(
+        {key: f"dense<{list(numbers)}> : tensor<{len(numbers)}xi32>" for key, numbers in hints.items()}
+    )
 
 
 class Builder:
@@ -39,30 +29,37 @@ class Builder:
         self.anchor = anchor
         self._where = where or location(anchor)
 
-    def insert(self, op: AnyOp) -> AnyOp:
+    @property
+    def location(self) -> str:
+        return self._where
+
+    def insert(self, op: Found) -> Found:
         locate(op, self._where)
         cast(Block, self.anchor.parent).insert_op_before(op, self.anchor)
         return op
 
-    def host(
+    def opaque(
         self,
         name: str,
         operands: Sequence[SSAValue],
         types: Sequence[Type],
         properties: str = "",
         regions: Sequence[Region] = (),
-    ) -> HostOp:
-        op = host_op(name).create(operands=operands, result_types=types, regions=regions)
+    ) -> OpaqueOp:
+        op = opaque_op(name).create(operands=operands, result_types=types, regions=regions)
         op.property_text = properties
         return self.insert(op)
 
+    #: Its name in the first release.
+    host = opaque
+
     def tle(
-        self, kind: type[Op], operands: Sequence[SSAValue], types: Sequence[Type], /, **values: Any
-    ) -> Op:
+        self, kind: type[Kind], operands: Sequence[SSAValue], types: Sequence[Type], /, **values: object
+    ) -> Kind:
         return self.insert(kind.make(operands, types, values))
 
     def value(self, name: str, operands: Sequence[SSAValue], result: Type, properties: str = "") -> SSAValue:
-        return self.host(name, operands, [result], properties).results[0]
+        return self.opaque(name, operands, [result], properties).results[0]
 
     def full(self, number: int, like: Type) -> SSAValue:
         literal = ("false", "true")[number] if like.element == "i1" else str(number)
@@ -70,7 +67,11 @@ class Builder:
             literal = f"dense<{literal}> : {like.data}"
         elif like.element != "i1":
             literal += f" : {like.data}"
-        return self.value("arith.constant", [], like, f"value = {literal}")
+        return self.value(arith.Constant.name, [], like, f"value = {literal}")
+
+    def range(self, like: Type) -> SSAValue:
+        """The numbers from 0 on, as a vector."""
+        return self.value(tt.MakeRange.name, [], like, f"end = {like.size} : i32, start = 0 : i32")
 
     def _like(self, operand: SSAValue | int, other: SSAValue) -> SSAValue:
         return self.full(operand, type_of(other)) if isinstance(operand, int) else operand
@@ -79,11 +80,14 @@ class Builder:
         return self.value(f"arith.{name}", [left, self._like(right, left)], type_of(left))
 
     def compare(self, predicate: str, left: SSAValue, right: SSAValue | int) -> SSAValue:
-        properties = f"predicate = {_PREDICATES[predicate]} : i64"
-        return self.value("arith.cmpi", [left, self._like(right, left)], type_of(left).of("i1"), properties)
+        operands, properties = (
+            [left, self._like(right, left)],
+            f"predicate = {arith.PREDICATES.index(predicate)} : i64",
+        )
+        return self.value(arith.Compare.name, operands, type_of(left).of("i1"), properties)
 
     def select(self, condition: SSAValue, then: SSAValue, otherwise: SSAValue) -> SSAValue:
-        return self.value("arith.select", [condition, then, otherwise], type_of(then))
+        return self.value(arith.Select.name, [condition, then, otherwise], type_of(then))
 
     def convert(self, value: SSAValue, element: str, signed: bool = False) -> SSAValue:
         """Keep the bits: reinterpret them, or extend or truncate an integer."""
@@ -91,11 +95,11 @@ class Builder:
         if source is target:
             return value
         if source.pointee:
-            return self.convert(self.value("tt.ptr_to_int", [value], source.of("i64")), element)
+            return self.convert(self.value(tt.PtrToInt.name, [value], source.of("i64")), element)
         if target.pointee:
-            return self.value("tt.int_to_ptr", [self.convert(value, "i64")], target)
+            return self.value(tt.IntToPtr.name, [self.convert(value, "i64")], target)
         if source.bits == target.bits:
-            return self.value("tt.bitcast", [value], target)
+            return self.value(tt.Bitcast.name, [value], target)
         if not source.is_integer:
             return self.convert(self.as_integer(value), element)
         if not target.is_integer:
@@ -106,50 +110,71 @@ class Builder:
     def as_integer(self, value: SSAValue) -> SSAValue:
         return self.convert(value, f"i{type_of(value).bits}")
 
+    def in_layout(self, value: SSAValue, encoding: str) -> SSAValue:
+        source = type_of(value)
+        if source.encoding == encoding:
+            return value
+        return self.value(ttg.ConvertLayout.name, [value], source.encoded(encoding))
+
     def reshaped(self, name: str, value: SSAValue, shape: Sequence[int], properties: str = "") -> SSAValue:
-        """Apply `tt.splat`, `tt.reshape` or the like, unless the shape is already right."""
+        """Apply `tt.reshape`, `tt.broadcast` or the like, unless the shape is already right."""
         source = type_of(value)
         if source.shape == tuple(shape):
             return value
         return self.value(name, [value], tensor(tuple(shape), source.element), properties)
 
+    def splat(self, value: SSAValue, shape: Sequence[int]) -> SSAValue:
+        return self.reshaped(tt.Splat.name, value, shape)
+
+    def broadcast(self, value: SSAValue, shape: Sequence[int]) -> SSAValue:
+        return self.reshaped(tt.Broadcast.name, value, shape)
+
+    def expand_dims(self, value: SSAValue, axis: int) -> SSAValue:
+        shape = type_of(value).shape
+        return self.reshaped(
+            tt.ExpandDims.name, value, (*shape[:axis], 1, *shape[axis:]), f"axis = {axis} : i32"
+        )
+
+    def assert_(self, condition: SSAValue, message: str) -> None:
+        self.opaque(tt.Assert.name, [condition], [], f"message = {syntax.quote(message)}")
+
+    def branch(self, condition: SSAValue, types: Sequence[Type] = ()) -> OpaqueOp:
+        """An `scf.if`. Each side is a lone terminator, which has yet to be given its values."""
+        sides = [Region(Block([scf.Yield.create()])) for _ in range(2)]
+        return self.opaque(scf.If.name, [condition], types, regions=sides)
+
     def extern(
         self, symbol: str, operands: Sequence[SSAValue], result: Type, pure: bool, path: str = ""
     ) -> SSAValue:
-        properties = (
-            f'libname = "", libpath = {syntax.quote(path)}, pure = {str(pure).lower()}, '
-            f"symbol = {syntax.quote(symbol)}"
-        )
-        return self.value("tt.extern_elementwise", operands, result, properties)
+        return self.value(tt.Extern.name, operands, result, _extern(symbol, pure, path))
 
     def reduce(self, value: SSAValue, axis: int, name: str, properties: str = "") -> SSAValue:
         """Combine the elements along `axis` with the binary op `name`."""
-        return self._along("tt.reduce", value, axis, name, properties)
+        return self.along(tt.Reduce.name, value, axis, name, properties)
 
     def stand_in(self, kind: str, value: SSAValue, axis: int, symbol: str) -> SSAValue:
         """A `tt.reduce` or a `tt.scan` that never runs, and is found again by its combiner, `symbol`."""
-        combine = f'libname = "", libpath = "", pure = true, symbol = "{symbol}"'
-        return self._along(kind, value, axis, "tt.extern_elementwise", combine)
+        return self.along(kind, value, axis, tt.Extern.name, _extern(symbol, True, ""))
 
-    def _along(self, kind: str, value: SSAValue, axis: int, name: str, properties: str) -> SSAValue:
+    def along(self, kind: str, value: SSAValue, axis: int, name: str, properties: str = "") -> SSAValue:
+        """A `tt.reduce` or a `tt.scan` with the binary op `name`."""
         source = type_of(value)
         scalar = type_(source.element)
         body = Block(arg_types=[scalar, scalar])
-        combine = host_op(name).create(operands=body.args, result_types=[scalar])
+        combine = opaque_op(name).create(operands=body.args, result_types=[scalar])
         combine.property_text = properties
-        body.add_ops([combine, host_op(f"{kind}.return").create(operands=combine.results)])
+        body.add_ops([combine, opaque_op(f"{kind}.return").create(operands=combine.results)])
         result, own = source, f"axis = {axis} : i32"
-        if kind == "tt.reduce":
+        if kind == tt.Reduce.name:
             result = tensor(source.shape[:axis] + source.shape[axis + 1 :], source.element)
         else:
             own += ", reverse = false"
-        return self.host(kind, [value], [result], own, [Region(body)]).results[0]
+        return self.opaque(kind, [value], [result], own, [Region(body)]).results[0]
 
 
-def is_pure(op: Operation) -> bool:
-    if op.name == "tt.extern_elementwise":
-        return cast(HostOp, op).get("pure") == "true"
-    return op.name in _PURE or op.name.startswith(("arith.", "math."))
+def _extern(symbol: str, pure: bool, path: str) -> str:
+    path, symbol = syntax.quote(path), syntax.quote(symbol)
+    return f'libname = "", libpath = {path}, pure = {str(pure).lower()}, symbol = {symbol}'
 
 
 def replace(op: Operation, values: Sequence[SSAValue] = ()) -> None:
@@ -157,19 +182,18 @@ def replace(op: Operation, values: Sequence[SSAValue] = ()) -> None:
     for result, value in zip(op.results, values, strict=False):
         result.replace_all_uses_with(value)
     operands = list(op.operands)
-    cast(Block, op.parent).erase_op(op)
+    erase(op)
     erase_unused(operands)
+
+
+def erase(op: Operation) -> None:
+    """Only this op, which must have no users."""
+    cast(Block, op.parent).erase_op(op)
 
 
 def detach(op: Operation) -> None:
     """Take the op out of its block. It still uses its operands."""
     cast(Block, op.parent).detach_op(op)
-
-
-def _only_gives_results(op: Operation) -> bool:
-    # Triton converts some layouts by a copy to shared memory and a load from it.
-    converts = op.name == "ttg.local_load" or (op.name == "ttg.local_alloc" and bool(op.operands))
-    return is_pure(op) or isinstance(op, LoadOp) or converts
 
 
 def erase_unused(values: Iterable[SSAValue]) -> None:
@@ -179,6 +203,6 @@ def erase_unused(values: Iterable[SSAValue]) -> None:
         if not isinstance(value, OpResult) or value.first_use is not None or value.op.parent is None:
             continue
         op = value.op
-        if _only_gives_results(op) and all(result.first_use is None for result in op.results):
+        if isinstance(op, Op) and op.is_erasable and all(result.first_use is None for result in op.results):
             pending += op.operands
-            value.op.parent.erase_op(op)
+            erase(op)

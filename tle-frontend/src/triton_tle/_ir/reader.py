@@ -15,8 +15,10 @@ from typing import cast
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 
 from triton_tle._ir import syntax
-from triton_tle._ir.dialect import OPS
-from triton_tle._ir.host import HostOp, Module, Type, host_op, locate, type_
+from triton_tle._ir.module import Module, locate
+from triton_tle._ir.ops.base import OpaqueOp, opaque_op
+from triton_tle._ir.ops.tle import OPS
+from triton_tle._ir.types import Type, type_
 
 _OP = re.compile(r'(?:(%[^"]*) = )?"([\w.]+)"\(([^)]*)\)(?:\[([^\]]*)\])?(.*)')
 _LOCATED = re.compile(r"(.*?)(?: loc\((.*)\))?")
@@ -27,7 +29,7 @@ def read(text: str) -> Module:
     lines = [stripped for line in text.split("\n") if (stripped := line.strip()) and stripped[:2] != "//"]
     aliases = {name: value for name, _, value in (line.partition(" = ") for line in lines if line[0] in "#!")}
     body = (line for line in lines if line[0] not in "#!")
-    return Module(cast(HostOp, _Reader(body).op(next(body), {})), aliases)
+    return Module(cast(OpaqueOp, _Reader(body).op(next(body), {})), aliases)
 
 
 @lru_cache(maxsize=4096)
@@ -89,7 +91,7 @@ class _Reader:
             targets = (
                 [blocks.setdefault(label, Block()) for label in successors.split(", ")] if successors else ()
             )
-            op = host_op(name).create(
+            op = opaque_op(name).create(
                 operands=operands, result_types=types, successors=targets, regions=regions
             )
             op.property_text, op.attribute_text = properties, attributes

@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 
 from triton_tle._errors import KernelError
 from triton_tle._ir import syntax
-from triton_tle._ir.host import Module, location
+from triton_tle._ir.module import Module, location
 
 _PART = re.compile(r'(#\w+)|("(?:[^"\\]|\\.)*")(?::(\d+):(\d+))?')
 

@@ -7,8 +7,10 @@ from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from triton_tle._ir.dialect import TleOp
-from triton_tle._ir.host import HostOp, Module, location, type_of
+from triton_tle._ir.module import Module, location
+from triton_tle._ir.ops.base import OpaqueOp
+from triton_tle._ir.ops.tle import TleOp
+from triton_tle._ir.types import type_of
 
 
 def write(module: Module) -> str:
@@ -35,7 +37,7 @@ class _Writer:
             properties = ", ".join(f"{key} = {json.dumps(value)}" for key, value in op.values().items())
             attributes = ""
         else:
-            properties, attributes = cast(HostOp, op).property_text, cast(HostOp, op).attribute_text
+            properties, attributes = cast(OpaqueOp, op).property_text, cast(OpaqueOp, op).attribute_text
         operands, results = list(op.operands), list(op.results)
         line = indent + ", ".join([self._name(result) for result in results]) + (" = " if results else "")
         line += f'"{op.name}"({", ".join([self._name(operand) for operand in operands])})'

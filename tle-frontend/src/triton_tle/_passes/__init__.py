@@ -1,1 +1,1 @@
-"""Rewrites that no vendor needs to know about. `triton_tle._pipeline` has their order."""
+"""Rewrites that no vendor needs to know about. `triton_tle._compile.pipeline` has their order."""

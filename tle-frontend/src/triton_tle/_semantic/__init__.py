@@ -1,1 +1,1 @@
-"""Checks each builtin's arguments and builds it from Triton's operations and TLE's primitives."""
+"""Checks each builtin's arguments and builds it from Triton's operations and TLE's ops."""

@@ -7,24 +7,13 @@ from typing import Any
 
 import triton.language as tl
 
-from triton_tle._errors import rounding_advice
-from triton_tle._host.builtins import DType, Kernel
-from triton_tle._host.pointers import LocalPointer
-from triton_tle._semantic import tiles, views
-from triton_tle._semantic.checks import (
-    BUFFER_ALIGNMENT,
-    Shape,
-    bytes_of,
-    check,
-    describe,
-    is_int,
-    is_power_of_two,
-    row_major,
-    shape_of,
-    static_shape,
-)
-from triton_tle._semantic.primitives import primitives
+from triton_tle._errors import check, rounding_advice
+from triton_tle._semantic import shared_memory, tiles, views
+from triton_tle._semantic.checks import describe, is_int, shape_of, static_shape
 from triton_tle._semantic.views import Geometry, View
+from triton_tle._shapes import BUFFER_ALIGNMENT, Shape, is_power_of_two, row_major
+from triton_tle._triton.builtins import DType, Kernel, bytes_of
+from triton_tle._triton.pointers import LocalPointer
 
 _MAX_ALIGNMENT = 1 << 16
 #: Far above any GPU. The target's own limit is checked by the compiler; this one also binds the interpreter.
@@ -73,7 +62,9 @@ def allocate(kernel: Kernel, asked: Shape, shape: Shape, dtype: DType, alignment
         + rounding_advice([("Its shape", _rounding(asked, shape))]),
         RuntimeError,
     )
-    base = primitives(kernel).alloc(dtype, geometry.size, geometry.alignment, sync, _rounding(asked, shape))
+    base = shared_memory.alloc(
+        kernel, dtype, geometry.size, geometry.alignment, sync, _rounding(asked, shape)
+    )
     return View(base, geometry)
 
 

@@ -2,23 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, TypeGuard
 
 import triton.language as tl
 
-from triton_tle._host.builtins import DType, Tensor
-from triton_tle._host.values import Reference
-
-Shape = tuple[int, ...]
-
-#: Every buffer is aligned to this many bytes, so no vector is wider.
-BUFFER_ALIGNMENT = 16
-
-
-def check(condition: object, message: str, error: type[Exception] = ValueError) -> None:
-    if not condition:
-        raise error(message)
+from triton_tle._errors import check
+from triton_tle._shapes import Shape
+from triton_tle._triton.builtins import Tensor
+from triton_tle._triton.values import Reference
 
 
 def describe(value: object) -> str:
@@ -41,10 +32,6 @@ def is_index(value: Any) -> bool:
     )
 
 
-def is_power_of_two(number: int) -> bool:
-    return number > 0 and number & (number - 1) == 0
-
-
 def shape_of(value: Tensor) -> Shape:
     return tuple(map(int, value.type.shape)) if isinstance(value, tl.tensor) and value.type.is_block() else ()
 
@@ -53,14 +40,6 @@ def broadcasts(shape: Shape, to: Shape) -> bool:
     return len(shape) <= len(to) and all(
         size in (1, full) for size, full in zip(shape[::-1], to[::-1], strict=False)
     )
-
-
-def bytes_of(dtype: DType) -> int:
-    return 8 if dtype.is_ptr() else max(int(dtype.primitive_bitwidth) // 8, 1)
-
-
-def row_major(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
 
 
 def static_shape(what: str, shape: Any, error: type[Exception] = ValueError) -> Shape:

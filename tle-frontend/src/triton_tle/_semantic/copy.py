@@ -6,10 +6,11 @@ from typing import Any
 
 import triton.language as tl
 
-from triton_tle._host.builtins import Kernel, is_descriptor, unwrap
+from triton_tle._errors import check
 from triton_tle._semantic import views
-from triton_tle._semantic.checks import broadcasts, check, describe, is_index, shape_of, static_shape
+from triton_tle._semantic.checks import broadcasts, describe, is_index, shape_of, static_shape
 from triton_tle._semantic.views import View
+from triton_tle._triton.builtins import Kernel, is_descriptor, unwrap
 
 _EVICTION_POLICIES = ("", "evict_first", "evict_last")
 

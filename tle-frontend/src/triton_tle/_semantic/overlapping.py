@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import triton.language as tl
 
-from triton_tle._host.builtins import Kernel, Tensor
-from triton_tle._semantic import views
-from triton_tle._semantic.checks import BUFFER_ALIGNMENT, Shape, row_major, shape_of
-from triton_tle._semantic.primitives import primitives
+from triton_tle._semantic import shared_memory, views
+from triton_tle._semantic.checks import shape_of
 from triton_tle._semantic.views import Geometry, View
+from triton_tle._shapes import BUFFER_ALIGNMENT, Shape, row_major
+from triton_tle._triton.builtins import Kernel, Tensor
 
 
 def extract(kernel: Kernel, x: Tensor, starts: Sequence[Tensor], shape: Shape, exists: Tensor) -> Tensor:
@@ -31,6 +31,6 @@ def insert(kernel: Kernel, x: Tensor, tile: Tensor, starts: Sequence[Tensor], ex
 def _read(kernel: Kernel, source: Tensor, indices: tuple[Tensor, ...], mask: Tensor) -> Tensor:
     dtype, shape = tl.int64 if source.dtype.is_ptr() else source.dtype, shape_of(source)
     geometry = Geometry(dtype, shape, row_major(shape), BUFFER_ALIGNMENT)
-    view = View(primitives(kernel).alloc(dtype, geometry.size, geometry.alignment, "auto", ""), geometry)
+    view = View(shared_memory.alloc(kernel, dtype, geometry.size, geometry.alignment, "auto", ""), geometry)
     views.store(kernel, view, kernel.tl.cast(source, dtype))
     return kernel.tl.cast(kernel.load(views.pointers(kernel, view, indices), mask, 0), source.dtype)

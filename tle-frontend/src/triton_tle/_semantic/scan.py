@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import triton.language as tl
 
-from triton_tle._host.builtins import DType, Kernel, Tensor
-from triton_tle._semantic.checks import check, describe, dimension, shape_of
-from triton_tle._semantic.primitives import primitives
+from triton_tle._errors import check
+from triton_tle._semantic.checks import describe, dimension, shape_of
+from triton_tle._triton.builtins import DType, Kernel, Tensor
 
 
 def _widened(dtype: DType) -> DType:
@@ -31,5 +32,15 @@ def cumsum(kernel: Kernel, input: Any, axis: Any, reverse: Any, dtype: Any) -> t
     input = kernel.tl.cast(input, dtype)
     if not shape_of(input):
         return kernel.tl.cast(kernel.tl.full([], 0, _widened(dtype)), dtype), input
-    exclusive, total = primitives(kernel).cumsum(kernel.tl.cast(input, _widened(dtype)), axis, bool(reverse))
+    exclusive, total = _scan(kernel, kernel.tl.cast(input, _widened(dtype)), axis, bool(reverse))
     return kernel.tl.cast(exclusive, dtype), kernel.tl.cast(total, dtype)
+
+
+def _scan(kernel: Kernel, input: Tensor, axis: int, reverse: bool) -> Sequence[Tensor]:
+    if kernel.interpreted:
+        from triton_tle._interpreter import registers
+
+        return registers.cumsum(input, axis, reverse)
+    rest = [size for dim, size in enumerate(shape_of(input)) if dim != axis]
+    types = [input.type, tl.block_type(input.dtype, rest) if rest else input.dtype]
+    return kernel.marker("tle.cumsum", [input], types, axis=axis, reverse=int(reverse))

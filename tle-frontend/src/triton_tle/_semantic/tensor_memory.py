@@ -3,58 +3,28 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import triton.language as tl
 
-from triton_tle._host.builtins import DType, Kernel, Tensor
+from triton_tle._errors import check
 from triton_tle._semantic import views
 from triton_tle._semantic.alloc import MAX_BYTES, shape_and_dtype
-from triton_tle._semantic.checks import Shape, bytes_of, check, is_power_of_two, row_major, shape_of
+from triton_tle._semantic.checks import shape_of
 from triton_tle._semantic.views import Geometry, View
+from triton_tle._shapes import Shape, is_power_of_two, row_major
+from triton_tle._triton.builtins import DType, Kernel, Tensor, bytes_of
+from triton_tle._triton.pointers import TMEM_HANDLE
 
-HANDLE: DType = tl.int32
-
-
-class _Primitives(Protocol):
-    def alloc(self, dtype: DType, elements: int) -> Tensor: ...
-
-    def slot(self, handle: Tensor, index: Tensor, elements: int) -> Tensor: ...
-
-    def load(self, handle: Tensor, dtype: DType, shape: Shape) -> Tensor: ...
-
-    def store(self, handle: Tensor, value: Tensor) -> None: ...
-
-    def free(self, handle: Tensor) -> None: ...
+if TYPE_CHECKING:
+    from triton_tle._interpreter.tensor_memory import TensorMemory
 
 
-class _Markers:
-    def __init__(self, kernel: Kernel) -> None:
-        self._emit, self._tl = kernel.marker, kernel.tl
+def _reference() -> TensorMemory:
+    """Imported late, because that loads Triton's interpreter."""
+    from triton_tle._interpreter.tensor_memory import REFERENCE
 
-    def alloc(self, dtype: DType, elements: int) -> Tensor:
-        return self._emit("tle.tmem_alloc", [], [HANDLE], elements=elements, bytes=bytes_of(dtype))[0]
-
-    def slot(self, handle: Tensor, index: Tensor, elements: int) -> Tensor:
-        return self._emit("tle.tmem_slot", [handle, index], [HANDLE], elements=elements)[0]
-
-    def load(self, handle: Tensor, dtype: DType, shape: Shape) -> Tensor:
-        handles = self._tl.broadcast_to(handle, list(shape))
-        return self._emit("tle.tmem_load", [handles], [tl.block_type(dtype, list(shape))])[0]
-
-    def store(self, handle: Tensor, value: Tensor) -> None:
-        self._emit("tle.tmem_store", [self._tl.broadcast_to(handle, list(shape_of(value))), value], [])
-
-    def free(self, handle: Tensor) -> None:
-        self._emit("tle.tmem_free", [handle], [])
-
-
-def _primitives(kernel: Kernel) -> _Primitives:
-    if kernel.interpreted:
-        from triton_tle._reference_tensor_memory import REFERENCE
-
-        return REFERENCE
-    return _Markers(kernel)
+    return REFERENCE
 
 
 def _view(handle: Tensor, dtype: DType, shape: Shape) -> View:
@@ -74,15 +44,22 @@ def allocate(kernel: Kernel, shape: Any, dtype: Any) -> View:
         f"a buffer of shape {list(shape)} is more tensor memory than any GPU has; shrink it",
         RuntimeError,
     )
-    return _view(_primitives(kernel).alloc(dtype, math.prod(shape)), dtype, shape)
+    if kernel.interpreted:
+        return _view(_reference().alloc(dtype, math.prod(shape)), dtype, shape)
+    values = {"elements": math.prod(shape), "bytes": bytes_of(dtype), "label": "a buffer"}
+    return _view(kernel.marker("tle.tmem_alloc", [], [TMEM_HANDLE], **values)[0], dtype, shape)
 
 
 def slot(kernel: Kernel, view: View, index: Any) -> View:
     shape, dtype = view.geometry.shape, view.geometry.dtype
     check(len(shape) > 1, f"slot needs a buffer of rank 2 or more, got shape {list(shape)}; load all of it")
     views.check_position("a slot's index", index, shape[0] - 1)
-    index = kernel.tl.cast(kernel.tensor(index), tl.int32)
-    return _view(_primitives(kernel).slot(view.base, index, math.prod(shape[1:])), dtype, shape[1:])
+    index, elements = kernel.tl.cast(kernel.tensor(index), tl.int32), math.prod(shape[1:])
+    if kernel.interpreted:
+        handle = _reference().slot(view.base, index, elements)
+    else:
+        (handle,) = kernel.marker("tle.tmem_slot", [view.base, index], [TMEM_HANDLE], elements=elements)
+    return _view(handle, dtype, shape[1:])
 
 
 def _check_whole(shape: Shape) -> None:
@@ -93,8 +70,12 @@ def _check_whole(shape: Shape) -> None:
 
 
 def load(kernel: Kernel, view: View) -> Tensor:
-    _check_whole(view.geometry.shape)
-    return _primitives(kernel).load(view.base, view.geometry.dtype, view.geometry.shape)
+    shape, dtype = view.geometry.shape, view.geometry.dtype
+    _check_whole(shape)
+    if kernel.interpreted:
+        return _reference().load(view.base, dtype, shape)
+    handles = kernel.tl.broadcast_to(view.base, list(shape))
+    return kernel.marker("tle.tmem_load", [handles], [tl.block_type(dtype, list(shape))])[0]
 
 
 def store(kernel: Kernel, view: View, value: Any, what: str = "value") -> None:
@@ -114,8 +95,15 @@ def store(kernel: Kernel, view: View, value: Any, what: str = "value") -> None:
     value = kernel.tl.cast(kernel.tensor(kernel.literal(value, dtype)), dtype)
     if missing := len(shape) - len(shape_of(value) or shape):
         value = kernel.tl.expand_dims(value, list(range(missing)))
-    _primitives(kernel).store(view.base, kernel.tl.broadcast_to(value, list(shape)))
+    value = kernel.tl.broadcast_to(value, list(shape))
+    if kernel.interpreted:
+        _reference().store(view.base, value)
+    else:
+        kernel.marker("tle.tmem_store", [kernel.tl.broadcast_to(view.base, list(shape)), value], [])
 
 
 def free(kernel: Kernel, view: View) -> None:
-    _primitives(kernel).free(view.base)
+    if kernel.interpreted:
+        _reference().free(view.base)
+    else:
+        kernel.marker("tle.tmem_free", [view.base], [])

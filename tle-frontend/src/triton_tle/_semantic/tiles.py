@@ -7,20 +7,11 @@ from typing import Any
 
 import triton.language as tl
 
-from triton_tle._host.builtins import Kernel, Tensor
+from triton_tle._errors import check
 from triton_tle._semantic import overlapping
-from triton_tle._semantic.checks import (
-    Shape,
-    check,
-    describe,
-    is_index,
-    is_int,
-    is_power_of_two,
-    row_major,
-    shape_of,
-    static_shape,
-)
-from triton_tle._semantic.primitives import primitives
+from triton_tle._semantic.checks import describe, is_index, is_int, shape_of, static_shape
+from triton_tle._shapes import Shape, is_power_of_two, row_major
+from triton_tle._triton.builtins import Kernel, Tensor
 
 
 def extract_tile(kernel: Kernel, x: Any, index: Any, tile_shape: Any, strides: Any) -> Tensor:
@@ -28,10 +19,14 @@ def extract_tile(kernel: Kernel, x: Any, index: Any, tile_shape: Any, strides: A
     strides = shape if strides is None else _sizes("strides", strides)
     grid = _grid(x, shape, strides)
     number = _tile_number(kernel, grid, index)
-    if strides == shape:
-        return primitives(kernel).extract_tile(x, number, shape)
-    starts = _starts(kernel, number, grid, strides)
-    return overlapping.extract(kernel, x, starts, shape, _exists(kernel, number))
+    if strides != shape:
+        starts = _starts(kernel, number, grid, strides)
+        return overlapping.extract(kernel, x, starts, shape, _exists(kernel, number))
+    if kernel.interpreted:
+        from triton_tle._interpreter import registers
+
+        return registers.extract_tile(x, number, shape)
+    return kernel.marker("tle.extract_tile", [x, number], [tl.block_type(x.dtype, list(shape))])[0]
 
 
 def insert_tile(kernel: Kernel, x: Any, tile: Any, index: Any, strides: Any) -> Tensor:
@@ -41,10 +36,14 @@ def insert_tile(kernel: Kernel, x: Any, tile: Any, index: Any, strides: Any) -> 
     grid = _grid(x, shape, strides)
     check(x.dtype == tile.dtype, f"the tile is {tile.dtype} but the tensor is {x.dtype}; cast one with .to()")
     number = _tile_number(kernel, grid, index)
-    if strides == shape:
-        return primitives(kernel).insert_tile(x, tile, number)
-    starts = _starts(kernel, number, grid, strides)
-    return overlapping.insert(kernel, x, tile, starts, _exists(kernel, number))
+    if strides != shape:
+        starts = _starts(kernel, number, grid, strides)
+        return overlapping.insert(kernel, x, tile, starts, _exists(kernel, number))
+    if kernel.interpreted:
+        from triton_tle._interpreter import registers
+
+        return registers.insert_tile(x, tile, number)
+    return kernel.marker("tle.insert_tile", [x, tile, number], [x.type])[0]
 
 
 def _sizes(what: str, sizes: Any) -> Shape:

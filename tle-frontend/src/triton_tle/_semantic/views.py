@@ -10,23 +10,20 @@ from typing import Any
 
 import triton.language as tl
 
-from triton_tle._host.builtins import DType, Kernel, Tensor
-from triton_tle._host.pointers import LocalPointer
+from triton_tle._errors import check
+from triton_tle._semantic import shared_memory
 from triton_tle._semantic.checks import (
-    Shape,
     broadcasts,
-    bytes_of,
-    check,
     describe,
     dimension,
     is_index,
     is_int,
-    is_power_of_two,
-    row_major,
     shape_of,
     static_shape,
 )
-from triton_tle._semantic.primitives import primitives
+from triton_tle._shapes import Shape, is_power_of_two, row_major
+from triton_tle._triton.builtins import DType, Kernel, Tensor, bytes_of
+from triton_tle._triton.pointers import LocalPointer
 
 
 @dataclass(frozen=True)
@@ -80,13 +77,13 @@ def pointers(kernel: Kernel, view: View, indices: Any = None, shape: Any = None)
         offset = term if offset is None else kernel.add(offset, term)
     if shape is not None:
         offset = kernel.tl.broadcast_to(offset, list(static_shape("shape", shape)))
-    return primitives(kernel).indexed(kernel.add(view.base, offset), narrowed, geometry.shape)
+    return shared_memory.indexed(kernel, kernel.add(view.base, offset), narrowed, geometry.shape)
 
 
 def user_pointers(kernel: Kernel, view: View, indices: Any, shape: Any) -> Tensor:
     """`pointers` that the kernel gets to keep, and may do arithmetic on."""
     found, rounding = pointers(kernel, view, indices, shape), view.geometry.rounding
-    return primitives(kernel).rounded(found, rounding) if rounding else found
+    return shared_memory.rounded(kernel, found, rounding) if rounding else found
 
 
 def all_indices(kernel: Kernel, shape: Shape) -> tuple[Tensor, ...]:
@@ -109,7 +106,7 @@ def _moved(
         base = kernel.tl.cast(start, LocalPointer(view.geometry.dtype))
     else:
         base = kernel.add(view.base, kernel.scaled_index(index, last, stride))
-    base = primitives(kernel).viewed(base, kernel.tensor(index), last)
+    base = shared_memory.viewed(kernel, base, kernel.tensor(index), last)
     return View(base, replace(view.geometry, shape=shape, strides=strides, alignment=alignment))
 
 

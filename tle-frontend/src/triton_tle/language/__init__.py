@@ -1,6 +1,6 @@
 """The TLE language. `docs/language.md` is its reference."""
 
-from triton_tle._host import setup as _setup
+from triton_tle import _setup
 from triton_tle.language import gpu
 from triton_tle.language._core import cumsum, exclusive_cumsum, extract_tile, insert_tile, load, range
 from triton_tle.language._unsupported import distributed_barrier, remote, shard_id

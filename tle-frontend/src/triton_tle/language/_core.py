@@ -7,11 +7,12 @@ from typing import Any
 
 import triton.language as tl
 
-from triton_tle._host.builtins import DType, Kernel, Tensor, builtin
-from triton_tle._host.values import Range
+from triton_tle._errors import check
 from triton_tle._semantic import scan, tiles
-from triton_tle._semantic.checks import check, describe
-from triton_tle._semantic.primitives import staged
+from triton_tle._semantic.checks import describe
+from triton_tle._semantic.shared_memory import staged
+from triton_tle._triton.builtins import DType, Kernel, Tensor, builtin
+from triton_tle._triton.values import Range
 
 
 @builtin

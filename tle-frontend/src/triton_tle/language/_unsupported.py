@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from triton_tle._host.builtins import Kernel, builtin
+from triton_tle._triton.builtins import Kernel, builtin
 
 
 def _refuse(name: str) -> NoReturn:

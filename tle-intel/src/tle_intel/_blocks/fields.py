@@ -10,7 +10,7 @@ from typing import cast
 
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
-from tle_intel._blocks.flow import body, end, holder, incoming, origins, slots
+from tle_intel._blocks.origins import origins
 from triton_tle import ir
 
 _ADVANCE, _POINTER, _DESCRIPTOR = "tt.advance", "tt.make_tensor_ptr", "tt.make_tensor_descriptor"
@@ -25,11 +25,11 @@ PADS_WITH_NAN = "2 : i32"
 
 def _is_argument(value: SSAValue) -> bool:
     """Whether it is a descriptor that a function receives, followed as always by its sizes."""
-    function = holder(value)
-    if function.name != "tt.func" or value.owner is not body(function):
+    function = ir.holder(value)
+    if function.name != "tt.func" or value.owner is not function.body():
         return False
-    after = body(function).args[cast(BlockArgument, value).index + 1 :][:1]
-    return "tensordesc" in ir.type_of(value).data and [ir.type_of(size).data for size in after] == ["i32"]
+    after = function.body().args[cast(BlockArgument, value).index + 1 :][:1]
+    return ir.type_of(value).is_tensor_descriptor and [ir.type_of(size).data for size in after] == ["i32"]
 
 
 def is_traceable(block: SSAValue, arguments: bool) -> bool:
@@ -45,16 +45,16 @@ def may_be_local(module: ir.Module, block: SSAValue) -> bool:
     makers = ((origin, ir.producer(origin, _POINTER, _DESCRIPTOR)) for origin in origins(block, _ADVANCE))
     bases = (made.operands[0] if made else origin for origin, made in makers)
     roots = (root for base in bases for root in origins(base, "tt.addptr", "tt.bitcast"))
-    return any(root.owner is not body(module.kernel) for root in roots)
+    return any(root.owner is not module.kernel.body() for root in roots)
 
 
 def _block_of(value: SSAValue) -> Block:
-    return cast(Block, value.owner if isinstance(value, BlockArgument) else holder(value).parent)
+    return cast(Block, value.owner if isinstance(value, BlockArgument) else ir.holder(value).parent)
 
 
 def _is_visible(origin: SSAValue, value: SSAValue) -> bool:
     """What a `while` makes in its condition reaches its body and results, but cannot be named there."""
-    around = (holder(value), *ir.ancestors(holder(value)))
+    around = (ir.holder(value), *ir.ancestors(ir.holder(value)))
     return _block_of(origin) in (_block_of(value), *(op.parent for op in around))
 
 
@@ -69,20 +69,22 @@ class Fields:
             first, *others = origins(block, *[_ADVANCE] * (not name.startswith("offset")))
             if first is not block and not others and _is_visible(first, block):
                 self._known[block, name] = self.get(first, name, element)
-            elif holder(block).name.startswith("scf."):
+            elif ir.holder(block).dialect_name() == "scf":
                 self._thread(block, name, element)
             else:
                 self._known[block, name] = self._compute(block, name, element)
         return self._known[block, name]
 
     def _compute(self, block: SSAValue, name: str, element: str) -> SSAValue:
-        op, type_ = cast(ir.HostOp, holder(block)), _type(name, element)
+        op, type_ = cast(ir.HostOp, ir.holder(block)), _type(name, element)
         if isinstance(block, BlockArgument):
             build = ir.Builder(cast(Operation, block.owner.first_op), ir.location(op))
             return build.extern(_ARGUMENT, [block.owner.args[block.index + 1]], type_, True, name)
         build = ir.Builder(op)
         if op.name == "arith.select":
-            return build.select(op.operands[0], *(self.get(each, name, element) for each in incoming(block)))
+            return build.select(
+                op.operands[0], *(self.get(each, name, element) for each in ir.incoming(block))
+            )
         if op.name == _ADVANCE:
             before = self.get(op.operands[0], name, element)
             if not name.startswith("offset"):
@@ -94,19 +96,19 @@ class Fields:
 
     def _thread(self, block: SSAValue, name: str, element: str) -> None:
         """Give the loop or branch that yields `block` one more value."""
-        op, type_, sources = holder(block), _type(name, element), incoming(block)
+        op, type_, sources = ir.holder(block), _type(name, element), ir.incoming(block)
         index = cast(OpResult, block).index - (op.name == "scf.for" and isinstance(block, BlockArgument))
-        if op.name == "scf.while" and block.owner is body(op):
+        if op.name == "scf.while" and block.owner is op.body():
             added = {block: _add_argument(op, 0, type_)}
         else:
             added = {op.results[index]: _add_result(op, type_)}
             if op.name != "scf.if":
                 region = len(op.regions) - 1
-                argument = body(op, region).args[index + (op.name == "scf.for")]
+                argument = op.body(region).args[index + (op.name == "scf.for")]
                 added[argument] = _add_argument(op, region, type_)
         self._known |= {(old, name): new for old, new in added.items()}
         # Asking for the sources may lead back here, so the op must be whole before that.
-        places = slots(added[block])
+        places = ir.feeding(added[block])
         for user, _ in places:
             user.operands = [*user.operands, added[block]]
         for (user, position), source in zip(places, sources, strict=True):
@@ -117,9 +119,9 @@ def _type(name: str, element: str) -> ir.Type:
     return ir.type_(f"!tt.ptr<{element}>" if name == "base" else "i1" if name in _FLAGS else "i64")
 
 
-def _add_argument(op: Operation, region: int, type_: ir.Type) -> SSAValue:
-    argument = body(op, region).insert_arg(type_, len(body(op, region).args))
-    ir.locate(argument, ir.location(end(op, region)))
+def _add_argument(op: ir.Op, region: int, type_: ir.Type) -> SSAValue:
+    argument = op.body(region).insert_arg(type_, len(op.body(region).args))
+    ir.locate(argument, ir.location(op.terminator(region)))
     return argument
 
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from tle_intel._blocks.flow import holder, incoming, reach, slots
 from triton_tle import ir
 
-_FORWARDING = ("scf.", "arith.select", "tt.advance")
+
+def _only_forwards(op: Operation) -> bool:
+    return op.dialect_name() == "scf" or op.name in ("arith.select", "tt.advance")
 
 
 def _sources(value: SSAValue) -> Sequence[SSAValue]:
-    return holder(value).operands[:1] if holder(value).name == "tt.advance" else incoming(value)
+    return ir.holder(value).operands[:1] if ir.holder(value).name == "tt.advance" else ir.incoming(value)
 
 
 def drop_unused_pointers(module: ir.Module) -> None:
@@ -24,14 +25,14 @@ def drop_unused_pointers(module: ir.Module) -> None:
     values += [
         value for op in ops for region in op.regions for block in region.blocks for value in block.args
     ]
-    pointers = [value for value in values if ir.type_of(value).data.startswith("!tt.ptr<tensor")]
-    used = (p for p in pointers if any(not use.operation.name.startswith(_FORWARDING) for use in p.uses))
-    needed = {source for pointer in used for source in reach(pointer, _sources)}
-    carried = {slot for pointer in needed for slot in slots(pointer)}
-    for pointer in (p for p in pointers if p not in needed and carried.isdisjoint(slots(p))):
-        for user, index in slots(pointer):
+    pointers = [value for value in values if ir.type_of(value).is_block_pointer]
+    used = (p for p in pointers if any(not _only_forwards(use.operation) for use in p.uses))
+    needed = {source for pointer in used for source in ir.reach(pointer, _sources)}
+    carried = {slot for pointer in needed for slot in ir.feeding(pointer)}
+    for pointer in (p for p in pointers if p not in needed and carried.isdisjoint(ir.feeding(p))):
+        for user, index in ir.feeding(pointer):
             user.operands[index] = ir.Builder(user).full(0, zero)
-        if slots(pointer):
+        if ir.feeding(pointer):
             Rewriter.replace_value_with_new_type(pointer, zero)
     for op in reversed(ops):
         if op.name in ("tt.advance", "tt.make_tensor_ptr") and op.results[0] not in needed:

@@ -8,11 +8,10 @@ from typing import cast
 
 from xdsl.ir import SSAValue
 
-from tle_intel._blocks.facts import Condition, constant
 from tle_intel._blocks.fields import PADS_WITH_NAN, Fields
+from tle_intel._blocks.numbers import Condition, constant
 from triton_tle import ir
 
-_LESS, _AT_LEAST = "predicate = 2 : i64", "predicate = 5 : i64"
 _HINTS = ("cache", "evict", "isVolatile")
 _NANS = {
     "f64": 0x7FF8 << 48,
@@ -26,7 +25,7 @@ _NANS |= {"f8E5M2FNUZ": -128, "f8E4M3FNUZ": -128}
 
 
 def is_block_load(op: ir.HostOp) -> bool:
-    loads_block = op.name == "tt.load" and ir.type_of(op.operands[0]).data.startswith("!tt.ptr<tensor")
+    loads_block = op.name == "tt.load" and ir.type_of(op.operands[0]).is_block_pointer
     return loads_block or op.name == "tt.descriptor_load"
 
 
@@ -63,22 +62,16 @@ class Load:
         return self.flag("nan") if self.of_descriptor else self.op.get("padding") == PADS_WITH_NAN
 
     def _spread(self, build: ir.Builder, value: SSAValue) -> SSAValue:
-        return build.reshaped("tt.broadcast", value, self.type.shape)
+        return build.broadcast(value, self.type.shape)
 
     def _like(self, build: ir.Builder, name: str, indices: SSAValue) -> SSAValue:
         scalar = build.convert(self.field(name), "i64", signed=True)
-        return build.reshaped("tt.splat", scalar, ir.type_of(indices).shape)
+        return build.splat(scalar, ir.type_of(indices).shape)
 
     def _indices(self, build: ir.Builder, dim: int) -> SSAValue:
         """A column or a row of them."""
-        size = self.type.shape[dim]
-        steps = build.value(
-            "tt.make_range", [], ir.tensor((size,), "i32"), f"end = {size} : i32, start = 0 : i32"
-        )
-        shape = (1, size) if dim else (size, 1)
-        steps = build.convert(
-            build.reshaped("tt.expand_dims", steps, shape, f"axis = {1 - dim} : i32"), "i64"
-        )
+        steps = build.range(ir.tensor((self.type.shape[dim],), "i32"))
+        steps = build.convert(build.expand_dims(steps, 1 - dim), "i64")
         return build.arith("addi", steps, self._like(build, f"offset{dim}", steps))
 
     def _inside(self, build: ir.Builder) -> SSAValue:
@@ -86,11 +79,11 @@ class Load:
         for dim in self.checked:
             indices = self._indices(build, dim)
             bounds = {
-                _AT_LEAST: build.full(0, ir.type_of(indices)),
-                _LESS: self._like(build, f"size{dim}", indices),
+                "sge": build.full(0, ir.type_of(indices)),
+                "slt": self._like(build, f"size{dim}", indices),
             }
             for predicate, bound in bounds.items():
-                holds = build.value("arith.cmpi", [indices, bound], ir.type_of(indices).of("i1"), predicate)
+                holds = build.compare(predicate, indices, bound)
                 mask = build.arith("andi", mask, self._spread(build, holds))
         return mask
 
@@ -109,7 +102,7 @@ class Load:
         return build.select(self._inside(build), read, self._padding(build))
 
     def ordinary(self, build: ir.Builder) -> SSAValue:
-        pointers = build.reshaped("tt.splat", self.field("base"), self.type.shape)
+        pointers = build.splat(self.field("base"), self.type.shape)
         for dim in (0, 1):
             indices = self._indices(build, dim)
             steps = self._spread(

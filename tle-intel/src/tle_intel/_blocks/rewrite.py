@@ -6,14 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from tle_intel._blocks import rules
-from tle_intel._blocks.facts import Condition, Number, constant, every
 from tle_intel._blocks.fields import Fields, is_traceable, may_be_local
-from tle_intel._blocks.flow import detached
 from tle_intel._blocks.leftovers import drop_unused_pointers
 from tle_intel._blocks.loads import Load, is_block_load
+from tle_intel._blocks.numbers import Condition, Number, constant, every
 from tle_intel._blocks.remarks import KEY, Remark
 from tle_intel._blocks.versions import widen_guards
 from triton_tle import ir
@@ -31,7 +30,7 @@ class Read(NamedTuple):
 
 
 class Paths(Protocol):
-    """How a host gets each path. `None` stands for the load as the user wrote it."""
+    """How a backend gets each path. `None` stands for the load as the user wrote it."""
 
     #: Whether TLE lowers the read. If so, it can move the base and see into a function's descriptors.
     lowers: ClassVar[bool]
@@ -42,7 +41,7 @@ class Paths(Protocol):
 
 
 def rewrite_loads(module: Any, metadata: dict[str, Any], paths: Paths) -> Any:
-    """For a module that has not been through the host's first stage."""
+    """For a module that has not been through Triton's first stage."""
     remarks: list[Remark] = metadata.setdefault(KEY, [])
     if not ir.loads_blocks(module):
         return module
@@ -110,7 +109,7 @@ class _Rewriter:
             return "last stride"
         row, column = (1, 0) if column_major else (0, 1)
         block = load.type.shape[row], load.type.shape[column]
-        if not rules.tiles(load.type.bits, block):
+        if not rules.block_shapes(load.type.bits, block):
             return "tile size"
 
         def number(name: str) -> Number:
@@ -142,16 +141,14 @@ def _substitute(load: Load, value: SSAValue | None) -> None:
 
 
 def _branch(load: Load, guard: SSAValue, *sides: Callable[[ir.Builder], SSAValue | None]) -> Operation:
-    ends = [ir.host_op("scf.yield").create() for _ in sides]
-    branch = ir.Builder(load.op).host(
-        "scf.if", [guard], [load.type], regions=[Region(Block([e])) for e in ends]
-    )
+    branch = ir.Builder(load.op).branch(guard, [load.type])
     load.op.results[0].replace_all_uses_with(branch.results[0])
-    for end, side in zip(ends, sides, strict=True):
+    for end, side in zip(map(branch.terminator, (0, 1)), sides, strict=True):
         build = ir.Builder(end, ir.location(load.op))
         value = side(build)
         if value is None:
-            value = build.insert(detached(load.op)).results[0]
+            ir.detach(load.op)
+            value = build.insert(load.op).results[0]
         end.operands = [value]
     if load.op.parent is branch.parent:
         ir.replace(load.op)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from tle_intel._blocks.facts import Condition, Number, either, every
+from tle_intel._blocks.numbers import Condition, Number, any_of, every
 
 Pair = tuple[int, int]
 Mode = Literal["plain", "vnni", "transposed"]
@@ -37,7 +37,7 @@ RULES = {
 }
 
 
-class Tile(NamedTuple):
+class BlockShape(NamedTuple):
     """One read: `blocks` blocks side by side, each of `rows` rows of `width` units of `bits` bits."""
 
     mode: Mode
@@ -79,7 +79,7 @@ class Tile(NamedTuple):
 
 #: Mode, bits, width, rows and blocks. The extension has a few more: those whose result is no vector or
 #: does not fill its registers, and the transposed read of 32 rows.
-_TILES: tuple[tuple[Mode, int, int, tuple[int, ...], tuple[int, ...]], ...] = (
+_SHAPES: tuple[tuple[Mode, int, int, tuple[int, ...], tuple[int, ...]], ...] = (
     ("plain", 8, 32, (2, 4, 8, 16, 32), (1, 2)),
     ("plain", 16, 16, (2, 4, 8, 16, 32), (1, 2)),
     ("plain", 32, 16, (2, 4, 8, 16, 32), (1,)),
@@ -90,17 +90,17 @@ _TILES: tuple[tuple[Mode, int, int, tuple[int, ...], tuple[int, ...]], ...] = (
 )
 
 
-def tiles(element_bits: int, block: Pair) -> list[Tile]:
+def block_shapes(element_bits: int, block: Pair) -> list[BlockShape]:
     """Those that fit in the block. The transposed read moves narrower elements as parts of its words."""
     legal = (
-        Tile(mode, bits, width, rows, blocks)
-        for mode, bits, width, all_rows, all_blocks in _TILES
+        BlockShape(mode, bits, width, rows, blocks)
+        for mode, bits, width, all_rows, all_blocks in _SHAPES
         for rows in all_rows
         for blocks in all_blocks
         if element_bits == bits or (mode == "transposed" and element_bits in (8, 16))
     )
     return [
-        tile for tile in legal if all(a <= b for a, b in zip(tile.size(element_bits), block, strict=True))
+        shape for shape in legal if all(a <= b for a, b in zip(shape.size(element_bits), block, strict=True))
     ]
 
 
@@ -151,7 +151,7 @@ def conditions(access: Access, moves_base: bool) -> dict[str, Condition]:
     movable = moves_base and every(build, address.is_multiple(_WORD), x >= 0)
     # Limits are compared in elements, so that a product which overflows cannot pass.
     return {
-        "base alignment": either(build, address.is_multiple(_BASE_ALIGNMENT), movable),
+        "base alignment": any_of(build, address.is_multiple(_BASE_ALIGNMENT), movable),
         "width": every(
             build, columns >= _LEAST_WIDTH // unit, columns <= _MOST // unit, width.is_multiple(_WORD)
         ),

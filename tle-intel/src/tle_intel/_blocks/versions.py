@@ -10,10 +10,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence, Set
 from typing import cast
 
-from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
-from tle_intel._blocks.facts import every
-from tle_intel._blocks.flow import detached, keeps_places, reach
+from tle_intel._blocks.numbers import every
 from triton_tle import ir
 
 #: What may run earlier than written, or where it would not have run.
@@ -34,20 +33,21 @@ def _within(ops: Iterable[Operation]) -> list[Operation]:
 def _dots(guard: Operation) -> list[Operation]:
     def later(value: SSAValue) -> list[SSAValue]:
         users = (use.operation for use in value.uses)
-        return [op.results[0] for op in users if keeps_places(op) or op.name == "tt.trans"]
+        return [op.results[0] for op in users if ir.is_elementwise(op) or op.name == "tt.trans"]
 
-    uses = (use for value in reach(guard.results[0], later) for use in value.uses)
+    uses = (use for value in ir.reach(guard.results[0], later) for use in value.uses)
     return [use.operation for use in uses if use.operation.name == "tt.dot" and use.index < 2]
 
 
 def _hoist(value: SSAValue, first: Operation, late: set[Operation]) -> bool:
     """Compute `value` before `first`, if that can be done. `late` holds the ops from there on."""
-    op = value.owner if isinstance(value, OpResult) else cast(Block, value.owner).parent_op()
+    op = ir.holder(value)
     if op not in late:
         return True
     if op is first or op.name not in _MOVABLE or not all(_hoist(each, first, late) for each in op.operands):
         return False
-    cast(Block, first.parent).insert_op_before(detached(op), first)
+    ir.detach(op)
+    cast(Block, first.parent).insert_op_before(op, first)
     late.remove(op)
     return True
 
@@ -105,7 +105,8 @@ def _version(span: Sequence[Operation], shared: Sequence[Operation], guards: Set
         for old, new in zip(_within([op]), _within([copy]), strict=True):
             if old in guards:
                 _settle(new, False)
-        fast.add_op(detached(op))
+        ir.detach(op)
+        fast.add_op(op)
     fast.add_op(ir.host_op("scf.yield").create(operands=results))
     slow.add_op(ir.host_op("scf.yield").create(operands=[copies[result] for result in results]))
     for guard in shared:

@@ -11,33 +11,33 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tle_intel._blocks.flow import body, keeps_places, reach
 from tle_intel._xe.ordering import insert_barriers, is_block_read
-from tle_intel._xe.threads import is_anchor, relayout
+from tle_intel._xe.threads import is_anchor
 from triton_tle import ir
 
 
 def _later(value: SSAValue) -> Sequence[SSAValue]:
-    return [use.operation.results[0] for use in value.uses if keeps_places(use.operation)]
+    return [use.operation.results[0] for use in value.uses if ir.is_elementwise(use.operation)]
 
 
-def _is_along_rows(module: ir.Module, encoding: str) -> bool:
-    return "lane = [[0, " in module.aliases.get(encoding, encoding)
+def _is_along_rows(encoding: ir.Encoding) -> bool:
+    """Whether neighbouring lanes hold elements of one row."""
+    return "lane" in encoding.fields and encoding.bases("lane")[0][0] == 0
 
 
 def _adopt(access: Operation, encoding: str) -> Operation:
     build, old = ir.Builder(access), cast(ir.HostOp, access)
-    operands = [relayout(build, operand, encoding) for operand in old.operands]
-    types = [ir.tensor(type_.shape, type_.element, encoding) for type_ in map(ir.type_of, old.results)]
+    operands = [build.in_layout(operand, encoding) for operand in old.operands]
+    types = [type_.encoded(encoding) for type_ in map(ir.type_of, old.results)]
     new = build.host(old.name, operands, types, old.property_text)
     pairs = zip(new.results, old.results, strict=True)
-    ir.replace(old, [relayout(build, result, ir.type_of(before).encoding) for result, before in pairs])
+    ir.replace(old, [build.in_layout(result, ir.type_of(before).encoding) for result, before in pairs])
     return new
 
 
-def _fallbacks(branch: Operation) -> Iterator[tuple[Operation, str]]:
+def _fallbacks(branch: ir.Op) -> Iterator[tuple[Operation, str]]:
     """The loads on the other side of a guard, each with the layout of the read that it stands in for."""
-    reads = [ir.type_of(op.results[0]) for op in body(branch).ops if is_anchor(op)]
+    reads = [ir.type_of(op.results[0]) for op in branch.body().ops if is_anchor(op)]
     for load in (op for op in branch.regions[1].ops if op.name == "tt.load"):
         loaded = ir.type_of(load.results[0])
         if matches := [read for read in reads if (read.shape, read.bits) == (loaded.shape, loaded.bits)]:
@@ -50,12 +50,12 @@ def adapt_accesses(module: ir.Module) -> None:
     ours = {ir.type_of(op.results[0]).encoding for op in ops if is_anchor(op)}
     encodings: dict[Operation, str] = {}
     for op in ops:
-        if op.name == "scf.if" and op.regions[1].blocks and any(map(is_block_read, body(op).ops)):
+        if op.name == "scf.if" and op.regions[1].blocks and any(map(is_block_read, op.body().ops)):
             encodings.update(_fallbacks(op))
         elif op.name == "ttg.convert_layout":
             before = ir.type_of(op.operands[0]).encoding
-            if before in ours and _is_along_rows(module, before):
-                uses = (use for value in reach(op.results[0], _later) for use in value.uses)
+            if before in ours and _is_along_rows(module.encoding(before)):
+                uses = (use for value in ir.reach(op.results[0], _later) for use in value.uses)
                 encodings |= {
                     u.operation: before for u in uses if u.operation.name == "tt.store" and u.index == 1
                 }

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tle_intel._limits import LANES
 from tle_intel._xe.shares import COLUMNS, Share, split
-from tle_intel._xe.threads import Thread, relayout, vector
+from tle_intel._xe.threads import Thread, vector
 from triton_tle import ir
 
 #: The rows of one instruction. It has a column for each lane.
@@ -83,7 +83,7 @@ def lower_dot(dot: Operation, plan: Plan) -> None:
     # The order of the terms is free, so B's rows are taken in the order in which the lanes hold A's columns.
     held = [column for row, column in plan.a.elements if row == 0 and column < depth]
     terms = [lane * plan.a.lanes[0][1] + column for lane in range(LANES) for column in held]
-    tops, lefts = range(0, plan.c.extent[0], _ROWS), range(0, plan.c.extent[1], LANES)
+    tops, lefts = range(0, plan.c.shape[0], _ROWS), range(0, plan.c.shape[1], LANES)
     steps = range(0, factor.shape[1], depth)
     rows = {
         (i, k): thread.join([a[i + row, k + at] for row in range(_ROWS) for at in held], vector(_ROWS, "i16"))
@@ -103,4 +103,4 @@ def lower_dot(dot: Operation, plan: Plan) -> None:
     total = thread.pack(c, plan.c, result.shape)
     if result.element != element:
         total = thread.value("arith.truncf", [total], ir.type_of(total).of(result.element))
-    ir.replace(dot, [relayout(thread, total, result.encoding)])
+    ir.replace(dot, [thread.in_layout(total, result.encoding)])

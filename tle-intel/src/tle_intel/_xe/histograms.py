@@ -16,7 +16,7 @@ def expand_histograms(module: ir.Module) -> None:
 def _expand(op: Operation) -> None:
     values, *mask = op.operands
     outer, type_, index = ir.Builder(op), ir.type_of(op.results[0]), ir.type_("i32")
-    bins = outer.value("tt.make_range", [], type_, f"end = {type_.size} : i32, start = 0 : i32")
+    bins = outer.range(type_)
     end = ir.host_op("scf.yield").create()
     body = Block([end], arg_types=[index, type_])
     bounds = [outer.full(number, index) for number in (0, type_.size, 1)]
@@ -25,9 +25,9 @@ def _expand(op: Operation) -> None:
     build, (number, counts) = ir.Builder(end, ir.location(op)), body.args
     wide = build.convert(values, f"i{max(ir.type_of(values).bits, 32)}")
     wanted = build.convert(number, ir.type_of(wide).element)
-    hits = build.compare("eq", wide, build.reshaped("tt.splat", wanted, ir.type_of(wide).shape))
+    hits = build.compare("eq", wide, build.splat(wanted, ir.type_of(wide).shape))
     hits = build.arith("andi", hits, mask[0]) if mask else hits
     count = build.reduce(build.convert(hits, "i32"), 0, "arith.addi")
-    here = build.compare("eq", bins, build.reshaped("tt.splat", number, type_.shape))
-    end.operands = [build.select(here, build.reshaped("tt.splat", count, type_.shape), counts)]
+    here = build.compare("eq", bins, build.splat(number, type_.shape))
+    end.operands = [build.select(here, build.splat(count, type_.shape), counts)]
     ir.replace(op, loop.results)

@@ -8,11 +8,10 @@ from typing import cast
 from xdsl.ir import Operation, SSAValue
 
 from tle_intel._blocks.fields import resolve_arguments
-from tle_intel._blocks.flow import holder, incoming, keeps_places
 from tle_intel._blocks.remarks import Remark
 from tle_intel._xe.dots import is_dpas, lower_dot, plan
-from tle_intel._xe.reads import Marker, Wish, lower_read
-from tle_intel._xe.threads import anchored, relayout
+from tle_intel._xe.reads import BlockReadOp, Wish, lower_read
+from tle_intel._xe.threads import anchored
 from triton_tle import ir
 
 #: These would have Triton reorder ops whose effects it cannot see.
@@ -27,27 +26,27 @@ def _makers(value: SSAValue) -> Iterator[tuple[Operation, bool]]:
         if step in seen or len(ir.type_of(value).shape) != 2:
             continue
         seen.add(step)
-        op = holder(value)
-        if keeps_places(op) or op.name == "tt.trans":
+        op = ir.holder(value)
+        if ir.is_elementwise(op) or op.name == "tt.trans":
             turned ^= op.name == "tt.trans" and cast(ir.HostOp, op).integers("order") == [1, 0]
             pending += [(operand, turned) for operand in op.operands]
-        elif sources := incoming(value):
+        elif sources := ir.incoming(value):
             pending += [(source, turned) for source in sources]
         else:
             yield op, turned
 
 
-def _guarded_results(marker: Operation) -> list[SSAValue]:
+def _guarded_results(read: Operation) -> list[SSAValue]:
     """Those of the branch around it that are its block, or else the same block from ordinary loads."""
-    branch = cast(Operation, marker.parent_op())
+    branch = cast(Operation, read.parent_op())
     results = branch.results if branch.name == "scf.if" else ()
-    return [result for result in results if (marker, False) in _makers(incoming(result)[0])]
+    return [result for result in results if (read, False) in _makers(ir.incoming(result)[0])]
 
 
 def _impose(result: SSAValue, encoding: str) -> None:
     """Or the layout that Triton picks for the ordinary loads might spread in place of the read's."""
-    build, uses = ir.Builder(cast(Operation, holder(result).next_op)), list(result.uses)
-    value = relayout(build, anchored(build, relayout(build, result, encoding)), ir.type_of(result).encoding)
+    build, uses = ir.Builder(cast(Operation, ir.holder(result).next_op)), list(result.uses)
+    value = build.in_layout(anchored(build, build.in_layout(result, encoding)), ir.type_of(result).encoding)
     for use in uses:
         use.operation.operands[use.index] = value
 
@@ -55,26 +54,26 @@ def _impose(result: SSAValue, encoding: str) -> None:
 def lower(module: ir.Module, groups: int, remarks: list[Remark]) -> None:
     """For a module whose tensors have just been given Triton's default layouts."""
     resolve_arguments(module)
-    ops = cast(list[ir.HostOp], ir.walk(module.root))
+    ir.recover(module, BlockReadOp)
+    ops = ir.walk(module.root)
     factors = {dot: [list(_makers(factor)) for factor in dot.operands[:2]] for dot in ops if is_dpas(dot)}
     # Where one product is the next one's A, whole rows in each sub-group let it stay in its registers.
     chained = any(op in factors for left, _ in factors.values() for op, _ in left)
     plans, wishes = {}, dict[Operation, Wish]()
     for dot, (left, right) in factors.items():
-        column_major = any(m.column_major != turned for op, turned in left if (m := Marker.at(op)))
+        column_major = any(op["column_major"] != turned for op, turned in left if isinstance(op, BlockReadOp))
         plans[dot] = shares = plan(dot, groups, column_major, rows_first=chained)
         for op, turned in left:
             wishes.setdefault(op, Wish(shares.a.turned(turned), "plain"))
         for op, turned in right:
             wishes.setdefault(op, Wish(shares.b.turned(turned), "vnni"))
     for op in ops:
-        if marker := Marker.at(op):
+        if isinstance(op, BlockReadOp):
             guarded = _guarded_results(op)
-            share, remarks[marker.remark]["tiles"] = lower_read(marker, wishes.get(op), groups)
+            share, remarks[op["remark"]]["tiles"] = lower_read(op, wishes.get(op), groups)
             for result in guarded:
                 _impose(result, share.encoding)
         elif op in plans:
             lower_dot(op, plans[op])
-        elif op.name == "scf.for":
-            kept = {k: v for k, v in ir.syntax.entries(op.attribute_text).items() if k not in _SCHEDULING}
-            op.attribute_text = ir.syntax.dictionary(kept)
+        elif isinstance(op, ir.HostOp) and op.name == "scf.for":
+            op.set_attributes(dict.fromkeys(_SCHEDULING))

@@ -15,7 +15,6 @@ from tle_intel._xe.reads import BLOCK_READ
 from triton_tle import ir
 
 _WRITES = ("tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.call")
-_LOOPS = ("scf.for", "scf.while")
 
 
 def is_block_read(op: Operation) -> bool:
@@ -25,7 +24,7 @@ def is_block_read(op: Operation) -> bool:
 def _place(first: Operation, second: Operation, in_order: bool) -> Operation | None:
     """The op to put a barrier before, outside all loops that hold only `second`; none if it cannot follow."""
     around = set(ir.ancestors(first))
-    if not in_order and not any(op.name in _LOOPS and op in around for op in ir.ancestors(second)):
+    if not in_order and around.isdisjoint(ir.loops_around(second)):
         return None
     return next(op for op in (second, *ir.ancestors(second)) if op.parent_op() in around)
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from tle_intel._blocks import rules
-from tle_intel._blocks.rules import Mode, Pair, Tile
+from tle_intel._blocks.rules import BlockShape, Mode, Pair
+from triton_tle import ir
 
 #: A lane for each column.
 COLUMNS: tuple[Pair, ...] = ((0, 1), (0, 2), (0, 4), (0, 8))
 
 
-def turn(pair: Pair) -> Pair:
+def turn(pair: Sequence[int]) -> Pair:
     return pair[1], pair[0]
 
 
@@ -21,18 +21,8 @@ def _powers(below: int) -> Iterator[int]:
     return (1 << bit for bit in range(below.bit_length() - 1))
 
 
-@dataclass(frozen=True)
-class Share:
-    """A linear layout in which each sub-group holds one rectangle, of the size `extent`.
-
-    Each set bit of a register's, lane's or sub-group's number moves the element by one of these pairs.
-    Sub-groups that differ in a bit which moves by nothing hold copies.
-    """
-
-    extent: Pair
-    registers: tuple[Pair, ...]
-    lanes: tuple[Pair, ...]
-    groups: tuple[Pair, ...]
+class Share(ir.Layout):
+    """A layout in which each sub-group holds one rectangle. Its `shape` is that of the rectangle."""
 
     @staticmethod
     def of(extent: Pair, lanes: tuple[Pair, ...], groups: tuple[Pair, ...]) -> Share:
@@ -41,25 +31,21 @@ class Share:
 
     def turned(self, really: bool = True) -> Share:
         """That of the transposed matrix, with every element in the same register."""
-        parts = (tuple(map(turn, part)) for part in (self.registers, self.lanes, self.groups))
-        return Share(turn(self.extent), *parts) if really else self
+        parts = (tuple(map(turn, part)) for part in (self.registers, self.lanes, self.warps))
+        return Share(turn(self.shape), *parts) if really else self
 
     @cached_property
-    def elements(self) -> list[Pair]:
+    def elements(self) -> list[tuple[int, ...]]:
         """What the first lane holds, by register."""
-        found = [(0, 0)]
-        for down, right in self.registers:
-            found += [(row + down, column + right) for row, column in found]
-        return found
+        return list(map(self.coordinates, range(self.register_count)))
 
-    @property
-    def encoding(self) -> str:
-        register, lane, warp = ([list(p) for p in part] for part in (self.registers, self.lanes, self.groups))
-        return f"#ttg.linear<{{register = {register}, lane = {lane}, warp = {warp}, block = []}}>"
-
-    def tile(self, bits: int, prefer: Mode) -> Tile | None:
+    def block_shape(self, bits: int, prefer: Mode) -> BlockShape | None:
         """The largest whose reads give each lane its own elements. This share must be in memory's order."""
-        fitting = (tile for tile in rules.tiles(bits, self.extent) if tile.lanes() == self.lanes)
+        fitting = (
+            form
+            for form in rules.block_shapes(bits, (self.shape[0], self.shape[1]))
+            if form.lanes() == self.lanes
+        )
         return max(fitting, key=lambda t: (t.mode == prefer, len(t.elements(bits))), default=None)
 
 
@@ -81,7 +67,7 @@ def split(shape: Pair, least: Pair, groups: int, rows_first: bool) -> tuple[Pair
 
 def natural(block: Pair, bits: int, groups: int, prefer: Mode) -> Share:
     """For a block, in memory's order, that no dot has a wish for."""
-    fitting = rules.tiles(bits, block)
-    tile = max(fitting, key=lambda t: (t.mode == prefer, t.mode == "plain", t.width, -t.rows * t.blocks))
-    extent, steps = split(block, tile.size(bits), groups, rows_first=tile.mode != "transposed")
-    return Share.of(extent, tile.lanes(), steps)
+    fitting = rules.block_shapes(bits, block)
+    form = max(fitting, key=lambda t: (t.mode == prefer, t.mode == "plain", t.width, -t.rows * t.blocks))
+    extent, steps = split(block, form.size(bits), groups, rows_first=form.mode != "transposed")
+    return Share.of(extent, form.lanes(), steps)

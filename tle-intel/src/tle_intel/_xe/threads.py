@@ -1,4 +1,4 @@
-"""One thread's code, inside Triton's IR. Casts to and from the struct of its elements cancel later."""
+"""One thread's code for a sub-group's instructions, and the layout anchors that keep their layouts."""
 
 from __future__ import annotations
 
@@ -7,13 +7,11 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tle_intel._blocks.rules import Pair
 from tle_intel._xe.shares import Share
 from triton_tle import ir
 
 I32 = ir.type_("i32")
 
-_CAST = "builtin.unrealized_conversion_cast"
 _CONVERGENT = (
     'intrin = "llvm.amdgcn.sched.barrier", op_bundle_sizes = array<i32>, '
     "operandSegmentSizes = array<i32: 1, 0>"
@@ -22,17 +20,6 @@ _CONVERGENT = (
 
 def vector(length: int, element: str) -> ir.Type:
     return ir.type_(f"vector<{length}x{element}>")
-
-
-def _struct(element: str, share: Share) -> ir.Type:
-    return ir.type_(f"!llvm.struct<({', '.join([element] * len(share.elements))})>")
-
-
-def relayout(build: ir.Builder, value: SSAValue, encoding: str) -> SSAValue:
-    type_ = ir.type_of(value)
-    if type_.encoding == encoding:
-        return value
-    return build.value("ttg.convert_layout", [value], ir.tensor(type_.shape, type_.element, encoding))
 
 
 def anchored(build: ir.Builder, value: SSAValue) -> SSAValue:
@@ -44,55 +31,24 @@ def is_anchor(op: Operation) -> bool:
     return op.name == "tt.reshape" and cast(ir.HostOp, op).get("efficient_layout") is not None
 
 
-class Thread(ir.Builder):
-    def __init__(self, anchor: Operation) -> None:
-        super().__init__(anchor)
-        self._numbers: dict[int, SSAValue] = {}
-
-    def number(self, number: int) -> SSAValue:
-        if number not in self._numbers:
-            self._numbers[number] = self.full(number, I32)
-        return self._numbers[number]
-
+class Thread(ir.ThreadBuilder):
     def call(self, symbol: str, arguments: Sequence[SSAValue], result: ir.Type) -> SSAValue:
         """Of a function that all lanes of the sub-group must reach together.
 
         Triton's analyses abort on a declared function, so the call travels as assembly that names it.
         Assembly is not convergent. The scheduling hint beside it is, and is dropped in the end.
         """
-        self.host("llvm.call_intrinsic", [self.number(0)], [], _CONVERGENT)
-        constraints = ",".join(["=v", *"v" * len(arguments)])
-        properties = f'asm_string = "{symbol}", constraints = "{constraints}", has_side_effects'
-        return self.value("llvm.inline_asm", arguments, result, properties)
+        self.host("llvm.call_intrinsic", [self.constant(0)], [], _CONVERGENT)
+        return self.assembly(symbol, ",".join(["=v", *"v" * len(arguments)]), arguments, [result])[0]
 
-    def join(self, scalars: Sequence[SSAValue], result: ir.Type) -> SSAValue:
-        """The vector with the bits of `scalars`."""
-        type_ = vector(len(scalars), ir.type_of(scalars[0]).data)
-        whole = self.value("llvm.mlir.undef", [], type_)
-        for index, scalar in enumerate(scalars):
-            whole = self.value("llvm.insertelement", [whole, scalar, self.number(index)], type_)
-        return whole if type_ is result else self.value("llvm.bitcast", [whole], result)
-
-    def parts(self, whole: SSAValue, length: int, element: str) -> list[SSAValue]:
-        """The bits of a vector, as `length` scalars."""
-        if ir.type_of(whole) is not vector(length, element):
-            whole = self.value("llvm.bitcast", [whole], vector(length, element))
-        type_ = ir.type_(element)
-        return [self.value("llvm.extractelement", [whole, self.number(i)], type_) for i in range(length)]
-
-    def unpack(self, matrix: SSAValue, share: Share, element: str) -> dict[Pair, SSAValue]:
+    def unpack(self, matrix: SSAValue, share: Share, element: str) -> dict[tuple[int, ...], SSAValue]:
         """The bits of this thread's elements, as `element`, by where the first lane has them."""
-        matrix = self.convert(relayout(self, matrix, share.encoding), element)
-        fields = self.value(_CAST, [matrix], _struct(element, share))
-        return {
-            place: self.value("llvm.extractvalue", [fields], ir.type_(element), f"position = array<i64: {i}>")
-            for i, place in enumerate(share.elements)
-        }
+        matrix = self.convert(self.in_layout(matrix, share.encoding), element)
+        fields = self.opened(matrix, [element] * share.register_count)
+        return {place: self.field(fields, index, element) for index, place in enumerate(share.elements)}
 
-    def pack(self, scalars: Mapping[Pair, SSAValue], share: Share, shape: Sequence[int]) -> SSAValue:
-        element = ir.type_of(scalars[0, 0]).data
-        fields = self.value("llvm.mlir.undef", [], _struct(element, share))
-        for index, place in enumerate(share.elements):
-            position = f"position = array<i64: {index}>"
-            fields = self.value("llvm.insertvalue", [fields, scalars[place]], ir.type_of(fields), position)
-        return anchored(self, self.value(_CAST, [fields], ir.tensor(tuple(shape), element, share.encoding)))
+    def pack(
+        self, scalars: Mapping[tuple[int, ...], SSAValue], share: Share, shape: Sequence[int]
+    ) -> SSAValue:
+        like = ir.tensor(tuple(shape), ir.type_of(scalars[0, 0]).data, share.encoding)
+        return anchored(self, self.from_registers([scalars[place] for place in share.elements], like))

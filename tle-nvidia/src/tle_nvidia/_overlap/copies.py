@@ -1,37 +1,31 @@
-"""Recognises the stores to a tile that a copy engine can do, and takes the loads that feed them apart."""
+"""Recognises the stores to a staged buffer that a copy engine can do, and takes their loads apart."""
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
+from tle_nvidia._ops import EXPECT_BYTES, TMA_IN, effects
 from triton_tle import ir
 
-TMA_IN, TMA_OUT = "ttng.async_tma_copy_global_to_local", "ttng.async_tma_copy_local_to_global"
 _LEAST_BYTES = 4
 #: Of the properties of a load, those that `cp.async` has too.
 _KEPT = ("cache", "evict")
-_GLOBAL_WRITES = ("store", "atomic", "tt.call", "to_global", "tma_reduce", "scatter", "tensormap")
-_LOCAL_WRITES = ("ttg.local_store", "ttng.async_tma_store_wait", "ttng.tmem_store", "llvm.store")
 
 
-def writes_global(op: Operation) -> bool:
+def writes_global(op: ir.Op) -> bool:
     """Whether `op` may change what a copy in flight has yet to read, or tell others that they may."""
-    if isinstance(op, ir.TleOp) or op.name in _LOCAL_WRITES:
-        return False
-    if op.name in ("tt.extern_elementwise", "tt.elementwise_inline_asm"):
-        return cast(ir.HostOp, op).get("pure") != "true"
-    return any(word in op.name for word in _GLOBAL_WRITES)
+    return bool(effects(op) & (ir.Effect.WRITES_GLOBAL | ir.Effect.UNKNOWN))
 
 
 def _reaches(source: Operation, store: Operation) -> bool:
     """Whether reading global memory at `store` gives what reading it at `source` does."""
     op = source.next_op
     while op is not None and op is not store:
-        if any(writes_global(inner) or inner.name.endswith(".barrier") for inner in (op, *ir.walk(op))):
+        parts = (cast(ir.Op, op), *ir.walk(op))
+        if any(writes_global(part) or ir.Effect.SYNCHRONISES in effects(part) for part in parts):
             return False
         op = op.next_op
     return op is store
@@ -55,14 +49,14 @@ class FromPointers:
         build.value("ttg.async_commit_group", [copy], token)
 
 
-def from_pointers(module: ir.Module, tile: ir.Tile, store: ir.HostOp) -> FromPointers | None:
+def from_pointers(module: ir.Module, staged: ir.Tile, store: ir.HostOp) -> FromPointers | None:
     """`cp.async` moves 4 to 16 adjacent bytes, and fills with zeros alone."""
     value = store.operands[0]
     load = ir.producer(value, "tt.load")
-    if load is None or not _used_once(value) or not tile.row_major or load.get("isVolatile") == "true":
+    if load is None or not _used_once(value) or not staged.row_major or load.get("isVolatile") == "true":
         return None
-    vector = min(tile.writes[store], _held_together(module, ir.type_of(value)))
-    if vector * tile.type.bytes < _LEAST_BYTES or not all(map(_is_zero, load.operands[2:])):
+    vector = min(staged.writes[store], _held_together(module, ir.type_of(value)))
+    if vector * staged.type.bytes < _LEAST_BYTES or not all(map(_is_zero, load.operands[2:])):
         return None
     if not _reaches(load, store):
         return None
@@ -72,19 +66,17 @@ def from_pointers(module: ir.Module, tile: ir.Tile, store: ir.HostOp) -> FromPoi
 
 def _held_together(module: ir.Module, type_: ir.Type) -> int:
     """How many neighbours in a row one thread holds."""
-    text = module.aliases.get(type_.encoding, type_.encoding)
-    if not text.startswith("#ttg.blocked"):
-        return 1
-    fields = ir.syntax.entries(text.partition("<{")[2][:-2])
-    along_rows = ir.syntax.integers(fields["order"])[0] == len(type_.shape) - 1
-    return ir.syntax.integers(fields["sizePerThread"])[-1] if along_rows else 1
+    encoding = module.encoding(type_.encoding)
+    along_rows = encoding.kind == "blocked" and encoding.integers("order")[0] == len(type_.shape) - 1
+    return encoding.integers("sizePerThread")[-1] if along_rows else 1
 
 
 def _is_zero(value: SSAValue) -> bool:
     if same := ir.producer(value, "tt.bitcast", "tt.splat", "ttg.convert_layout"):
         return _is_zero(same.operands[0])
     literal = ir.producer(value, "arith.constant")
-    return literal is not None and bool(re.match(r"(dense<)?0(\.0+e\+00)?[> ]", literal.get("value") or ""))
+    text = (literal and literal.get("value")) or ""
+    return text.partition(" : ")[0].removeprefix("dense<").removesuffix(">") in ("0", "0.000000e+00")
 
 
 @dataclass
@@ -121,22 +113,19 @@ def from_descriptor(store: ir.HostOp) -> FromDescriptor | None:
     others = [use.operation for use in buffer.uses if use.operation is not load]
     if (
         [op.name for op in others] != [TMA_IN]
-        or _bare(buffer) != _bare(view)
+        or _form(buffer) != _form(view)
         or not _reaches(others[0], store)
     ):
         return None
     copy = cast(ir.HostOp, others[0])
-    barrier = next(
-        v for v in copy.operands if v is not buffer and ir.type_of(v).data.startswith("!ttg.memdesc")
-    )
+    barrier = next(v for v in copy.operands if v is not buffer and ir.MemDesc.describes(v))
     users = {use.operation.name: use.operation for use in barrier.uses}
     if not ir.producer(barrier, "ttg.local_alloc") or len(users) != len(list(barrier.uses)):
         return None
-    return FromDescriptor(
-        copy, cast(ir.HostOp, users["ttng.barrier_expect"]).integers("size")[0], buffer, barrier
-    )
+    return FromDescriptor(copy, cast(ir.HostOp, users[EXPECT_BYTES]).integers("size")[0], buffer, barrier)
 
 
-def _bare(descriptor: SSAValue) -> list[str]:
-    """The shape, the element type and the encoding."""
-    return ir.syntax.split(ir.type_of(descriptor).data.partition("<")[2][:-1])[:2]
+def _form(descriptor: SSAValue) -> tuple[object, ...]:
+    """What must agree for one descriptor to take another's place."""
+    memory = ir.MemDesc.of(descriptor)
+    return memory.shape, memory.element, memory.encoding

@@ -1,4 +1,4 @@
-"""Lets a `wgmma` whose factors are both tiles run on while copies are started."""
+"""Lets a `wgmma` whose factors are both staged run on while copies are started."""
 
 from __future__ import annotations
 
@@ -6,44 +6,43 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
+from tle_nvidia._ops import DOT, DOT_WAIT, FENCE
 from tle_nvidia._overlap.scoreboards import Dots
-from tle_nvidia._overlap.slots import FENCE, Slots, is_harmless, slot_of
+from tle_nvidia._overlap.slots import Slots, is_harmless, slot_of
 from triton_tle import ir
 
-_DOT, _WAIT = "ttng.warp_group_dot", "ttng.warp_group_dot_wait"
 
-
-def defer_dots(ops: list[Operation], states: list[Slots]) -> None:
-    writes = {store for state in states for store in state.tile.writes}
-    for dot in (op for op in ops if op.name == _DOT):
+def defer_dots(ops: list[ir.Op], states: list[Slots]) -> None:
+    writes = {store for state in states for store in state.buffer.writes}
+    for dot in (op for op in ops if op.name == DOT):
         factors = [found for value in dot.operands[:2] if (found := _factor(value, states))]
         in_memory = [value for value in dot.operands[:2] if not ir.type_of(value).shape]
-        # A tile that `cp.async` fills has its own fence before each read, and what TMA wrote needs none.
-        fenced = all(state.inbound or len(state.sources) == len(state.tile.writes) for state, _ in factors)
+        # A buffer that `cp.async` fills has its own fence before each read, and what TMA wrote needs none.
+        fenced = all(state.inbound or len(state.sources) == len(state.buffer.writes) for state, _ in factors)
         if fenced and len(factors) == len(in_memory) and dot.prev_op and dot.prev_op.name == FENCE:
             ir.replace(dot.prev_op)
         wait = cast(ir.HostOp, dot.next_op)
         # With 8-bit factors, Triton adds partial sums in registers as each finishes.
-        if len(factors) < 2 or wait.name != _WAIT or factors[0][0].tile.type.bits < 16:
+        if len(factors) < 2 or wait.name != DOT_WAIT or factors[0][0].buffer.type.bits < 16:
             continue
         if done := _into_next_iteration(dot, wait) or _past_writes(wait, writes):
             for state in {id(state): state for state, _ in factors}.values():
-                state.dots = state.dots or Dots(state.tile)
+                state.dots = state.dots or Dots(state.buffer)
                 state.dots.reading(ir.Builder(dot), [slot for other, slot in factors if other is state])
                 state.dots.reading(ir.Builder(cast(Operation, done.next_op)), [])
 
 
 def _factor(value: SSAValue, states: list[Slots]) -> tuple[Slots, SSAValue] | None:
-    """The tile and the slot that a dot reads."""
+    """The buffer and the slot that a dot reads."""
     if transpose := ir.producer(value, "ttg.memdesc_trans"):
         return _factor(transpose.operands[0], states)
-    return next(((state, slot_of(value)) for state in states if value.owner in state.tile.reads), None)
+    return next(((state, slot_of(value)) for state in states if value.owner in state.buffer.reads), None)
 
 
 def _into_next_iteration(dot: Operation, wait: ir.HostOp) -> Operation | None:
     """If a loop's only dot just accumulates, wait for the one before it. Return the wait after the loop."""
     loop, sums = cast(Operation, dot.parent_op()), dot.operands[2]
-    if loop.name != "scf.for" or sum(op.name == _DOT for op in ir.walk(loop)) > 1:
+    if loop.name != "scf.for" or sum(op.name == DOT for op in ir.walk(loop)) > 1:
         return None
     body = loop.regions[0].block
     carried = list[SSAValue](body.args[1:])
@@ -55,7 +54,7 @@ def _into_next_iteration(dot: Operation, wait: ir.HostOp) -> Operation | None:
     result = loop.results[carried.index(sums)]
     uses = list(result.uses)
     done = ir.Builder(cast(Operation, loop.next_op)).host(
-        _WAIT, [result], [ir.type_of(result)], "pendings = 0 : i32"
+        DOT_WAIT, [result], [ir.type_of(result)], "pendings = 0 : i32"
     )
     for use in uses:
         use.operation.operands[use.index] = done.results[0]
@@ -63,7 +62,7 @@ def _into_next_iteration(dot: Operation, wait: ir.HostOp) -> Operation | None:
 
 
 def _past_writes(wait: Operation, writes: set[ir.HostOp]) -> Operation | None:
-    """Move the wait behind the writes to tiles that come before the first use of the result."""
+    """Move the wait behind the writes to buffers that come before the first use of the result."""
     users = {use.operation for result in wait.results for use in result.uses}
     op, last = wait.next_op, None
     while op is not None:

@@ -1,39 +1,33 @@
-"""What is in flight for each slot of a tile. Slots are chosen at run time, so this is kept in registers."""
+"""What is in flight for each slot of a staged buffer. Slots are chosen at run time, so registers hold it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import cast
 
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import SSAValue
 
+from tle_nvidia._ops import INIT_BARRIER, INVALIDATE_BARRIER
 from triton_tle import ir
 
-#: A tile with more slots is filled synchronously.
+#: A buffer with more slots is filled synchronously.
 MAX_SLOTS = 8
 _I32, _I64 = ir.type_("i32"), ir.type_("i64")
-_ENCODING = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>"
+#: The top bit of a slot's byte in `Groups`.
 _PENDING = 128
+#: The largest count that is waited for exactly. A larger one waits for more than it must.
 _DEEPEST = 16
 
 
 def assembly(build: ir.Builder, text: str, *numbers: SSAValue) -> None:
-    constraints = ir.syntax.quote(",".join([*"r" * len(numbers), "~{memory}"]))
-    properties = f"asm_string = {ir.syntax.quote(text)}, constraints = {constraints}, has_side_effects"
-    build.host("llvm.inline_asm", numbers, [], properties)
-
-
-def barrier(build: ir.Builder) -> None:
-    name, properties = ir.BARRIER
-    build.host(name, [], [], properties)
+    thread = ir.ThreadBuilder(build.anchor, build.location)
+    thread.assembly(text, ",".join([*"r" * len(numbers), "~{memory}"]), numbers)
 
 
 def _branch(build: ir.Builder, condition: SSAValue) -> list[ir.Builder]:
     """Builders for the code that runs if `condition` holds, and if not."""
-    ends = [ir.host_op("scf.yield").create() for _ in range(2)]
-    build.host("scf.if", [condition], [], regions=[Region(Block([end])) for end in ends])
-    return [ir.Builder(end, ir.location(build.anchor)) for end in ends]
+    branch = build.branch(condition)
+    return [ir.Builder(branch.terminator(side), ir.location(build.anchor)) for side in (0, 1)]
 
 
 def unless_zero(build: ir.Builder, number: SSAValue) -> ir.Builder:
@@ -47,8 +41,8 @@ def _bit(build: ir.Builder, bits: SSAValue, place: SSAValue) -> SSAValue:
 class _Cell:
     """A variable that starts as zero. LLVM keeps it in a register."""
 
-    def __init__(self, inside: Operation, type_: ir.Type = _I32) -> None:
-        build = ir.Builder(cast(Operation, ir.function_of(inside).regions[0].blocks[0].first_op))
+    def __init__(self, scope: ir.Scope, type_: ir.Type = _I32) -> None:
+        build = ir.Builder(scope.entry)
         self._type, one = type_, build.full(1, _I32)
         self._pointer = build.value("llvm.alloca", [one], ir.type_("!llvm.ptr"), f"elem_type = {type_.data}")
         self.set(build, build.full(0, type_))
@@ -63,18 +57,18 @@ class _Cell:
 class Queue:
     """Copies that finish in the order of their commits, and are waited for by how many may remain."""
 
-    def __init__(self, inside: Operation, instruction: str) -> None:
-        self.instruction, self.commits = instruction, _Cell(inside)
+    def __init__(self, scope: ir.Scope, instruction: str) -> None:
+        self.scope, self.instruction, self.commits = scope, instruction, _Cell(scope)
         #: The most that can be in flight.
         self.depth = 0
 
     def wait(self, build: ir.Builder, slots: Sequence[tuple[Groups, SSAValue]]) -> None:
-        """For this thread's share. A count that wraps, or misses Triton's own commits, only waits longer."""
+        """Wait for this thread's copies into the slots. A count that is too low only waits longer."""
         newer = reduce(partial(build.arith, "minui"), (groups.take(build, slot) for groups, slot in slots))
         self._search(build, newer, range(min(self.depth, _DEEPEST)))
 
     def _search(self, build: ir.Builder, newer: SSAValue, counts: range) -> None:
-        """The instruction takes a literal."""
+        """`wait_group` needs an immediate, so branch on the run-time count in a binary search."""
         if len(counts) == 1:
             return assembly(build, f"{self.instruction} {counts[0]};")
         half = len(counts) // 2
@@ -84,11 +78,11 @@ class Queue:
 
 
 class Groups:
-    """A tile's copies in a `Queue`. Each slot has a byte: whether one is pending, and its commit's number."""
+    """A buffer's copies in a `Queue`. A slot's byte says whether one is pending, and in which commit."""
 
-    def __init__(self, tile: ir.Tile, queue: Queue) -> None:
-        self._queue, self._stamps = queue, _Cell(tile.allocation, _I64)
-        queue.depth += tile.slots
+    def __init__(self, buffer: ir.Tile, queue: Queue) -> None:
+        self._queue, self._stamps = queue, _Cell(buffer.scope, _I64)
+        queue.depth += buffer.slots
 
     @staticmethod
     def _shift(build: ir.Builder, slot: SSAValue) -> SSAValue:
@@ -135,29 +129,24 @@ class Barriers:
     They are armed and awaited in assembly, or Triton would put a barrier between any two uses of them.
     """
 
-    def __init__(self, tile: ir.Tile) -> None:
-        self._slots, self._parities, self._armed = tile.slots, _Cell(tile.allocation), _Cell(tile.allocation)
-        build = ir.Builder(tile.allocation)
-        self._memory = build.value("ttg.local_alloc", [], self._descriptor(f"{tile.slots}x1"))
+    def __init__(self, buffer: ir.Tile) -> None:
+        self._slots, self._parities, self._armed = buffer.slots, _Cell(buffer.scope), _Cell(buffer.scope)
+        build = ir.Builder(buffer.allocation)
+        self._memory = build.value("ttg.local_alloc", [], self._descriptor(buffer.slots, 1))
         for slot in self._every(build):
-            build.host("ttng.init_barrier", [self._of(build, slot)], [], "count = 1 : i32")
-        barrier(build)
-        fields = ir.type_("!llvm.struct<(ptr<3>, i32, i32)>")
-        opened = build.value("builtin.unrealized_conversion_cast", [self._memory], fields)
-        pointer = build.value(
-            "llvm.extractvalue", [opened], ir.type_("!llvm.ptr<3>"), "position = array<i64: 0>"
-        )
-        self._first = build.value("llvm.ptrtoint", [pointer], _I32)
+            build.host(INIT_BARRIER, [self._of(build, slot)], [], "count = 1 : i32")
+        buffer.scope.barrier(build)
+        self._first = ir.ThreadBuilder(buffer.allocation).address_of(self._memory)
 
     @staticmethod
-    def _descriptor(sizes: str) -> ir.Type:
-        return ir.type_(f"!ttg.memdesc<{sizes}xi64, {_ENCODING}, #ttg.shared_memory, mutable>")
+    def _descriptor(*shape: int) -> ir.Type:
+        return ir.MemDesc(shape, "i64", str(ir.Encoding.swizzled(1))).type
 
     def _every(self, build: ir.Builder) -> Sequence[SSAValue]:
         return [build.full(slot, _I32) for slot in range(self._slots)]
 
     def _of(self, build: ir.Builder, slot: SSAValue) -> SSAValue:
-        return build.value("ttg.memdesc_index", [self._memory, slot], self._descriptor("1"))
+        return build.value("ttg.memdesc_index", [self._memory, slot], self._descriptor(1))
 
     def _address(self, build: ir.Builder, slot: SSAValue) -> SSAValue:
         return build.arith("addi", self._first, build.arith("shli", slot, 3))
@@ -192,15 +181,15 @@ class Barriers:
 
     def release(self, build: ir.Builder) -> None:
         for slot in self._every(build):
-            build.host("ttng.inval_barrier", [self._of(build, slot)], [])
+            build.host(INVALIDATE_BARRIER, [self._of(build, slot)], [])
         build.host("ttg.local_dealloc", [self._memory], [])
 
 
 class Dots:
     """A bit for each slot that the `wgmma` in flight reads."""
 
-    def __init__(self, tile: ir.Tile) -> None:
-        self._slots = _Cell(tile.allocation)
+    def __init__(self, buffer: ir.Tile) -> None:
+        self._slots = _Cell(buffer.scope)
 
     def reading(self, build: ir.Builder, slots: Sequence[SSAValue]) -> None:
         bits = build.full(0, _I32)

@@ -1,4 +1,4 @@
-"""What the parts of this pass know about each tile."""
+"""What the parts of this pass know about each staged buffer."""
 
 from __future__ import annotations
 
@@ -11,15 +11,14 @@ from tle_nvidia._overlap import copies
 from tle_nvidia._overlap.scoreboards import Barriers, Dots, Groups
 from triton_tle import ir
 
-FENCE = "ttng.fence_async_shared"
 _HARMLESS = ("tt.load", "ttg.memdesc_index", "ttg.memdesc_trans", "tt.get_program_id")
 
 
 @dataclass
 class Slots:
-    """A tile, and whichever scoreboards it needs."""
+    """A staged buffer, and whichever scoreboards it needs."""
 
-    tile: ir.Tile
+    buffer: ir.Tile
     sources: dict[Operation, copies.FromPointers | copies.FromDescriptor] = field(default_factory=dict)
     inbound: Groups | None = None
     barriers: Barriers | None = None
@@ -40,5 +39,5 @@ def slot_of(view: SSAValue) -> SSAValue:
 
 
 def is_harmless(op: Operation) -> bool:
-    """Whether an access to a tile, or a wait, may move past `op`."""
+    """Whether an access to a slot, or a wait, may move past `op`."""
     return not op.regions and (ir.is_pure(op) or op.name in _HARMLESS)

@@ -6,30 +6,30 @@ Triton gives all warps to the rows of a dot that feeds another, so that its resu
 
 from __future__ import annotations
 
-import re
-
-from tle_nvidia._overlap.layouts import may_change, users_of
+from tle_nvidia._ops import DOT
+from tle_nvidia._overlap.encodings import may_change, users_of
 from triton_tle import ir
 
-_BY_ROWS = re.compile(
-    r"(#ttg\.nvidia_mma<\{versionMajor = 3.*warpsPerCTA = )\[(\d+), 1\](.*instrShape = \[16, )(\d+)(.*)"
-)
-_ROWS, _WARPS = 64, 4
+#: A `wgmma` takes four warps, and gives 64 rows. Its layout is version 3 of `nvidia_mma`.
+_WARPS, _ROWS, _VERSION = 4, 64, 3
 
 
 def split_columns(module: ir.Module) -> None:
     ops = ir.walk(module.root)
-    for name, text in module.aliases.items():
-        match = _BY_ROWS.fullmatch(text)
-        if match is None or int(match[2]) <= _WARPS:
+    for alias in (alias for alias in module.aliases if not alias.startswith("#loc")):
+        encoding = module.encoding(alias)
+        if encoding.kind != "nvidia_mma" or encoding.integer("versionMajor") != _VERSION:
             continue
-        users = users_of(ops, name)
-        dots = [op for op in users if op.name == "ttng.warp_group_dot"]
-        groups, shapes = int(match[2]) // _WARPS, [ir.type_of(dot.results[0]).shape for dot in dots]
+        down, *across = encoding.integers("warpsPerCTA")
+        if down <= _WARPS or across != [1]:
+            continue
+        users, groups, columns = users_of(ops, alias), down // _WARPS, encoding.integers("instrShape")[1]
+        dots = [op for op in users if op.name == DOT]
+        shapes = [ir.type_of(dot.results[0]).shape for dot in dots]
         if (
             {shape[:-1] for shape in shapes} == {(_ROWS,)}
-            and all(shape[-1] >= groups * int(match[4]) for shape in shapes)  # Each group has an instruction.
+            and all(shape[-1] >= groups * columns for shape in shapes)  # Each group has an instruction.
             and not any(ir.type_of(dot.operands[0]).shape for dot in dots)  # No factor is in registers.
-            and may_change(name, users)
+            and may_change(alias, users)
         ):
-            module.aliases[name] = f"{match[1]}[{_WARPS}, {groups}]{match[3]}{match[4]}{match[5]}"
+            module.aliases[alias] = str(encoding.where(warpsPerCTA=[_WARPS, groups]))

@@ -3,13 +3,13 @@
 import sys
 
 from triton_tle import _support, language
-from triton_tle._host import flagtree
 from triton_tle._support import (
     TLEUnsupportedPrimitiveError,
     get_supported_primitives,
     is_tle_supported,
     require_tle,
 )
+from triton_tle._triton import flagtree
 
 __all__ = [
     "TLEUnsupportedPrimitiveError",

@@ -10,8 +10,8 @@ import triton
 import triton.language as tl
 
 import triton_tle.language as tle
-from triton_tle._host import survey
 from triton_tle._selftest.checks.common import double, expect, output, shuffled, vendor
+from triton_tle._triton import survey
 
 
 def plain_triton(device: torch.device) -> None:

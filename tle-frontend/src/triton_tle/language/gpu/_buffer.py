@@ -9,12 +9,21 @@ from typing import Any
 
 import triton.language as tl
 
-from triton_tle._host.builtins import DType, Kernel, Tensor, builtin, interpreted_kernel, shape_tuple, unwrap
-from triton_tle._host.pointers import LocalPointer
-from triton_tle._host.values import Reference, ReferenceType
+from triton_tle._errors import check
 from triton_tle._semantic import views
-from triton_tle._semantic.checks import check, describe
+from triton_tle._semantic.checks import describe
 from triton_tle._semantic.views import Geometry, View
+from triton_tle._triton.builtins import (
+    DType,
+    Kernel,
+    Tensor,
+    builtin,
+    interpreted_kernel,
+    shape_tuple,
+    unwrap,
+)
+from triton_tle._triton.pointers import LocalPointer
+from triton_tle._triton.values import Reference, ReferenceType
 from triton_tle.language.gpu._layouts import layout, smem
 from triton_tle.language.gpu._misuse import NoTensor, refuse_operators
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from triton_tle._host.builtins import DType, Kernel, Tensor, builtin
-from triton_tle._semantic import alloc as allocation
+from triton_tle._errors import check
 from triton_tle._semantic import copy as copying
 from triton_tle._semantic import views
-from triton_tle._semantic.checks import check, describe
+from triton_tle._semantic.checks import describe
+from triton_tle._triton.builtins import DType, Kernel, Tensor, builtin
 from triton_tle.language.gpu import _layouts as layouts
-from triton_tle.language.gpu import _tensor_memory as tensor_memory
-from triton_tle.language.gpu._buffer import buffered_tensor, buffered_tensor_type
-from triton_tle.language.gpu._layouts import smem, tmem
+from triton_tle.language.gpu._alloc import Storage, allocate
+from triton_tle.language.gpu._buffer import buffered_tensor
+from triton_tle.language.gpu._layouts import smem
 from triton_tle.language.gpu._tensor_memory import addressed
 
 
@@ -38,45 +38,8 @@ def alloc(
     `alias_offset_bytes` on. With `sync="manual"`, the kernel orders the buffer's accesses itself, with
     `tl.debug_barrier()`.
     """
-    check(
-        isinstance(scope, layouts.scope) and scope in (smem, tmem),
-        f"scope must be tle.gpu.smem or tle.gpu.tmem, got {describe(scope)}",
-    )
-    if scope == tmem:
-        check(
-            alias is None and alias_offset_bytes == 0 and alignment_bytes is None and sync == "auto",
-            "tensor memory takes no alias, alignment_bytes or sync; drop them, or use scope=tle.gpu.smem",
-        )
-        return tensor_memory.allocate(kernel, shape, dtype, layout, init_value)
-    check(
-        layout is None or isinstance(layout, layouts.shared_layout),
-        f"layout must be None or a shared_layout, got {describe(layout)}",
-    )
-    check(
-        isinstance(nv_mma_shared_layout, int),
-        f"nv_mma_shared_layout must be a compile-time bool, got {describe(nv_mma_shared_layout)}",
-    )
-    for_mma = (
-        bool(nv_mma_shared_layout) if layout is None else isinstance(layout, layouts.nv_mma_shared_layout)
-    )
-    asked, dtype = allocation.shape_and_dtype(shape, dtype)
-    shape = allocation.rounded_up(asked) if for_mma else asked
-    if alias is None:
-        check(alias_offset_bytes == 0, "alias_offset_bytes needs an alias")
-        view = allocation.allocate(kernel, asked, shape, dtype, alignment_bytes, sync)
-    else:
-        check(isinstance(alias, buffered_tensor), f"alias must be a buffer, got {describe(alias)}")
-        check(
-            init_value is None and alignment_bytes is None and sync == "auto",
-            "an alias takes no init_value, alignment_bytes or sync; give them to a new buffer, not an alias",
-        )
-        view = allocation.alias(kernel, asked, shape, dtype, addressed(alias, "alias"), alias_offset_bytes)
-    if init_value is not None:
-        allocation.initialise(kernel, view, init_value)
-    if layout is None and for_mma:
-        layout = layouts.nv_mma_shared_layout.make_default(shape, dtype)
-    layout = layout or layouts.swizzled_shared_layout.make_default(len(shape))
-    return buffered_tensor(view.base, buffered_tensor_type(view.geometry, layout, shape))
+    options = Storage(init_value, alias, alias_offset_bytes, alignment_bytes, sync)
+    return allocate(kernel, shape, dtype, layout, scope, nv_mma_shared_layout, options)
 
 
 @builtin

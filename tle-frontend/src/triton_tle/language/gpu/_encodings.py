@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from triton_tle._semantic.checks import check, is_int
+from triton_tle._errors import check
+from triton_tle._semantic.checks import is_int
 from triton_tle.language.gpu._layouts import layout
 
 #: The version of NVIDIA's matrix instructions whose shape is M, N and K, whatever the tensor's rank.

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from triton_tle._host.builtins import Kernel, Tensor, builtin
-from triton_tle._host.values import Range
-from triton_tle._semantic.checks import check, describe, is_int, shape_of
-from triton_tle._semantic.primitives import staged
+from triton_tle._errors import check
+from triton_tle._semantic.checks import describe, is_int, shape_of
+from triton_tle._semantic.shared_memory import staged
+from triton_tle._triton.builtins import Kernel, Tensor, builtin
+from triton_tle._triton.values import Range
 from triton_tle.language.gpu._encodings import distributed_encoding
 from triton_tle.language.gpu._layouts import scope, smem, tmem
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from triton_tle._host.builtins import DType, compile_time, unwrap
-from triton_tle._host.values import Constant
-from triton_tle._semantic.checks import check
+from triton_tle._errors import check
+from triton_tle._triton.builtins import DType, compile_time, unwrap
+from triton_tle._triton.values import Constant
 
 Layout = TypeVar("Layout", bound="shared_layout")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from triton_tle._host.builtins import compile_time
+from triton_tle._triton.builtins import compile_time
 
 _VALUES = "read its values with buffer.load()"
 _POINTERS = "get pointers for tl.load, tl.store and the atomics with tle.gpu.local_ptr(buffer, indices)"

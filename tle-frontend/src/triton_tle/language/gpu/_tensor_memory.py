@@ -6,11 +6,14 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from triton_tle._host.builtins import DType, Kernel, Tensor, builtin
+from triton_tle._errors import check
 from triton_tle._semantic import tensor_memory
 from triton_tle._semantic.alloc import check_initial_dtype
-from triton_tle._semantic.checks import check, describe, is_power_of_two
+from triton_tle._semantic.checks import describe
 from triton_tle._semantic.views import View
+from triton_tle._shapes import is_power_of_two
+from triton_tle._triton.builtins import DType, Kernel, Tensor, builtin
+from triton_tle._triton.pointers import TMEM_HANDLE
 from triton_tle.language.gpu._buffer import buffered_tensor, buffered_tensor_type
 from triton_tle.language.gpu._layouts import tensor_memory_layout, tmem
 
@@ -20,7 +23,7 @@ class _tensor_memory_type(buffered_tensor_type):
 
     @property
     def _pointer_type(self) -> DType:
-        return tensor_memory.HANDLE
+        return TMEM_HANDLE
 
     def _at(self, pointer: Tensor) -> buffered_tensor:
         return _tensor_memory_buffer(pointer, self)

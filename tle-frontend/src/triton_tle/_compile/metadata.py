@@ -1,0 +1,67 @@
+"""What tools, and Triton's later stages, learn from a kernel's metadata."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from triton_tle._ir import source
+from triton_tle._ir.module import Module, find
+from triton_tle._ir.ops import tt
+from triton_tle._ir.ops.shared import AccessOp, BarrierOp
+from triton_tle._ir.ops.tle import TleOp
+from triton_tle._passes.context import Context
+
+_LIBRARY_PREFIX = "__tle_"
+
+
+def warn_of_threads(module: Module, context: Context) -> None:
+    most, scope = context.limits.launch_threads, context.scopes.kernel
+    if most is not None and scope.threads > most:
+        context.warn(
+            source.position(module, module.kernel),
+            f"this kernel has {scope.threads} threads, and its GPU's runtime is known to launch only {most}; "
+            f"if the launch fails with OutOfResources, use num_warps={most // scope.lanes}",
+        )
+
+
+def describe_kernel(module: Module, context: Context) -> None:
+    ops = find(module.root, TleOp)
+    numbers = {buffer.id: number for number, buffer in enumerate(context.placed)}
+    touched: dict[str, set[int]] = defaultdict(set)
+    for op in ops:
+        if buffers := op.touched_buffers():
+            touched[str(next(source.positions(module, op), ""))].update(numbers[buffer] for buffer in buffers)
+    vectors = dict.fromkeys(
+        (op.name.removeprefix("tle."), _bytes_at_once(op, context), str(source.position(module, op)))
+        for op in ops
+        if isinstance(op, AccessOp)
+    )
+    context.metadata.setdefault("tle_warnings", [])
+    context.metadata.update(
+        tle_buffers=[
+            {"name": buffer.label, "offset": buffer.offset, "size": buffer.size, "sync": buffer.sync}
+            | {"location": str(source.position(module, buffer)), "rounding": buffer.rounding or ""}
+            for buffer in context.placed
+        ],
+        # Which of the buffers each position in the source may touch.
+        tle_accesses={position: sorted(buffers) for position, buffers in touched.items()},
+        tle_barriers=[op.values() for op in ops if isinstance(op, BarrierOp) and op.after],
+        tle_vectors=[dict(zip(("access", "bytes", "location"), row, strict=True)) for row in vectors],
+    )
+
+
+def _bytes_at_once(op: AccessOp, context: Context) -> int:
+    registers, _ = context.layouts.of(op, op.data_type).widest(
+        op.preferred_vector(context.vector_bytes) or ()
+    )
+    return len(registers) * op.data_type.bytes
+
+
+def list_library_calls(module: Module, context: Context) -> None:
+    """Note a line that needs each function of the device library, for a plugin that turns out to lack it."""
+    calls = {op.symbol: op for op in reversed(find(module.root, tt.Extern))}
+    context.calls = {
+        symbol: str(source.position(module, op))
+        for symbol, op in calls.items()
+        if symbol.startswith(_LIBRARY_PREFIX)
+    }

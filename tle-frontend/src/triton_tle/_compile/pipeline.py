@@ -1,0 +1,102 @@
+"""The order of TLE's passes. Triton's layout passes run between the two halves."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+
+from triton_tle._codegen.lower import lower
+from triton_tle._codegen.scratch import reserve_scratch
+from triton_tle._compile.metadata import describe_kernel, list_library_calls, warn_of_threads
+from triton_tle._interface import Backend
+from triton_tle._ir.module import Module
+from triton_tle._ir.writer import write
+from triton_tle._passes.carriers.check import check_pins, number_pins
+from triton_tle._passes.carriers.constants import hide_masks, restore_constants
+from triton_tle._passes.carriers.loops import keep_loops_in_order
+from triton_tle._passes.carriers.park import park
+from triton_tle._passes.carriers.shields import shield_factors, unshield_factors
+from triton_tle._passes.carriers.unpark import unpark
+from triton_tle._passes.context import Context, Pass
+from triton_tle._passes.layouts import read_layouts
+from triton_tle._passes.placement.buffers import place_buffers
+from triton_tle._passes.placement.frames import align_frames
+from triton_tle._passes.raising.accesses import raise_accesses
+from triton_tle._passes.raising.markers import raise_markers
+from triton_tle._passes.raising.rounding import warn_of_rounding
+from triton_tle._passes.raising.tiles import expand_tiles
+from triton_tle._passes.staging.buffers import drop_hints, stage_buffers
+from triton_tle._passes.staging.descriptors import lower_staged_buffers, overlap
+from triton_tle._passes.sync.barriers import insert_barriers
+from triton_tle._passes.sync.calls import isolate_calls, mark_convergent
+from triton_tle._passes.tmem.place import check_tensor_memory, place_tensor_memory
+from triton_tle._passes.tmem.spread import spread_tensor_memory
+from triton_tle._passes.verify import verify
+
+
+def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
+    own = [(name, _of_vendor(run)) for name, run in vendor.passes.items()]
+    return [
+        *_named(
+            raise_markers, warn_of_rounding, warn_of_threads, raise_accesses, check_tensor_memory, verify
+        ),
+        *own,
+        *_named(
+            place_buffers,  # To refuse early what cannot fit. The offsets are not final.
+            expand_tiles,
+            drop_hints,
+            keep_loops_in_order,
+            stage_buffers,
+            park,
+            shield_factors,
+            hide_masks,
+            number_pins,
+        ),
+    ]
+
+
+def after_layouts() -> list[tuple[str, Pass]]:
+    return _named(
+        check_pins,
+        unshield_factors,
+        restore_constants,
+        unpark,
+        lower_staged_buffers,
+        overlap,
+        spread_tensor_memory,
+        place_tensor_memory,
+        read_layouts,
+        reserve_scratch,
+        place_buffers,
+        isolate_calls,
+        insert_barriers,
+        verify,
+        describe_kernel,
+        lower,
+        mark_convergent,
+        align_frames,
+        list_library_calls,
+    )
+
+
+def _named(*passes: Pass) -> list[tuple[str, Pass]]:
+    return [(f"tle-{run.__name__.replace('_', '-')}", run) for run in passes]
+
+
+def _of_vendor(rewrite: Callable[[Module], None]) -> Pass:
+    def run(module: Module, context: Context) -> None:
+        rewrite(module)
+        verify(module, context)
+
+    return run
+
+
+def run_pipeline(passes: Iterable[tuple[str, Pass]], module: Module, context: Context) -> None:
+    """With `MLIR_ENABLE_DUMP`, print the module after each pass, as Triton does after its own."""
+    dumps = os.environ.get("MLIR_ENABLE_DUMP", "0") not in ("", "0")
+    context.enter(module)
+    for name, run in passes:
+        run(module, context)
+        if dumps:
+            print(f"// -----// IR Dump After {name} //----- //\n{write(module)}", file=sys.stderr)

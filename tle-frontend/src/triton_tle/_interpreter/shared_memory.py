@@ -1,0 +1,125 @@
+"""Shared memory: host memory, with a check of every access.
+
+An index outside its dimension is a fault only if it is accessed, which may be much later and under a mask.
+So it leaves a *mark* in the pointer's top bits, which no host address uses, and the access looks for marks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from triton_tle._errors import arithmetic_warning
+from triton_tle._shapes import Shape
+from triton_tle._triton import interpreter
+from triton_tle._triton.builtins import DType, Tensor, bytes_of
+from triton_tle._triton.interpreter import Array, array, tensor, undefined
+from triton_tle._triton.pointers import LocalPointer
+
+# Unused bytes before each buffer, so that an overrun does not land in a neighbour and go unnoticed.
+_GAP = 4096
+_MARK_SHIFT = np.uint64(48)
+_ADDRESS = np.uint64((1 << 48) - 1)
+#: Set in the mark of an index, which arithmetic may bring back inside, as in `local_ptr(row, (n,)) - 1`.
+_OF_INDEX = 1 << 15
+
+
+class _Stray(NamedTuple):
+    """The latest pointers that were given one mark, with the index of each."""
+
+    number: int
+    addresses: Array
+    indices: Array
+
+
+class SharedMemory:
+    def __init__(self) -> None:
+        self._program: object = None
+        self._buffers: list[Array] = []
+        #: The buffers that arithmetic is warned of, by their first address and their last.
+        self._rounded: dict[tuple[int, int], str] = {}
+        #: By the rule that they break.
+        self._strays: dict[str, _Stray] = {}
+        interpreter.watch_local_accesses(self._check)
+        interpreter.watch_arithmetic(self._added, lambda pointers: pointers & _ADDRESS, self._warn)
+
+    def alloc(self, dtype: DType, size: int, alignment: int) -> Tensor:
+        if self._program is not interpreter.program():
+            self._program, self._buffers, self._rounded, self._strays = interpreter.program(), [], {}, {}
+        memory = np.empty(_GAP + alignment + size, np.uint8)
+        start = _GAP + -(memory.ctypes.data + _GAP) % alignment
+        self._buffers.append(memory[start : start + size])
+        self._buffers[-1][:] = undefined(size, bytes_of(dtype))
+        return tensor(np.array(self._buffers[-1].ctypes.data, np.uint64), LocalPointer(dtype))
+
+    def indexed(self, pointers: Tensor, indices: Sequence[Tensor], shape: Shape) -> Tensor:
+        for dim, (index, size) in enumerate(zip(indices, shape, strict=True)):
+            rule = f"an index of dimension {dim} of shape {list(shape)} must be from 0 to {size - 1}"
+            pointers = self._marked(pointers, index, size - 1, rule, _OF_INDEX)
+        return pointers
+
+    def viewed(self, pointer: Tensor, start: Tensor, last: int) -> Tensor:
+        return self._marked(
+            pointer, start, last, f"the start of this slot or subslice must be from 0 to {last}", 0
+        )
+
+    def rounded(self, pointers: Tensor, rounding: str) -> Tensor:
+        addresses = array(pointers) & _ADDRESS
+        for buffer in self._buffers:
+            first, last = buffer.ctypes.data, buffer.ctypes.data + buffer.size - 1
+            if ((addresses >= first) & (addresses <= last)).any():
+                self._rounded[first, last] = rounding
+        return pointers
+
+    def _marked(self, pointers: Tensor, index: Tensor, last: int, rule: str, kind: int) -> Tensor:
+        indices, addresses = array(index), array(pointers)
+        outside = (indices < 0) | (indices > last)
+        if not outside.any():
+            return pointers
+        number = self._strays[rule].number if rule in self._strays else kind | len(self._strays) + 1
+        marked = np.where(
+            outside & (addresses <= _ADDRESS), addresses | np.uint64(number) << _MARK_SHIFT, addresses
+        )
+        self._strays[rule] = _Stray(number, marked, np.broadcast_to(indices, marked.shape))
+        return interpreter.like(pointers, marked)
+
+    def _added(self, sums: Array, offsets: Array) -> Array:
+        moved = (offsets != 0) & (sums >> _MARK_SHIFT >= _OF_INDEX)
+        if self._strays and moved.any():
+            sums = np.where(moved, sums & _ADDRESS, sums)
+        if offsets.any():
+            self._warn(sums)
+        return sums
+
+    def _warn(self, pointers: Array) -> None:
+        for (first, last), rounding in self._rounded.items():
+            if ((pointers >= first) & (pointers <= last)).any():
+                interpreter.warn(arithmetic_warning(rounding))
+
+    def _check(self, addresses: Array, width: int) -> None:
+        for rule, stray in self._strays.items():
+            if (found := addresses[addresses >> _MARK_SHIFT == stray.number]).size:
+                got = "".join(f", got {index}" for index in stray.indices[stray.addresses == found[0]][:1])
+                raise ValueError(f"out of bounds: {rule}{got}; correct the index or mask the access")
+        if (addresses % width).any():
+            raise ValueError(
+                f"misaligned access: a local pointer to {width}-byte elements is not a multiple of {width}"
+            )
+        for buffer in reversed(self._buffers):
+            start = buffer.ctypes.data
+            addresses = addresses[(addresses < start) | (addresses > start + buffer.size - width)]
+            if not addresses.size:
+                return
+        if addresses.size:
+            first = int(addresses.flat[0])
+            offsets = [(first - buffer.ctypes.data, buffer.size) for buffer in self._buffers]
+            offset, size = min(offsets, key=lambda pair: abs(pair[0]), default=(first, 0))
+            raise ValueError(
+                f"out of bounds: a local pointer reaches byte {offset} of the nearest buffer, "
+                f"which has {size} bytes; correct the index or mask the access"
+            )
+
+
+REFERENCE = SharedMemory()

@@ -1,0 +1,82 @@
+"""What every pass is given besides the module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol, cast
+
+from triton_tle._interface import Backend, Limits
+from triton_tle._ir import source
+from triton_tle._ir.effects import Effect
+from triton_tle._ir.layout import Layouts
+from triton_tle._ir.module import Module
+from triton_tle._ir.ops.base import Op
+from triton_tle._ir.ops.shared import AllocOp
+from triton_tle._ir.scope import Scopes, Spelling
+from triton_tle._shapes import BUFFER_ALIGNMENT, Shape
+
+if TYPE_CHECKING:
+    from triton_tle._passes.carriers.check import PinOrder
+    from triton_tle._passes.staging.descriptors import StagedBuffer
+
+
+class Triton(Spelling, Protocol):
+    """What the passes ask of the installed Triton."""
+
+    def spell_out(self, preamble: Iterable[str], attributes: str, tensors: Mapping[str, Shape]) -> list[str]:
+        """For each tensor type and its shape, a type with the same layout as a blocked or linear one."""
+
+    def repeats_registers(self, attributes: str) -> bool:
+        """Whether a thread holds several copies of an element when its layout repeats it."""
+
+
+@dataclass
+class Context:
+    """One kernel's compile. The fields after `metadata` are what earlier passes leave for later ones."""
+
+    vendor: Backend
+    warps: int
+    triton: Triton
+    #: Triton stores it with the kernel, and tools read it.
+    metadata: dict[str, object] = field(default_factory=dict)
+
+    #: Those of the module that the passes are working on.
+    scopes: Scopes = field(init=False)
+    #: Whether Triton's pipeliner must leave some loop alone.
+    has_ordered_loops: bool = False
+    pin_order: PinOrder = field(init=False)
+    staged: list[StagedBuffer] = field(default_factory=list)
+    layouts: Layouts = field(init=False)
+    #: The buffers of the arena, largest first.
+    placed: list[AllocOp] = field(default_factory=list)
+    #: The functions of the device library that the lowered kernel calls, each with a position that does.
+    calls: dict[str, str] = field(default_factory=dict)
+
+    def enter(self, module: Module) -> None:
+        self.scopes = Scopes(module, self.warps, self.vendor.target.warp_size, self.triton)
+
+    @cached_property
+    def limits(self) -> Limits:
+        return self.vendor.limits
+
+    @property
+    def vector_bytes(self) -> int:
+        return min(self.limits.vector_bytes, BUFFER_ALIGNMENT)
+
+    @cached_property
+    def _vendor_effects(self) -> Mapping[str, Effect]:
+        return self.vendor.effects
+
+    def effects(self, op: Op) -> Effect:
+        """As the op declares them or, for one of the vendor's, as the vendor does."""
+        return self._vendor_effects.get(op.name, op.effects)
+
+    def warn(self, at: source.Position, message: str) -> None:
+        """The warnings are part of the metadata, so a kernel from Triton's cache gives them too."""
+        warnings = cast(list[object], self.metadata.setdefault("tle_warnings", []))
+        warnings.append({"file": at.file, "line": at.line, "message": message})
+
+
+Pass = Callable[[Module, Context], None]

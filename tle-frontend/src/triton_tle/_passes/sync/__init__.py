@@ -1,0 +1,1 @@
+"""Barriers: those that order the kernel's accesses, and those that make its calls safe."""
