@@ -1,9 +1,13 @@
-"""IR in, IR out: each case in `passes/NAME.mlir` goes through the pass NAME, and then through filecheck.
+"""IR in, IR out: each case in `passes/*.mlir` goes through the passes of its `RUN` line, then filecheck.
 
-A case is a module's functions or, if it has none, the body of a kernel with the arguments in `KERNEL`.
+A case is a module's functions or, if it has none, the body of a kernel with the arguments in `KERNEL`. What
+stands before a file's first case, its `RUN` line and its aliases, holds for all. The kernel's metadata is
+printed after the IR.
 """
 
+import dataclasses
 import io
+import json
 import re
 from pathlib import Path
 
@@ -12,20 +16,19 @@ from filecheck.finput import FInput
 from filecheck.matcher import Matcher
 from filecheck.options import parse_argv_options
 from filecheck.parser import Parser, pattern_for_opts
+from triton.backends.compiler import GPUTarget
 from xdsl.utils.exceptions import VerifyException
 
-from triton_tle._analysis.flow import Flow
-from triton_tle._analysis.layout import Layout
-from triton_tle._analysis.provenance import Provenance
+from tle_nvidia import Nvidia
+from triton_tle._compile import pipeline
 from triton_tle._errors import KernelError, LimitError
-from triton_tle._ir.dialect import TleOp
-from triton_tle._ir.host import type_, walk
+from triton_tle._ir.module import find
+from triton_tle._ir.ops.shared import AllocOp
+from triton_tle._ir.ops.tle import TleOp
 from triton_tle._ir.reader import read
+from triton_tle._ir.types import type_
 from triton_tle._ir.writer import write
-from triton_tle._passes.check_rules import check_rules
-from triton_tle._passes.insert_barriers import insert_barriers
-from triton_tle._passes.place_buffers import place_buffers
-from triton_tle._passes.raise_accesses import raise_accesses
+from triton_tle._passes.context import Context
 
 KERNEL = """
 "tt.func"() <{{sym_name = "kernel"}}> ({{
@@ -36,49 +39,65 @@ KERNEL = """
 """
 
 
-class FourWarps(dict):
-    """Every vector is dealt out to 128 threads in turn."""
+class Vendor(Nvidia):
+    """With 64 KiB of shared memory, and a runtime that launches 64 threads."""
 
-    def __missing__(self, text):
-        shape = type_(text).shape
-        blocked = "sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]"
-        return Layout.parse(shape, blocked, lambda: True) if shape else Layout.scalar(32, 4)
-
-
-def provenance(module):
-    flow = Flow(module)
-    origins = Provenance(module, flow)
-    check_rules(module, flow, origins)
-    raise_accesses(module, flow, origins, 16)
+    @property
+    def limits(self):
+        return dataclasses.replace(super().limits, shared_bytes=65536, launch_threads=64)
 
 
-PASSES = {
-    "verifiers": lambda module: None,
-    "provenance": provenance,
-    "placement": lambda module: place_buffers(module, 65536),
-    "barriers": lambda module: insert_barriers(module, FourWarps()),
-}
+class Triton:
+    """Answers for Triton. A vector without a layout is dealt out to the threads in turn."""
+
+    def barrier(self):
+        return "gpu.barrier", ""
+
+    def captures_on_partitions(self):
+        return False
+
+    def repeats_registers(self, attributes):
+        return True
+
+    def spell_out(self, preamble, attributes, tensors):
+        warps = re.search(r'num-warps" = (\d+)', attributes)[1]
+        dealt = f"sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [{warps}], order = [0]"
+        aliases = dict(line.split(" = ", 1) for line in preamble) | {"": f"#ttg.blocked<{{{dealt}}}>"}
+        return [kind.encoded(aliases.get(kind.encoding, kind.encoding)).data for kind in map(type_, tensors)]
+
+
+PASSES = dict(pipeline.before_layouts(Vendor(GPUTarget("cuda", 90, 32))) + pipeline.after_layouts())
 
 
 def cases():
-    for name in PASSES:
-        text = Path(__file__).with_name("passes").joinpath(f"{name}.mlir").read_text(encoding="utf-8")
-        _, *parts = re.split(r"(?m)^// --- (.*)$", text)
+    for path in sorted(Path(__file__).with_name("passes").glob("*.mlir")):
+        header, *parts = re.split(r"(?m)^// --- (.*)$", path.read_text(encoding="utf-8"))
         for title, case in zip(parts[::2], parts[1::2], strict=True):
-            yield pytest.param(name, case, id=f"{name}: {title}")
+            yield pytest.param(header, case, id=f"{path.stem}: {title}")
 
 
-def run(name, case):
+def passes_of(header, case):
+    return [f"tle-{name}" for name in re.findall(r"(?m)^// RUN:(.*)$", header + case)[-1].split()]
+
+
+def verify(module):
+    for op in find(module.root, TleOp):
+        op.verify()
+
+
+def run(header, case):
     functions = case if '"tt.func"' in case else KERNEL.format(case)
-    module = read(f'"builtin.module"() ({{\n{functions}\n}}) : () -> ()')
+    module = read(f'{header}"builtin.module"() ({{\n{functions}\n}}) : () -> ()')
+    arch = re.findall(r"(?m)^// ARCH: (\d+)", f"// ARCH: 90\n{header}{case}")[-1]
+    context = Context(Vendor(GPUTarget("cuda", int(arch), 32)), 4, Triton())
     try:
-        PASSES[name](module)
-        for op in walk(module.root):
-            if isinstance(op, TleOp):
-                op.verify()
+        verify(module)
+        pipeline.run_pipeline([(name, PASSES[name]) for name in passes_of(header, case)], module, context)
+        verify(module)
     except (KernelError, LimitError, VerifyException) as error:
         return f"error: {error}"
-    return write(module)
+    notes = context.metadata | {"calls": sorted(context.calls)}
+    return "\n".join([write(module), *(f"{key}: {json.dumps(value)}" for key, value in notes.items())])
 
 
 def matches(case, output):
@@ -87,11 +106,24 @@ def matches(case, output):
     return Matcher(options, FInput("output", output), checks).run() == 0
 
 
-@pytest.mark.parametrize("name, case", list(cases()))
-def test_pass(name, case):
-    output = run(name, case)
+@pytest.mark.parametrize("header, case", list(cases()))
+def test_pass(header, case):
+    output = run(header, case)
     assert output.startswith("error") == ("CHECK: error" in case), output
     assert matches(case, output), output
+
+
+def test_every_pass_has_a_case():
+    assert {name for case in cases() for name in passes_of(*case.values)} == set(PASSES)
+
+
+def test_a_mistyped_property_is_an_error():
+    op = AllocOp.make([], [type_("!tt.ptr<i32>")], {"size": 4})
+    assert (op["size"], op["offset"]) == (4, None)
+    with pytest.raises(KeyError, match="ofset"):
+        op["ofset"]
+    with pytest.raises(AttributeError, match="no offset yet"):
+        _ = op.offset
 
 
 def test_filecheck_can_fail():
@@ -106,5 +138,5 @@ def test_branches_of_any_dialect_keep_their_successors():
     "llvm.cond_br"(%on, %i)[^loop, ^end] : (i1, i32) -> ()
     ^end:
     """
-    text = run("verifiers", body)
+    text = run("// RUN: verify\n", body)
     assert re.findall(r'"llvm\.\w+"\(.*?\)\[(.*)\]', text) == ["^bb2", "^bb2, ^bb3"]

@@ -19,7 +19,7 @@ from triton_tle import _cli
 from triton_tle._packaging import store
 from triton_tle._packaging.manifest import PluginError
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.packaging]
 
 pack = runpy.run_path(str(Path(__file__).parents[2] / "ci/pack_plugins.py"))["pack"]
 LIBRARY = Path(tle_nvidia.__file__).with_name("device.ll").read_bytes()
@@ -284,3 +284,12 @@ def test_kernels_link_the_installed_plugin_in_spite_of_the_cache(tle, release, t
     assert total() == str(2.0**32)
     Path(nvidia(tle)["library"]).write_bytes(LIBRARY)
     assert "scan[(1,)](y)" in total() and "run `tle plugin remove nvidia`" in nvidia(tle)["problem"]
+
+
+def test_a_plugin_from_before_a_function_was_added_compiles_all_that_do_not_call_it(tle, release, tmp_path):
+    tle("install", release(pack(contents(LIBRARY.replace(b"__tle_scan_f64", b"not_yet_there")))))
+    assert nvidia(tle)["problem"] is None
+    assert run_python(SCAN, tmp_path, TLE_EMULATE="nvidia") == "64.0"
+    error = run_python(SCAN.replace("tl.float32", "tl.float64"), tmp_path, TLE_EMULATE="nvidia")
+    assert "script.py:10:" in error
+    assert "this needs __tle_scan_f64, which the installed nvidia plugin 9.1 lacks" in error

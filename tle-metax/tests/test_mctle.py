@@ -13,7 +13,7 @@ from tle_metax import _mctle
 from triton_tle import ir
 from triton_tle._ir.reader import read
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.target("emulate:metax")]
 
 
 def test_dumps_show_the_ops_and_then_their_lowering(target, monkeypatch, capfd):
@@ -32,7 +32,7 @@ def test_dumps_show_the_ops_and_then_their_lowering(target, monkeypatch, capfd):
     parts = re.split(r"// -----// IR Dump (?:After|Before) (\S+)", capfd.readouterr().err)
     dumps = dict(zip(parts[1::2], parts[2::2], strict=True))
     tile_ops = {name: re.findall(r'"(\w+\.\w+_tile)"', dump) for name, dump in dumps.items()}
-    assert tile_ops["tle-raise"] == ["tle.extract_tile", "tle.insert_tile"]
+    assert tile_ops["tle-raise-accesses"] == ["tle.extract_tile", "tle.insert_tile"]
     assert tile_ops["tle-to-mctle"] == ["mctle.extract_tile", "mctle.insert_tile"]
     assert "tile_shape = [4, 32]" in dumps["tle-to-mctle"]
     assert tile_ops["mctle-lower"] == []

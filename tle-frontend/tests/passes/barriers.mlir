@@ -1,4 +1,5 @@
 // Where barriers go, and where they must not.
+// RUN: read-layouts insert-barriers
 
 // --- a barrier between a write and a read, none between reads
 %a = "tle.alloc"() <{id = 0, label = "a", size = 512, alignment = 16, sync = "auto", offset = 0}> : () -> !tt.ptr<i32>

@@ -1,4 +1,5 @@
 // The offset of each buffer in an arena of 64 KiB.
+// RUN: place-buffers
 
 // --- buffers that are alive together lie apart, the largest first
 %a = "tle.alloc"() <{id = 0, label = "a", size = 1024, alignment = 16, sync = "auto"}> : () -> !tt.ptr<i32>

@@ -1,4 +1,5 @@
 // Which accesses become `tle` ops, and which buffers they name.
+// RUN: raise-accesses
 
 // --- only local accesses are raised
 %a = "tle.alloc"() <{id = 0, label = "a", size = 512, alignment = 16, sync = "auto"}> : () -> !tt.ptr<i32>

@@ -1,4 +1,5 @@
 // What the dialect's verifiers refuse.
+// RUN: verify
 
 // --- alloc: alignment
 %a = "tle.alloc"() <{id = 0, label = "a", size = 512, alignment = 24, sync = "auto"}> : () -> !tt.ptr<i32>
@@ -47,3 +48,18 @@
 %v = "tt.splat"(%n) : (i32) -> tensor<64xi32>
 %t = "tle.insert_tile"(%v, %v, %n) : (tensor<64xi32>, tensor<64xi32>, i32) -> tensor<32xi32>
 // CHECK: error: {{.*}}the result must have the input's type
+
+// --- a region of an op that nobody has declared
+"vendor.repeat"() ({
+  "tle.store"(%n, %on, %n) <{buffers = [0]}> : (i32, i1, i32) -> ()
+  "vendor.end"() : () -> ()
+}) : () -> ()
+// CHECK: error: {{.*}}does not know how vendor.repeat runs the code in it
+
+// --- such a region may hold Triton's ops
+"vendor.repeat"() ({
+  "tt.store"(%global, %n) : (!tt.ptr<i32>, i32) -> ()
+  "vendor.end"() : () -> ()
+}) : () -> ()
+// CHECK: vendor.repeat
+// CHECK: tt.store

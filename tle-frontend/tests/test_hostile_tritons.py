@@ -1,4 +1,4 @@
-"""A host's passes may do anything to the IR. Whatever would change a result must be refused."""
+"""A Triton's passes may do anything to the IR. Whatever would change a result must be refused."""
 
 import pytest
 import torch
@@ -11,7 +11,7 @@ from tle_testing.errors import refused
 from tle_testing.kernels import places
 from tle_testing.source import run_python
 from triton_tle import ir
-from triton_tle._ir.host import symbol_of
+from triton_tle._passes.carriers.check import symbol_of
 
 pytestmark = pytest.mark.compiler
 
@@ -60,14 +60,14 @@ def drop(op):
 
 
 #: The kernel's stores are those of the whole buffer and of one cell. Its assertions keep the copy to the
-#: tile, the store of the whole buffer and the atomic alive.
+#: slot, the store of the whole buffer and the atomic alive.
 CHANGES = {
     "a copied atomic": (lambda ops: copy(find(ops, "tle.atomic")), "copied", "atomic_add"),
-    "a copied read of a tile": (lambda ops: copy(find(ops, "tile.read")), "copied", "tile.load()"),
-    "a copied write of a tile": (lambda ops: copy(find(ops, "tt.assert")), "copied", "gpu.copy"),
+    "a copied read of a slot": (lambda ops: copy(find(ops, "tle.read_slot")), "copied", "tile.load()"),
+    "a copied write of a slot": (lambda ops: copy(find(ops, "tt.assert")), "copied", "gpu.copy"),
     "a dropped store, alone in its branch": (lambda ops: drop(find(ops, "tle.store", 1)), "dropped", ", 7)"),
-    "a dropped write of a tile": (lambda ops: drop(find(ops, "tt.assert")), "dropped", "gpu.copy"),
-    "a store without its values": (lambda ops: drop(find(ops, "tle.body")), "dropped", "cells.store"),
+    "a dropped write of a slot": (lambda ops: drop(find(ops, "tt.assert")), "dropped", "gpu.copy"),
+    "a store without its values": (lambda ops: drop(find(ops, "tle.body", 1)), "dropped", "cells.store"),
     "a hoisted atomic": (
         lambda ops: move(find(ops, "tle.atomic"), find(ops, "scf.for")),
         "moved",
@@ -80,11 +80,11 @@ CHANGES = {
         "",
     ),
     "two reads in turn": (
-        lambda ops: move(find(ops, "tle.load"), find(ops, "tile.read")),
+        lambda ops: move(find(ops, "tle.load"), find(ops, "tle.read_slot")),
         "moved",
         ".load()",
     ),
-    "a late write of a tile": (
+    "a late write of a slot": (
         lambda ops: move(find(ops, "tt.assert"), find(ops, "scf.for")),
         "moved",
         "gpu.copy",
@@ -115,7 +115,7 @@ def test_a_change_is_refused(target, change, name):
         launch(target)
 
 
-def test_an_honest_host_is_accepted(target, change):
+def test_an_honest_triton_is_accepted(target, change):
     change(lambda ops: None)
     launch(target)
 
@@ -134,7 +134,7 @@ def test_a_region_that_never_runs_may_go(target):
 
 
 @pytest.mark.parametrize("label", ["3.6.0", "3.9.0"])
-def test_the_hosts_version_number_decides_nothing(tmp_path, label):
+def test_tritons_version_number_decides_nothing(tmp_path, label):
     program = f"""
         import torch, triton, triton.language as tl
         triton.__version__ = "{label}"
