@@ -9,6 +9,7 @@ from enum import IntEnum
 from mutation.marks import Barrier, barriers, without
 from tle_emulator import SanitizerError
 from tle_emulator._session import Session
+from tle_emulator._triton import driving
 
 
 class Outcome(IntEnum):
@@ -29,9 +30,10 @@ def mutate(target: str, run: Callable[[], object], outcomes: dict[Barrier, Outco
         found.update(barriers(ir))
         return ir
 
-    with Session(target, transform=note).active() as report:
+    session = Session(target, transform=note)
+    with driving(session):
         run()
-    reached = {(line.file, line.line) for line in report.lines if line.barriers}
+    reached = {(line.file, line.line) for line in session.report.lines if line.barriers}
     for barrier in sorted(found):
         outcome = outcomes.setdefault(barrier, Outcome.NEVER_REACHED)
         if barrier.mark in reached and outcome != Outcome.FLAGGED:
@@ -40,7 +42,7 @@ def mutate(target: str, run: Callable[[], object], outcomes: dict[Barrier, Outco
 
 def _try_without(target: str, run: Callable[[], object], barrier: Barrier) -> Outcome:
     try:
-        with Session(target, transform=functools.cache(lambda ir: without(ir, barrier))).active():
+        with driving(Session(target, transform=functools.cache(lambda ir: without(ir, barrier)))):
             run()
     except SanitizerError:
         return Outcome.FLAGGED

@@ -13,6 +13,7 @@ from intel_kernels import trapping_reads
 
 from tle_emulator import DeviceAssertionError
 from tle_emulator._session import Session
+from tle_emulator._triton import driving
 
 
 def pytest_itemcollected(item):
@@ -28,7 +29,7 @@ def with_spirv(monkeypatch):
 def xe():
     triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.uint8))
     session = Session("intel")
-    with session.active():
+    with driving(session):
         yield session
 
 

@@ -7,7 +7,7 @@ import triton.language as tl
 from written_ir import BARRIER, run
 
 from tle_emulator import SanitizerError, emulate
-from tle_emulator._kernel import Buffer
+from tle_emulator._source import Buffer
 
 tle = pytest.importorskip("triton_tle.language")
 

@@ -11,6 +11,7 @@ import triton.language as tl
 import triton_tle.language as tle
 from tle_emulator import SanitizerError, emulate
 from tle_emulator._session import Session
+from tle_emulator._triton import driving
 
 KIND = "spin on a cached load"
 PROGRAMS = 3
@@ -81,7 +82,7 @@ def relay(flags, other, step, HOW: tl.constexpr, FORM: tl.constexpr):
 
 def run(gpu, how, form="barrier", step=-1, **settings):
     flags = torch.tensor([1, *[0] * PROGRAMS, 1], dtype=torch.int32)
-    with Session(gpu, **settings).active():
+    with driving(Session(gpu, **settings)):
         relay[(PROGRAMS,)](flags, torch.zeros(128, dtype=torch.int32), step, how, form, num_warps=2)
     assert flags.tolist() == [1] * (PROGRAMS + 2)
 

@@ -8,8 +8,9 @@ from plain_kernels import run_case
 from written_ir import BARRIER, ptx, run
 
 from tle_emulator import SanitizerError, emulate
-from tle_emulator._kernel import Buffer
 from tle_emulator._session import Session
+from tle_emulator._source import Buffer
+from tle_emulator._triton import driving
 
 VENDORS = pytest.mark.parametrize("gpu", ["nvidia", "amd"])
 RACE, BOUNDS, UNINITIALISED = (
@@ -276,7 +277,7 @@ def without(pattern):
 )
 def test_stock_kernels_without_their_synchronisation(gpu, name, removed):
     with (
-        Session(gpu, transform=without(removed)).active(),
+        driving(Session(gpu, transform=without(removed))),
         raises(f"({RACE}|{UNINITIALISED})", "plain_kernels.py"),
     ):
         run_case(name, "cpu")

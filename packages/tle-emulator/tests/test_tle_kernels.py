@@ -10,6 +10,7 @@ import triton.language as tl
 
 from tle_emulator import SanitizerError, emulate
 from tle_emulator._session import Session
+from tle_emulator._triton import driving
 
 pytest.importorskip("tle_nvidia")
 tle = pytest.importorskip("triton.experimental.tle.language")
@@ -121,7 +122,7 @@ def test_atomics_race_only_where_tle_promises_their_order(second):
     with emulate("nvidia"):
         two_atomics_kernel[(1,)](y, second, "auto")
         two_atomics_kernel[(1,)](y, second, "manual")
-    with Session("nvidia", transform=only_the_first_barrier).active():
+    with driving(Session("nvidia", transform=only_the_first_barrier)):
         if second == "add":
             two_atomics_kernel[(1,)](y, second, "auto")
         else:

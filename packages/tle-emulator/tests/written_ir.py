@@ -4,8 +4,9 @@ import re
 
 import torch
 
-from tle_emulator._kernel import Kernel, Source
+from tle_emulator._kernel import Kernel
 from tle_emulator._session import Session
+from tle_emulator._source import Source
 
 BARRIER = "call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"
 

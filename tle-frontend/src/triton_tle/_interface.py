@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias
 
+from triton_tle._ir.effects import AtomicKind, Effect
+
 if TYPE_CHECKING:  # Importing these loads xDSL.
-    from triton_tle.ir import Effect, Module, Tile
+    from triton_tle._ir.module import Module
+    from triton_tle._ir.staged_buffer import StagedBuffer
 
 #: The version of this interface. A vendor's wheel and its plugin tarball state the one that they were written
 #: for.
@@ -65,7 +68,7 @@ class Limits:
 class Atomic:
     """One read-modify-write of shared memory."""
 
-    kind: Literal["add", "fadd", "and", "or", "xor", "max", "min", "umax", "umin", "xchg", "cas"]
+    kind: AtomicKind
     #: What the memory holds. Operands and result are integers of the same width, even for `fadd`.
     element: str
     ordering: Literal["relaxed", "acquire", "release", "acq_rel"]
@@ -248,7 +251,7 @@ class Backend(ABC):
         """What the ops of the vendor's own dialects do, by name. An op that is left out may do anything."""
         return {}
 
-    def overlap(self, module: Module, tiles: Sequence[Tile]) -> None:  # noqa: B027
+    def overlap(self, module: Module, tiles: Sequence[StagedBuffer]) -> None:  # noqa: B027
         """Make the copies and dots of these staged buffers asynchronous. Layouts are final."""
 
     def adapt(self, stages: dict[str, Stage], options: Any) -> None:  # noqa: B027

@@ -30,13 +30,13 @@ from triton_tle._ir.ops.registers import ExtractTileOp, InsertTileOp, verify_til
 from triton_tle._ir.ops.tle import TleOp
 from triton_tle._ir.scope import Scope
 from triton_tle._ir.source import position
+from triton_tle._ir.staged_buffer import StagedBuffer as Tile
 from triton_tle._ir.threads import ThreadBuilder
 from triton_tle._ir.types import Encoding, MemDesc, Type, tensor, type_, type_of
 from triton_tle._passes.carriers.park import carry
 from triton_tle._passes.carriers.unpark import recover
 from triton_tle._passes.raising.block_loads import restore_block_loads
 from triton_tle._passes.raising.tiles import extract_tile, insert_tile
-from triton_tle._passes.staging.descriptors import StagedBuffer as Tile
 from triton_tle._passes.staging.descriptors import readers
 from triton_tle._triton.block_pointers import keeping_blocks, loads_blocks
 from triton_tle._triton.bridge import rewritten

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import torch
 
+from triton_tle.llvm import float_bits
+
 from . import _runtime
 from ._errors import EmulatorError
 from ._isa import tensor_map
-from ._llvm.types import float_bits, is_float, is_pointer
+from ._llvm.types import is_float, is_pointer
 
 
 class TensorMap(NamedTuple):
@@ -38,7 +40,7 @@ class Region(NamedTuple):
 class Arguments:
     """One eight-byte slot a parameter. A pointer's top bits number its region, from one."""
 
-    def __init__(self, types: Sequence[str], values: Sequence[tuple[str, Any]], sanitize: bool) -> None:
+    def __init__(self, types: Sequence[str], values: Sequence[tuple[str, object]], sanitize: bool) -> None:
         if len(types) != len(values):
             raise EmulatorError(f"the lowered kernel takes {len(types)} arguments, but got {len(values)}")
         self.regions: list[Region] = []

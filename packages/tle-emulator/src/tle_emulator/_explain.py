@@ -25,7 +25,10 @@ def explain(script: Path, arguments: list[str], target: str) -> tuple[list[dict[
     sys.argv, succeeded = [str(script), *arguments], True
     sys.path.insert(0, str(script.resolve().parent))
     try:
-        with session.active(), contextlib.redirect_stdout(sys.stderr):
+        # Not at the top, so that a mistyped command fails without loading torch.
+        from ._triton import driving
+
+        with driving(session), contextlib.redirect_stdout(sys.stderr):
             runpy.run_path(str(script), run_name="__main__")
     except SystemExit as stop:
         succeeded = stop.code in (None, 0)

@@ -1,20 +1,15 @@
 """Puts the runtime's faults into words."""
 
-from __future__ import annotations
-
 import linecache
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from ._arguments import Region
 from ._caches import caches_of
 from ._errors import DeviceAssertionError, EmulatorError, SanitizerError, UnsupportedError
+from ._llvm.builder import Site
 from ._runtime import ENGINE, NONE, TAG_SHIFT, Fault
-
-if TYPE_CHECKING:
-    from ._arguments import Region
-    from ._kernel import Source
-    from ._llvm.builder import Site
-    from ._session import Session
+from ._session import Session
+from ._source import Source
 
 _VERBS = ("reads", "writes", "atomically accesses", "atomically accesses")
 _PAST_VERBS = ("read", "wrote", "atomically accessed", "atomically accessed")

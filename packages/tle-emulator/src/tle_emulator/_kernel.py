@@ -2,49 +2,18 @@
 
 import importlib
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 from . import _atomics, _faults, _runtime
 from ._arguments import Arguments, Region, locate
 from ._caches import caches_of
-from ._llvm.builder import Site
 from ._llvm.jit import Code
 from ._llvm.translate import translate
 from ._merges import mark_merged
 from ._report import Report
 from ._session import Session
+from ._source import Source
 from ._targets import Target
-
-
-class Buffer(NamedTuple):
-    name: str
-    offset: int
-    size: int
-    location: str
-    sync: str = "manual"
-
-
-class Source(NamedTuple):
-    name: str
-    ir: str
-    warps: int
-    shared_bytes: int
-    buffers: Sequence[Buffer]
-    accesses: Mapping[str, Sequence[int]]
-    library: str  # lines under this directory are reported at their callers
-    ttgir: str = ""
-
-    def choices_at(self, site: Site) -> list[list[Buffer]]:
-        """The buffers of each access that `site` stands for."""
-        if not site.frames or str(site.frames[0]) not in self.accesses:
-            return []
-        positions = site.frames[0], *site.merged
-        choices = dict.fromkeys(tuple(self.accesses.get(str(position), ())) for position in positions)
-        return [[self.buffers[index] for index in choice] for choice in choices if choice]
-
-    def buffers_at(self, site: Site) -> list[Buffer]:
-        return [buffer for choice in self.choices_at(site) for buffer in choice]
 
 
 class Kernel:
@@ -83,7 +52,7 @@ class Kernel:
         self,
         session: Session,
         grid: tuple[int, int, int],
-        values: Sequence[tuple[str, Any]],
+        values: Sequence[tuple[str, object]],
         *reports: Report,
     ) -> None:
         arguments = Arguments(self._parameters, values, session.sanitize)

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from ._session import emulate
+from ._emulate import emulate
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

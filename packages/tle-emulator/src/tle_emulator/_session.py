@@ -1,10 +1,10 @@
-"""Turning emulation on for a block of code."""
+"""The state of one emulation. `_triton.driving` sends Triton's launches to it."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
 
 from ._report import Report
+from ._targets import find_target
 
 
 class Session:
@@ -21,8 +21,6 @@ class Session:
         timeout: float = 60.0,
         transform: Callable[[str], str] | None = None,
     ) -> None:
-        from ._targets import find_target
-
         if not timeout > 0:
             raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
         self.target = find_target(target)
@@ -35,22 +33,3 @@ class Session:
         self.steps = 0
         #: Held while a launch adds to the steps and reports, which several threads may share.
         self.lock = threading.Lock()
-
-    @contextmanager
-    def active(self) -> Iterator[Report]:
-        from ._triton import driving
-
-        with driving(self):
-            yield self.report
-
-
-def emulate(target: str, *, sanitize: bool = True, timeout: float = 60.0) -> AbstractContextManager[Report]:
-    """Run the Triton launches inside a `with` block on an emulated GPU, with CPU tensors.
-
-    `target` is a vendor with an optional architecture, such as "nvidia" or "amd:gfx90a". Without
-    `sanitize`, only the checks that keep the process alive remain. A program that runs for more than
-    `timeout` seconds is reported as a deadlock.
-
-    Threads may each be in a block of their own. One that is in none shares that of the others.
-    """
-    return Session(target, sanitize=sanitize, timeout=timeout).active()

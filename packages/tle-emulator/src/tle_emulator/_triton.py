@@ -21,9 +21,10 @@ from triton.runtime.cache import get_cache_manager
 from . import _blocks, _runtime
 from ._arguments import TensorMap
 from ._errors import EmulatorError, UnsupportedError
-from ._kernel import Buffer, Kernel, Source
+from ._kernel import Kernel
 from ._report import Report
 from ._session import Session
+from ._source import Buffer, Source
 from ._targets import TARGETS
 
 # Triton keys its in-memory caches by device, so each target needs a number that no real GPU has.
@@ -64,7 +65,7 @@ class Launcher:
         launch_metadata: object,
         enter_hook: Callable[[object], None] | None,
         exit_hook: Callable[[object], None] | None,
-        *values: Any,
+        *values: object,
     ) -> None:
         session = getattr(triton.runtime.driver.active, "session", None)
         if session is None or session.target != self._session.target:
@@ -123,7 +124,7 @@ class Launcher:
 
 def _flatten(
     signature: Iterable[tuple[str, Any]], values: Sequence[Any], descriptors: Iterator[dict[str, Any]]
-) -> Iterator[tuple[str, Any]]:
+) -> Iterator[tuple[str, object]]:
     """Yield a name and a value for each parameter of the lowered kernel."""
     for (name, kind), value in zip(signature, values, strict=True):
         if isinstance(kind, tuple):
@@ -134,7 +135,7 @@ def _flatten(
             yield name, value.base if isinstance(value, triton.TensorWrapper) else value
 
 
-def _descriptor(value: Any, layout: dict[str, Any] | None) -> list[Any]:
+def _descriptor(value: Any, layout: dict[str, Any] | None) -> list[object]:
     base = value.base.base if isinstance(value.base, triton.TensorWrapper) else value.base
     extents = [*value.shape, *value.strides]
     nan = value.padding == "nan"
@@ -204,11 +205,11 @@ class Driver(DriverBase):
     def get_current_stream(self, device: int | None = None) -> int:
         return 0
 
-    def get_current_target(self) -> Any:
+    def get_current_target(self) -> GPUTarget:
         return self._target
 
     @functools.cached_property
-    def _target(self) -> Any:
+    def _target(self) -> GPUTarget:
         emulated = self.session.target
         target = GPUTarget(emulated.backend, emulated.arch, emulated.lanes)
         if not any(backend.compiler.supports_target(target) for backend in backends.values()):
@@ -257,12 +258,12 @@ class _DriverPerThread(type(triton.runtime.driver)):  # type: ignore[misc]
     blocks: tuple[_blocks.Block, ...] = ()
 
     @property
-    def _active(self) -> Any:
+    def _active(self) -> object:
         block = _block_of(self)
         return block.driver if block else self.__dict__["_active"]
 
     @_active.setter
-    def _active(self, driver: Any) -> None:
+    def _active(self, driver: object) -> None:
         if block := _block_of(self):
             block.driver = driver
         else:
@@ -283,6 +284,7 @@ def _block_of(config: Any) -> _blocks.Block | None:
 
 @contextmanager
 def driving(session: Session) -> Iterator[None]:
+    """Run the launches inside a `with` block on the emulated GPU of `session`."""
     if triton.knobs.runtime.interpret:
         raise EmulatorError("the emulator runs compiled kernels, so TRITON_INTERPRET must not be set")
     block = _blocks.Block(session, Driver(session))

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from enum import Enum, Flag, auto
+from typing import Literal
+
+#: What an atomic does to the element that it updates.
+AtomicKind = Literal["add", "fadd", "and", "or", "xor", "max", "min", "umax", "umin", "xchg", "cas"]
 
 
 class Effect(Flag):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import Protocol, cast
 
 from triton_tle._interface import Backend, Limits
 from triton_tle._ir import source
@@ -15,11 +15,8 @@ from triton_tle._ir.module import Module
 from triton_tle._ir.ops.base import Op
 from triton_tle._ir.ops.shared import AllocOp
 from triton_tle._ir.scope import Scopes, Spelling
+from triton_tle._ir.staged_buffer import StagedBuffer
 from triton_tle._shapes import BUFFER_ALIGNMENT, Shape
-
-if TYPE_CHECKING:
-    from triton_tle._passes.carriers.check import PinOrder
-    from triton_tle._passes.staging.descriptors import StagedBuffer
 
 
 class Triton(Spelling, Protocol):
@@ -46,7 +43,8 @@ class Context:
     scopes: Scopes = field(init=False)
     #: Whether Triton's pipeliner must leave some loop alone.
     has_ordered_loops: bool = False
-    pin_order: PinOrder = field(init=False)
+    #: Refuses a module that Triton gives back with its pins copied, dropped or moved.
+    check_pin_order: Callable[[Module], None] = field(init=False)
     staged: list[StagedBuffer] = field(default_factory=list)
     layouts: Layouts = field(init=False)
     #: The buffers of the arena, largest first.

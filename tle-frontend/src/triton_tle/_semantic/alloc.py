@@ -20,7 +20,7 @@ _MAX_ALIGNMENT = 1 << 16
 MAX_BYTES = 1 << 24
 
 
-def shape_and_dtype(shape: Any, dtype: Any) -> tuple[Shape, DType]:
+def shape_and_dtype(shape: object, dtype: object) -> tuple[Shape, DType]:
     sizes = static_shape("a buffer's shape", shape, RuntimeError)
     check(
         isinstance(dtype, tl.dtype) and not dtype.is_block() and dtype != tl.void,
@@ -75,7 +75,7 @@ def check_initial_dtype(value: Any, dtype: DType) -> None:
         )
 
 
-def initialise(kernel: Kernel, view: View, value: Any) -> None:
+def initialise(kernel: Kernel, view: View, value: object) -> None:
     shape, given = view.geometry.shape, shape_of(value)
     check_initial_dtype(value, view.geometry.dtype)
     # No tensor has three slots, so a ring of three takes the first three of four.

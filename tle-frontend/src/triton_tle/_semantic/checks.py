@@ -25,7 +25,7 @@ def is_int(value: object) -> TypeGuard[int]:
     return isinstance(value, int) and not isinstance(value, bool)
 
 
-def is_index(value: Any) -> bool:
+def is_index(value: object) -> bool:
     """A Python int, or a tensor of integers."""
     return is_int(value) or (
         isinstance(value, tl.tensor) and value.dtype.is_int() and not value.dtype.is_bool()

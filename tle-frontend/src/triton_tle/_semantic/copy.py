@@ -40,7 +40,13 @@ def copy(
 
 
 def _through_pointers(
-    kernel: Kernel, view: View, pointers: Any, inbound: bool, mask: Any, other: Any, eviction_policy: str
+    kernel: Kernel,
+    view: View,
+    pointers: object,
+    inbound: bool,
+    mask: object,
+    other: object,
+    eviction_policy: str,
 ) -> None:
     check(
         isinstance(pointers, tl.tensor) and pointers.dtype.is_ptr(),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import triton.language as tl
 
@@ -18,7 +17,9 @@ def _widened(dtype: DType) -> DType:
     return tl.float32 if dtype.is_bf16() or dtype.is_fp8() else dtype
 
 
-def cumsum(kernel: Kernel, input: Any, axis: Any, reverse: Any, dtype: Any) -> tuple[Tensor, Tensor]:
+def cumsum(
+    kernel: Kernel, input: object, axis: object, reverse: object, dtype: object
+) -> tuple[Tensor, Tensor]:
     check(isinstance(input, (tl.tensor, int, float)), f"cumsum needs a tensor, got {describe(input)}")
     input = kernel.tensor(input)
     check(not input.dtype.is_ptr(), f"cumsum needs integers or floats, got {describe(input)}")

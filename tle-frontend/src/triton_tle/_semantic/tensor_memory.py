@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import triton.language as tl
 
@@ -31,7 +31,7 @@ def _view(handle: Tensor, dtype: DType, shape: Shape) -> View:
     return View(handle, Geometry(dtype, shape, row_major(shape), 1))
 
 
-def allocate(kernel: Kernel, shape: Any, dtype: Any) -> View:
+def allocate(kernel: Kernel, shape: object, dtype: object) -> View:
     shape, dtype = shape_and_dtype(shape, dtype)
     check(not dtype.is_ptr(), f"tensor memory holds numbers, not {dtype}; keep addresses as tl.int64")
     check(
@@ -50,7 +50,7 @@ def allocate(kernel: Kernel, shape: Any, dtype: Any) -> View:
     return _view(kernel.marker("tle.tmem_alloc", [], [TMEM_HANDLE], **values)[0], dtype, shape)
 
 
-def slot(kernel: Kernel, view: View, index: Any) -> View:
+def slot(kernel: Kernel, view: View, index: object) -> View:
     shape, dtype = view.geometry.shape, view.geometry.dtype
     check(len(shape) > 1, f"slot needs a buffer of rank 2 or more, got shape {list(shape)}; load all of it")
     views.check_position("a slot's index", index, shape[0] - 1)
@@ -78,7 +78,7 @@ def load(kernel: Kernel, view: View) -> Tensor:
     return kernel.marker("tle.tmem_load", [handles], [tl.block_type(dtype, list(shape))])[0]
 
 
-def store(kernel: Kernel, view: View, value: Any, what: str = "value") -> None:
+def store(kernel: Kernel, view: View, value: object, what: str = "value") -> None:
     """Write the whole view. The value is broadcast and cast as by `tl.store`."""
     shape, dtype = view.geometry.shape, view.geometry.dtype
     views.check_value(view, value, what)

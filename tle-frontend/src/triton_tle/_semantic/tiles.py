@@ -46,11 +46,11 @@ def insert_tile(kernel: Kernel, x: Any, tile: Any, index: Any, strides: Any) -> 
     return kernel.marker("tle.insert_tile", [x, tile, number], [x.type])[0]
 
 
-def _sizes(what: str, sizes: Any) -> Shape:
+def _sizes(what: str, sizes: object) -> Shape:
     return static_shape(what, (sizes,) if is_int(sizes) else sizes)
 
 
-def _grid(x: Any, tile: Shape, strides: Shape) -> Shape:
+def _grid(x: object, tile: Shape, strides: Shape) -> Shape:
     """How many tiles there are along each dimension."""
     shape = shape_of(x)
     check(shape, f"tiles are parts of a register tensor, got {describe(x)}")
@@ -71,7 +71,7 @@ def _grid(x: Any, tile: Shape, strides: Shape) -> Shape:
     return tuple(room // stride + 1 for room, stride in zip(spare, strides, strict=True))
 
 
-def _tile_number(kernel: Kernel, grid: Shape, index: Any) -> Tensor:
+def _tile_number(kernel: Kernel, grid: Shape, index: object) -> Tensor:
     """An int32: the tile's row-major number, or -1 if a run-time index lies outside the grid."""
     coordinates, counts = (index, grid) if isinstance(index, tuple) else ((index,), (math.prod(grid),))
     check(

@@ -80,7 +80,7 @@ def pointers(kernel: Kernel, view: View, indices: Any = None, shape: Any = None)
     return shared_memory.indexed(kernel, kernel.add(view.base, offset), narrowed, geometry.shape)
 
 
-def user_pointers(kernel: Kernel, view: View, indices: Any, shape: Any) -> Tensor:
+def user_pointers(kernel: Kernel, view: View, indices: object, shape: object) -> Tensor:
     """`pointers` that the kernel gets to keep, and may do arithmetic on."""
     found, rounding = pointers(kernel, view, indices, shape), view.geometry.rounding
     return shared_memory.rounded(kernel, found, rounding) if rounding else found
@@ -96,7 +96,7 @@ def all_indices(kernel: Kernel, shape: Shape) -> tuple[Tensor, ...]:
 
 
 def _moved(
-    kernel: Kernel, view: View, index: Any, last: int, stride: int, shape: Shape, strides: Shape
+    kernel: Kernel, view: View, index: object, last: int, stride: int, shape: Shape, strides: Shape
 ) -> View:
     step = stride * bytes_of(view.geometry.dtype) * (index if is_int(index) else 1)
     alignment = math.gcd(view.geometry.alignment, step)
@@ -120,7 +120,7 @@ def check_position(what: str, index: Any, last: int) -> None:
         )
 
 
-def slot(kernel: Kernel, view: View, index: Any) -> View:
+def slot(kernel: Kernel, view: View, index: object) -> View:
     shape, strides = view.geometry.shape, view.geometry.strides
     check(len(shape) > 1, f"slot needs a buffer of rank 2 or more, got shape {list(shape)}; use local_ptr")
     check_position("a slot's index", index, shape[0] - 1)
@@ -146,14 +146,14 @@ def subslice(kernel: Kernel, view: View, start: Any, length: Any, dim: Any) -> V
     return _moved(kernel, view, start, last, strides[dim], (*shape[:dim], length, *shape[dim + 1 :]), strides)
 
 
-def block(kernel: Kernel, view: View, starts: Sequence[Any], lengths: Sequence[Any]) -> View:
+def block(kernel: Kernel, view: View, starts: Sequence[object], lengths: Sequence[object]) -> View:
     for dim, (start, length) in enumerate(zip(starts, lengths, strict=True)):
         if not (is_int(start) and is_int(length) and (start, length) == (0, view.geometry.shape[dim])):
             view = subslice(kernel, view, start, length, dim)
     return view
 
 
-def reshape(view: View, shape: Any) -> View:
+def reshape(view: View, shape: object) -> View:
     old, shape = view.geometry, static_shape("shape", shape)
     check(
         math.prod(shape) == math.prod(old.shape),
@@ -184,7 +184,7 @@ def parts(kernel: Kernel, view: View) -> Iterator[View]:
         yield block(kernel, view, [span.start for span in piece], list(map(len, piece)))
 
 
-def check_value(view: View, value: Any, what: str) -> None:
+def check_value(view: View, value: object, what: str) -> None:
     shape = view.geometry.shape
     check(
         isinstance(value, (tl.tensor, int, float)) and broadcasts(shape_of(value), shape),
@@ -192,7 +192,7 @@ def check_value(view: View, value: Any, what: str) -> None:
     )
 
 
-def store(kernel: Kernel, view: View, value: Any, what: str = "value") -> None:
+def store(kernel: Kernel, view: View, value: object, what: str = "value") -> None:
     """Write the whole view. The value is broadcast and cast as by `tl.store`."""
     check_value(view, value, what)
     value = kernel.literal(value, view.geometry.dtype)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from triton_tle._triton.builtins import Kernel, builtin
 
@@ -15,18 +15,18 @@ def _refuse(name: str) -> NoReturn:
 
 
 @builtin
-def distributed_barrier(kernel: Kernel, mesh: Any = None) -> NoReturn:
+def distributed_barrier(kernel: Kernel, mesh: object = None) -> NoReturn:
     """Unsupported."""
     _refuse("distributed_barrier")
 
 
 @builtin
-def shard_id(kernel: Kernel, mesh: Any, axis: Any) -> NoReturn:
+def shard_id(kernel: Kernel, mesh: object, axis: object) -> NoReturn:
     """Unsupported."""
     _refuse("shard_id")
 
 
 @builtin
-def remote(kernel: Kernel, tensor: Any, shard_id: Any, scope: Any = None) -> NoReturn:
+def remote(kernel: Kernel, tensor: object, shard_id: object, scope: object = None) -> NoReturn:
     """Unsupported."""
     _refuse("remote")

@@ -29,7 +29,7 @@ class EnvironmentDriver(DriverBase):
         return bool(_TARGET)
 
 
-def _silence(drivers: Iterable[Any]) -> None:
+def _silence(drivers: Iterable[object]) -> None:
     """Triton refuses to choose between two active drivers, and a real GPU's would be the second."""
     for value in drivers:
         if isinstance(value, type) and DriverBase in value.__mro__[1:] and value is not EnvironmentDriver:

@@ -6,11 +6,13 @@ The approximate instructions give the correctly rounded result here, so their la
 from collections.abc import Sequence
 from re import Match
 
+from triton_tle.llvm import float_literal
+
 from .._errors import UnsupportedError
 from .._llvm import types
 from .._llvm.builder import Builder, i32
 from .._llvm.instructions import divide
-from .._llvm.syntax import Call, Value, float_literal
+from .._llvm.syntax import Call, Value
 from . import Intrinsic, Table
 from .generic import narrow, product, reciprocal, widen
 from .ptx import Instruction, Statement, llvm_type

@@ -4,11 +4,13 @@ import re
 from collections import ChainMap
 from collections.abc import Callable
 
+from triton_tle.llvm import float_bits, float_literal
+
 from .._errors import UnsupportedError
 from .._llvm import types
 from .._llvm.builder import VOID, Builder, i32
 from .._llvm.memory import Address
-from .._llvm.syntax import Call, Value, float_literal
+from .._llvm.syntax import Call, Value
 from . import Table
 
 _FLOATS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double", "tf32": "float"}
@@ -96,7 +98,7 @@ class Statement:
         ):
             return b.cast(Value("i64", str(int(operand.rstrip("U"), 0))), kind)
         if re.fullmatch(r"-?\d+(\.\d*)?([eE][-+]?\d+)?", operand) and types.is_float(kind):
-            return Value(kind, float_literal(kind, types.float_bits(kind, float(operand))))
+            return Value(kind, float_literal(kind, float_bits(kind, float(operand))))
         raise UnsupportedError(f"unknown operand {operand} of the instruction {self.opcode}")
 
     def sources(self) -> list[Value]:

@@ -7,8 +7,10 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from triton_tle.llvm import respell_floats
+
 from .._errors import UnsupportedError
-from .types import closing, float_bits, split
+from .types import closing, split
 
 
 class Value(NamedTuple):
@@ -88,14 +90,6 @@ _FLAGS = re.compile(
     r"(?<= )(?:nuw|nsw|nusw|inbounds|exact|disjoint|nneg|samesign"
     r"|fast|nnan|ninf|nsz|arcp|contract|afn|reassoc) "
 )
-_FLOAT = re.compile(
-    r"(?<![\w.%@$])(?:(?P<type>half|bfloat|float|double)\b"
-    r"|f0x(?P<bits>[0-9A-F]+)"
-    r"|(?P<decimal>[-+]?\d+\.\d+(?:e[-+]?\d+)?|[-+]inf\b)"
-    r"|(?P<sign>[-+])(?P<nan>qnan|snan|nan)(?:\(0x(?P<payload>[0-9A-F]+)\))?)"
-)
-# Exponent and fraction bits.
-_FLOAT_FIELDS = {"half": (5, 10), "bfloat": (8, 7), "float": (8, 23), "double": (11, 52)}
 _IGNORED = (
     "; ",
     "source_filename",
@@ -157,7 +151,8 @@ def _global(module: Module, name: str, linkage: str, definition: str) -> None:
         raise UnsupportedError(f"the emulator does not model the external or shared variable {name}")
     kind, rest = take_type(definition)
     string = re.match(r'c"[^"]*"', rest)
-    module.constants[name] = Value(kind, string[0] if string else _old_floats(split(rest)[0], kind))
+    initial = string[0] if string else respell_floats(f"{kind} {split(rest)[0]}").removeprefix(f"{kind} ")
+    module.constants[name] = Value(kind, initial)
 
 
 def _function(line: str) -> Function:
@@ -174,7 +169,10 @@ def _instruction(line: str) -> Instruction:
         raise UnsupportedError(f"the emulator cannot read this LLVM IR: {line}")
     location = re.search(r"!dbg !(\d+)", mark + attachments)
     number = int(location[1]) if location else None
-    return Instruction(match[1], match[2], _old_floats(match[3]), number, "nontemporal !" in attachments)
+    operands = match[3]
+    if "float" in operands or "half" in operands or "double" in operands:
+        operands = respell_floats(operands)
+    return Instruction(match[1], match[2], operands, number, "nontemporal !" in attachments)
 
 
 def _skip_attribute(text: str) -> str | None:
@@ -208,43 +206,6 @@ def unescape(text: str) -> str:
         rb"\\([0-9A-F]{2}|\\)", lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), text.encode()
     )
     return raw.decode(errors="replace")
-
-
-def float_literal(kind: str, bits: int) -> str:
-    """The hexadecimal form that every LLVM reads."""
-    if kind == "float":
-        sign, exponent, fraction = bits >> 31, bits >> 23 & 0xFF, bits & 0x7FFFFF
-        if exponent == 0xFF:
-            bits = sign << 63 | 0x7FF << 52 | fraction << 29
-        else:
-            magnitude = (fraction + (exponent > 0) * 2**23) * 2.0 ** (max(exponent, 1) - 150)
-            bits = sign << 63 | float_bits("double", magnitude)
-    return {"half": f"0xH{bits:04X}", "bfloat": f"0xR{bits:04X}"}.get(kind, f"0x{bits:016X}")
-
-
-def _old_floats(text: str, context: str = "") -> str:
-    """Respell float literals, each of which has the float type last named before it."""
-    kind = next((match["type"] for match in _FLOAT.finditer(context)), "double")
-
-    def respell(match: re.Match[str]) -> str:
-        nonlocal kind
-        if match["type"]:
-            kind = match["type"]
-            return kind
-        if match["bits"]:
-            return float_literal(kind, int(match["bits"], 16))
-        if match["decimal"]:
-            return float_literal(kind, float_bits(kind, float(match["decimal"])))
-        exponent, fraction = _FLOAT_FIELDS[kind]
-        head = ((match["sign"] == "-") << exponent | (1 << exponent) - 1) << fraction
-        quiet = (match["nan"] != "snan") << fraction - 1
-        return float_literal(kind, head | quiet | int(match["payload"] or "0", 16))
-
-    return (
-        _FLOAT.sub(respell, text)
-        if "float" in text or "half" in text or "double" in text or context
-        else text
-    )
 
 
 def for_host(text: str, replacements: dict[str, str]) -> str:

@@ -5,17 +5,16 @@ import itertools
 import operator
 import re
 from collections.abc import Container
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from .._errors import UnsupportedError
-from .._isa import InstructionSet
 from .._runtime import SHARED_BASE
 from . import flow, instructions, syntax, types
 from .builder import Builder, Site, Unit, i32
 from .debug import UNKNOWN, Positions
 from .effects import Caches, Effect, access_of
 from .polls import find_polls
-from .syntax import Function, Instruction, Module, Value
+from .syntax import Call, Function, Instruction, Module, Value
 
 ENTRY = "emu.entry"
 CONSTANTS = "emu.constants"
@@ -23,6 +22,16 @@ _MAX_SITES = 2**21
 _MERGED_VALUE = r"[^,]* %(spec\.select|simplifycfg\.merge)[^,]*, ptr addrspace\(3\)"
 # A thread's stack holds the runtime's frames, and at worst one spilled vector for each instruction.
 _STACK_BYTES, _STACK_BYTES_PER_LINE = 128 * 1024, 64
+
+
+class InstructionSet(Protocol):
+    """What translation asks of a GPU's instructions. `_isa` has one for each target."""
+
+    #: Applied to the IR's text, for types that the host lacks.
+    replacements: dict[str, str]
+
+    def emit(self, b: Builder, call: Call) -> Value | None:
+        """Emit the host code for a call to an intrinsic or to inline assembly."""
 
 
 class Translation(NamedTuple):

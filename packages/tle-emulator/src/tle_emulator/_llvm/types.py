@@ -1,9 +1,7 @@
 """LLVM types, which are kept as their text."""
 
 import functools
-import math
 import re
-import struct
 
 from .._errors import UnsupportedError
 
@@ -78,15 +76,3 @@ def suffix(kind: str) -> str:
     """How an overloaded intrinsic's name spells the type."""
     length, element = shape(kind)
     return (f"v{length}" if element != kind else "") + _FLOAT_SUFFIXES.get(element, element)
-
-
-def float_bits(kind: str, value: float) -> int:
-    """The bits of the nearest value of a float type."""
-    if kind == "bfloat":
-        single = float_bits("float", value)
-        return single >> 16 if math.isnan(value) else (single + 0x7FFF + (single >> 16 & 1)) >> 16
-    code = {"half": "<e", "float": "<f", "double": "<d"}[kind]
-    try:
-        return int.from_bytes(struct.pack(code, value), "little")
-    except OverflowError:
-        return float_bits(kind, math.copysign(math.inf, value))

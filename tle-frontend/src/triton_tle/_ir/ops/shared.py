@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import get_args, get_type_hints
+from typing import get_args
 
 from xdsl.irdl import operand_def, result_def, var_operand_def
 
-from triton_tle._interface import Atomic
-from triton_tle._ir.effects import WRITES, Carrier, Effect, Trait
+from triton_tle._ir.effects import WRITES, AtomicKind, Carrier, Effect, Trait
 from triton_tle._ir.ops.tle import ExchangingOp, Ints, TleOp, assigned, define, optional, require, required
 from triton_tle._ir.types import Type, type_of
 from triton_tle._shapes import is_power_of_two
@@ -153,7 +152,7 @@ class StoreOp(AccessOp):
         self.verify_access(1)
 
 
-_ATOMIC_KINDS = get_args(get_type_hints(Atomic)["kind"])
+_ATOMIC_KINDS = get_args(AtomicKind)
 
 
 @define(Effect.READS_LOCAL | Effect.WRITES_LOCAL)

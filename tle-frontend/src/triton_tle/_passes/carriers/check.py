@@ -45,11 +45,11 @@ def is_pin(op: Operation) -> bool:
 
 
 def number_pins(module: Module, context: Context) -> None:
-    context.pin_order = PinOrder(module)
+    context.check_pin_order = PinOrder(module).check
 
 
 def check_pins(module: Module, context: Context) -> None:
-    context.pin_order.check(module)
+    context.check_pin_order(module)
 
 
 class _Place(NamedTuple):

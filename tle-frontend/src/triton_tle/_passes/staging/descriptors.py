@@ -9,7 +9,6 @@ from __future__ import annotations
 import dataclasses
 from collections import defaultdict
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, field
 from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -32,7 +31,7 @@ from triton_tle._ir.module import (
 from triton_tle._ir.ops import ttg
 from triton_tle._ir.ops.base import Op, OpaqueOp
 from triton_tle._ir.ops.staged import ReadSlotOp, SlotOp, WriteSlotOp
-from triton_tle._ir.scope import Scope
+from triton_tle._ir.staged_buffer import StagedBuffer
 from triton_tle._ir.types import Encoding, MemDesc, Type, type_of
 from triton_tle._passes.context import Context
 
@@ -40,25 +39,6 @@ from triton_tle._passes.context import Context
 _SWIZZLED = ("nvmma_shared", "swizzled_shared")
 #: The bytes that a swizzle keeps together, and those of one row of shared memory's banks.
 _PIECE_BYTES, _BANKS_BYTES = 16, 128
-
-
-@dataclass
-class StagedBuffer:
-    """A buffer of slots. Each access has its own `ttg.memdesc_index`."""
-
-    #: Of one slot.
-    type: Type
-    slots: int
-    allocation: OpaqueOp
-    release: OpaqueOp = field(init=False)
-    #: Whether the elements of a row stay neighbours, at least 16 bytes at a time.
-    row_major: bool = True
-    #: The views that are read, by any ops.
-    reads: list[OpaqueOp] = field(default_factory=list)
-    #: Each `ttg.local_store`. If it stores a load, also how many elements that may move at once.
-    writes: dict[OpaqueOp, int] = field(default_factory=dict)
-    #: The scope that all its accesses are in.
-    scope: Scope = field(init=False)
 
 
 def readers(view: SSAValue) -> Iterator[Op]:

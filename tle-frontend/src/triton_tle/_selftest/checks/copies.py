@@ -23,13 +23,13 @@ from triton_tle._selftest.checks.common import (
 @triton.jit
 def _through_pointers(x: tl.tensor, y: tl.tensor, rows: tl.tensor) -> None:
     at, row, column = places(32, 32), tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
-    narrow, tile = tle.gpu.alloc([32, 32], tl.float16, init_value=9), tle.gpu.alloc([32, 32], tl.float32)
+    narrow, square = tle.gpu.alloc([32, 32], tl.float16, init_value=9), tle.gpu.alloc([32, 32], tl.float32)
     tle.gpu.copy(x + at, narrow, [32, 32], mask=row < rows, other=-1.5)
-    tle.gpu.copy(x + at, tile, [32, 32], mask=row < rows, is_async=True, eviction_policy="evict_first")
+    tle.gpu.copy(x + at, square, [32, 32], mask=row < rows, is_async=True, eviction_policy="evict_first")
     tle.gpu.async_commit_group()
     tle.gpu.async_wait_group(0)
     tle.gpu.copy(narrow, y + column * 32 + row, [32, 32], mask=column < 25)
-    tle.gpu.copy(tile, y + 1024 + at, [32, 32])
+    tle.gpu.copy(square, y + 1024 + at, [32, 32])
 
 
 def pointers(device: torch.device) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from triton_tle._triton.builtins import compile_time
 
@@ -32,7 +32,7 @@ class NoTensor:
 
 def _refusing(message: str) -> Callable[..., NoReturn]:
     @compile_time
-    def refuse(self: Any, *operands: Any) -> NoReturn:
+    def refuse(self: object, *operands: object) -> NoReturn:
         raise ValueError(message)
 
     return refuse
