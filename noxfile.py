@@ -1,16 +1,21 @@
 """Every task of the repository. `ci/nox -l` lists them, and arguments after `--` go to pytest."""
 
 import functools
+import hashlib
 import itertools
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import nox
 
+sys.path.insert(0, str(Path(__file__).parent))
+from ci import suites
+
+nox.needs_version = ">=2025.2.9"
 nox.options.default_venv_backend = "venv"
 nox.options.reuse_venv = "yes"
 nox.options.stop_on_first_error = True
@@ -23,12 +28,16 @@ SHARED = ["tle-frontend", "packages/tle-emulator", "packages/tle-ops"]
 VENDORS = ["tle-nvidia", "tle-hcu", "tle-metax", "tle-intel"]
 #: What the wheels require besides torch and Triton.
 REQUIREMENTS = ["numpy", "xdsl==0.75.0; python_version >= '3.11'", "xdsl", "llvmlite", "rich"]
-SLOW = ["common/fuzz", "packages/tle-ops/tests"]
-TENSOR_MEMORY = "tle-nvidia/tests/test_tensor_memory.py"
 TEST_TOOLS = ["pytest", "pytest-xdist", "filecheck"]
+LINT_TOOLS = ["ruff==0.17.8", "mypy==2.5.0", "import-linter", "nox"]
+#: What the projects' editable builds require.
+BUILD_TOOLS = ["hatchling", "editables", "scikit-build-core", "nanobind", "cmake", "ninja"]
 #: With `TLE_HOST=1`, a vendor's session keeps the machine's torch and Triton, and tests only on its GPU.
 ON_HOST = os.environ.get("TLE_HOST") == "1"
 _WHEELS = Path(".nox/built")
+_DEV = Path(".nox/dev")
+#: The exit code of a pytest that selected nothing.
+_NO_TESTS = 5
 
 
 @functools.cache
@@ -80,13 +89,20 @@ def _use_host(session: nox.Session) -> None:
     _add_to_path(session, "1-host", f"import site; list(map(site.addsitedir, {folders}))")
 
 
-def install(session: nox.Session, projects: list[str], *tools: str) -> None:
-    """Install the projects as wheels, each built once a run."""
+def _use_requirements(session: nox.Session) -> None:
+    # An earlier run may have had another `TLE_HOST`.
+    for name in ("0-triton", "1-torch", "1-host"):
+        (_site(session) / f"{name}.pth").unlink(missing_ok=True)
     if ON_HOST:
         _use_host(session)
         session.install(*REQUIREMENTS)
     else:
         use_torch(session)
+
+
+def install(session: nox.Session, projects: list[str], *tools: str) -> None:
+    """Install the projects as wheels, each built once a run."""
+    _use_requirements(session)
     _add_to_path(session, "2-tests", _library(session, "tests", *TEST_TOOLS))
     if tools:
         session.install(*tools)
@@ -98,50 +114,70 @@ def install(session: nox.Session, projects: list[str], *tools: str) -> None:
     session.env["TRITON_CACHE_DIR"] = str(Path(session.virtualenv.location, "triton-cache").resolve())
 
 
+def _build_inputs(project: str) -> str:
+    """A digest of what an editable install fixes: the build's files, the C++, and the modules' names."""
+    patterns = ("pyproject.toml", "CMakeLists.txt", "src/*.pth", "runtime/**/*.cpp", "runtime/**/*.h")
+    digest = hashlib.sha256(repr(sorted(Path(project, "src").resolve().rglob("*.py"))).encode())
+    for path in sorted(path for pattern in patterns for path in Path(project).glob(pattern)):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def install_editable(session: nox.Session, project: str) -> None:
+    """Install the project unless it is up to date. CMake keeps its folder, and so compiles only changes."""
+    folder = Path(session.virtualenv.location, "projects", Path(project).name).resolve()
+    stamp, inputs = folder / "inputs", _build_inputs(project)
+    if not stamp.exists() or stamp.read_text() != inputs:
+        folder.mkdir(parents=True, exist_ok=True)
+        build = {"SKBUILD_BUILD_DIR": str(folder / "build")}
+        session.install("--no-deps", "--no-build-isolation", "--editable", project, env=build)
+        stamp.write_text(inputs)
+
+
 def install_flag_gems(session: nox.Session) -> None:
     session.install("pyyaml", "sqlalchemy", "packaging")
     session.install("--no-deps", "flag-gems==5.0.2")
 
 
-def each_triton(session: nox.Session) -> Iterator[bool]:
-    """Switch to each release in turn, and say whether it is the first, which gets the slow tests too."""
+def each_triton(session: nox.Session) -> Iterator[suites.Tritons]:
+    """Switch to each release in turn."""
     for release in TRITONS[:1] if ON_HOST else TRITONS:
         if not ON_HOST:
             use_triton(session, release)
             session.log(f"Triton {release}")
-        yield release == TRITONS[0]
+        yield suites.Tritons.FIRST if release == TRITONS[0] else suites.Tritons.LATER
 
 
-def suite(first: bool) -> list[str]:
-    """For a vendor whose own Triton is of the first release: all shared tests there, and a part on others."""
-    return (
-        ["common/conformance", *SLOW]
-        if first
-        else [f"common/conformance/test_{n}.py" for n in ("hazards", "tiles")]
-    )
+def pytest(session: nox.Session, runs: Iterable[suites.Run], python: str = "python") -> None:
+    command = [python, "-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal"]
+    # The user's filter may leave nothing of a run. Without one, an empty run is a mistake in the table.
+    codes = [0, _NO_TESTS] if session.posargs else [0]
+    for run in runs:
+        session.run(*command, *run.arguments(), *session.posargs, success_codes=codes)
 
 
-def offline(path: str) -> list[str]:
-    """Tests of what stock Triton makes for a vendor, which the vendor's own Triton need not match."""
-    return [] if ON_HOST else [path]
+def run_suite(session: nox.Session) -> None:
+    """Run the table's rows for this session, on each release of Triton."""
+    for triton in each_triton(session):
+        pytest(session, suites.runs(session.name, triton, on_host=ON_HOST))
 
 
-def pytest(session: nox.Session, targets: list[str], *paths: str) -> None:
-    options = [f"--tle-target={target}" for target in targets if not ON_HOST or ":" not in target]
-    if options:
-        session.run(
-            "python",
-            "-m",
-            "pytest",
-            "-q",
-            "-n",
-            "auto",
-            "--dist",
-            "worksteal",
-            *options,
-            *paths,
-            *session.posargs,
-        )
+@nox.session
+def dev(session: nox.Session) -> None:
+    """Make or update .nox/dev, an environment with every package editable, in which plain `pytest` works."""
+    _use_requirements(session)
+    if not ON_HOST:
+        use_triton(session, TRITONS[0])
+    session.install(*TEST_TOOLS, *LINT_TOOLS, *BUILD_TOOLS)
+    for project in (*SHARED, *VENDORS):
+        install_editable(session, project)
+    session.log(f"To work in it, run: . {_DEV}/bin/activate")
+
+
+@nox.session(venv_backend="none", requires=["dev"])
+def quick(session: nox.Session) -> None:
+    """Test a part of every package, in the environment of `dev`."""
+    pytest(session, suites.runs("quick"), python=str(_DEV / "bin/python"))
 
 
 @nox.session
@@ -163,15 +199,7 @@ def tests(session: nox.Session) -> None:
 def shared(session: nox.Session) -> None:
     """Test the frontend, the interpreter and the emulator."""
     install(session, [*SHARED, *VENDORS])
-    for first in each_triton(session):
-        tests = ["common/conformance", TENSOR_MEMORY]
-        pytest(session, ["interpreter"], *tests, *["packages/tle-ops/tests"] * first)
-        # The releases share out the emulator's targets, and only the first has the tests of packaging.
-        later = "sm_100 or gfx908"
-        left_out = f"test_matches_torch and {'' if first else 'not '}({later})"
-        left_out += "" if first else " or test_plugins or test_downstream or test_explain"
-        tests = ["tle-frontend/tests", "packages/tle-emulator/tests", "--ignore-glob=*/test_xe.py"]
-        pytest(session, ["emulate:nvidia"], *tests, "-k", f"not ({left_out})")
+    run_suite(session)
 
 
 @nox.session
@@ -179,31 +207,21 @@ def nvidia(session: nox.Session) -> None:
     """Test tle-nvidia: emulated as three GPUs, and on the GPU if there is one."""
     install(session, [*SHARED, "tle-nvidia"])
     install_flag_gems(session)
-    for first in each_triton(session):
-        tests = ["common/conformance", "common/mutation", "tle-nvidia/tests"]
-        pytest(session, ["emulate:nvidia:sm_90", "nvidia"], *tests, *SLOW * first)
-        tests = ["common/conformance", "tle-nvidia/tests/test_ptx.py"]
-        pytest(session, ["emulate:nvidia:sm_80", "emulate:nvidia:sm_100"], *tests, TENSOR_MEMORY)
-        if first:
-            pytest(session, ["emulate:portable"], "common/conformance/test_portable.py")
-            pytest(session, ["portable"], "common/conformance", "packages/tle-ops/tests")
+    run_suite(session)
 
 
 @nox.session
 def hcu(session: nox.Session) -> None:
     """Test tle-hcu: emulated as AMD's nearest GPUs, and on the card if there is one."""
     install(session, [*SHARED, "tle-hcu"])
-    for first in each_triton(session):
-        pytest(session, ["emulate:hcu:gfx942", "hcu"], *suite(first), *offline("tle-hcu/tests"))
-        pytest(session, ["emulate:hcu:gfx90a", "emulate:hcu:gfx908"], "tle-hcu/tests/test_assembly.py")
+    run_suite(session)
 
 
 @nox.session
 def metax(session: nox.Session) -> None:
     """Test tle-metax: its offline target emulated, and on the card if there is one."""
     install(session, [*SHARED, "tle-metax"])
-    for first in each_triton(session):
-        pytest(session, ["emulate:metax", "metax"], *suite(first), *offline("tle-metax/tests"))
+    run_suite(session)
 
 
 @nox.session
@@ -215,9 +233,7 @@ def intel(session: nox.Session) -> None:
         session.env["TLE_XPU_PATH"] = str(xpu)
     # SPIR-V for every kernel would take half as long again. The wheel's own tests always make it.
     session.env["TLE_INTEL_SPIRV"] = os.environ.get("TLE_INTEL_SPIRV", "0")
-    for first in each_triton(session):
-        own = [*offline("tle-intel/tests"), *offline("packages/tle-emulator/tests/test_xe.py") * first]
-        pytest(session, ["emulate:intel", "intel"], *suite(first), *own)
+    run_suite(session)
 
 
 @nox.session
@@ -233,7 +249,7 @@ def bench(session: nox.Session) -> None:
 def lint(session: nox.Session) -> None:
     """Check style, types and the layering of imports."""
     use_torch(session)
-    session.install("ruff==0.17.8", "mypy==2.5.0", "import-linter", "nox", "pytest")
+    session.install(*LINT_TOOLS, "pytest")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
@@ -273,7 +289,4 @@ def matrix(session: nox.Session, triton: str) -> None:
     """Run the conformance suite on every release of Triton, with the oldest and the newest Python."""
     install(session, [*SHARED, *VENDORS])
     use_triton(session, triton)
-    pytest(session, ["interpreter"], "common/conformance")
-    first, *others = (f"emulate:{vendor.removeprefix('tle-')}" for vendor in VENDORS)
-    pytest(session, [first], "common/conformance", "tle-frontend/tests/test_passes.py")
-    pytest(session, others, "common/conformance/test_hazards.py")
+    pytest(session, suites.runs("matrix", on_host=ON_HOST))

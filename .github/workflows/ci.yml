@@ -18,7 +18,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, shared, nvidia, hcu, metax, intel]
+        session: [lint, quick, shared, nvidia, hcu, metax, intel]
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2

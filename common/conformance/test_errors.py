@@ -217,9 +217,8 @@ STRAYS = {
 
 
 @pytest.mark.parametrize("pointers", STRAYS)
+@pytest.mark.target("interpreter")
 def test_the_interpreter_checks_each_index_against_its_own_dimension(target, tmp_path, pointers):
-    if target.compiles:
-        pytest.skip("only the interpreter checks dimensions")
     with refused(STRAYS[pointers], LOAD):
         kernel_from(f"{PRELUDE}pointers = {pointers}\n{LOAD}", "y, n", tmp_path)[(1,)](target.zeros(64), 3)
 
@@ -241,9 +240,8 @@ def test_an_index_may_stray_if_nothing_is_accessed_there(target, tmp_path, load)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "int16", "int32", "int64"])
+@pytest.mark.target("interpreter")
 def test_the_interpreter_shows_a_forgotten_init_value(target, tmp_path, dtype):
-    if target.compiles:
-        pytest.skip("the emulator reports the read instead")
     y = target.zeros(4, dtype=getattr(torch, dtype))
     kernel_from(
         "tl.store(y + tl.arange(0, 4), tle.gpu.alloc([4], y.dtype.element_ty).load())", "y", tmp_path

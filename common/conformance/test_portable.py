@@ -8,11 +8,7 @@ import triton
 from tle_testing.kernels import run_swap_of_halves
 from triton_tle import _vendors
 
-
-@pytest.fixture(autouse=True)
-def only_there(target):
-    if "portable" not in target.name:
-        pytest.skip("for the test-only vendor")
+pytestmark = [pytest.mark.compiler, pytest.mark.target("emulate:portable")]
 
 
 def test_accesses_are_llvms_own(target):

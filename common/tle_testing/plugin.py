@@ -6,17 +6,44 @@ from pathlib import Path
 
 import pytest
 
-_HELP = """where kernels go; may be repeated. 'interpreter' (the default, and only on its own), a vendor's
-name for its real GPU, 'emulate:VENDOR[:ARCH]', or 'compile:VENDOR:ARCH' to compile without running.
-The vendor 'portable' is the portable lowering on an NVIDIA GPU"""
+_DEFAULT = "emulate:nvidia"
+#: These change a whole process, so only the command line can choose them.
+_EXCLUSIVE = {"interpreter", "portable"}
+_TARGET_HELP = f"""where kernels go; may be repeated. 'interpreter' (only on its own), a vendor's name for its
+real GPU, 'emulate:VENDOR[:ARCH]', or 'compile:VENDOR:ARCH' to compile without running. The vendor 'portable'
+is the portable lowering on an NVIDIA GPU. The default is the test's `target` marker, or else '{_DEFAULT}'"""
+_SELECT_HELP = "run only the tests that match this expression of markers; -m and -k narrow it further"
+_MARKERS = [
+    "compiler: needs Triton's compiler, not its interpreter",
+    "gpu: needs a real GPU",
+    "target(name): goes to this target by default, and skips on other vendors' targets",
+    "model(gpu): checks the emulator's model of one GPU, without TLE",
+    "packaging: checks installation and the `tle` command, for which one release of Triton is enough",
+]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--tle-target", action="append", metavar="TARGET", help=_HELP)
+    parser.addoption("--tle-target", action="append", metavar="TARGET", help=_TARGET_HELP)
+    parser.addoption("--tle-select", metavar="MARKEXPR", help=_SELECT_HELP)
 
 
-def _names(config):
-    return config.getoption("--tle-target") or ["interpreter"]
+def _given(config):
+    return config.getoption("--tle-target") or []
+
+
+def _vendor(name):
+    """The vendor in a target's name. The interpreter counts as one."""
+    return name.removeprefix("emulate:").removeprefix("compile:").partition(":")[0]
+
+
+def _own_target(node):
+    marker = node.get_closest_marker("target")
+    return marker.args[0] if marker else None
+
+
+def _default_target(node):
+    own = _own_target(node)
+    return own if own and _vendor(own) not in _EXCLUSIVE else _DEFAULT
 
 
 def _install_portable(vendors):
@@ -29,25 +56,34 @@ def _install_portable(vendors):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "gpu: needs a real GPU")
-    config.addinivalue_line("markers", "compiler: needs Triton's compiler, not its interpreter")
-    if "interpreter" in _names(config):
-        if len(_names(config)) > 1:
+    for marker in _MARKERS:
+        config.addinivalue_line("markers", marker)
+    if ours := config.getoption("--tle-select"):
+        users = config.option.markexpr
+        config.option.markexpr = f"({ours}) and ({users})" if users else ours
+    names = _given(config)
+    if "interpreter" in names:
+        if len(names) > 1:
             raise pytest.UsageError("Triton picks its interpreter for a whole process: run that target alone")
         os.environ["TRITON_INTERPRET"] = "1"
-    vendors = {part for name in _names(config) for part in name.split(":")}
+    vendors = set(map(_vendor, names))
     if "portable" in vendors:
         _install_portable(vendors)
 
 
 def pytest_generate_tests(metafunc):
     if "target" in metafunc.fixturenames:
-        metafunc.parametrize("target", _names(metafunc.config), indirect=True)
+        names = _given(metafunc.config) or [_default_target(metafunc.definition)]
+        metafunc.parametrize("target", names, indirect=True)
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("compiler") and "interpreter" in _names(item.config):
-        pytest.skip("needs the compiler: pass another --tle-target")
+    own = _own_target(item)
+    if "interpreter" in _given(item.config):
+        if item.get_closest_marker("compiler"):
+            pytest.skip(f"needs the compiler: pass --tle-target={own or _DEFAULT}")
+    elif own and "target" in item.fixturenames and _vendor(item.callspec.params["target"]) != _vendor(own):
+        pytest.skip(f"needs another target: pass --tle-target={own}")
 
 
 @pytest.fixture
@@ -56,7 +92,7 @@ def target(request):
 
     with targets.activate(request.param) as active:
         if request.node.get_closest_marker("gpu") and active.device == "cpu":
-            pytest.skip("needs a real GPU")
+            pytest.skip("needs a real GPU: pass its vendor, as in --tle-target=nvidia")
         yield active
 
 

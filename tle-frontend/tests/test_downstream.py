@@ -13,7 +13,7 @@ import triton
 
 from tle_testing.source import run_python
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.packaging]
 
 KERNEL = """
 import torch, triton, triton.language as tl

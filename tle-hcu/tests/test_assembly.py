@@ -12,7 +12,7 @@ from triton._C.libtriton import passes
 import tle_hcu
 from tle_testing.kernels import run_swap_of_halves
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.target("emulate:hcu")]
 
 
 def count(kernel, pattern):

@@ -13,7 +13,7 @@ from tle_testing.errors import refused
 from tle_testing.kernels import run_swap_of_halves
 from tle_testing.llvm import assert_parses
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.target("emulate:metax")]
 
 
 def complete(kernel):

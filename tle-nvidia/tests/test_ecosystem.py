@@ -9,7 +9,7 @@ from triton.experimental.tle.language import gpu
 
 from tle_testing.source import kernel_from, module_from
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.target("emulate:nvidia")]
 
 
 @triton.jit

@@ -11,6 +11,7 @@ import triton
 
 pytestmark = [
     pytest.mark.compiler,
+    pytest.mark.target("emulate:nvidia"),
     pytest.mark.skipif(not importlib.util.find_spec("flag_gems"), reason="needs flag-gems==5.0.2"),
 ]
 

@@ -9,7 +9,7 @@ import triton
 
 from tle_testing.source import kernel_from
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.target("emulate:nvidia")]
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from tle_testing.source import module_from
 
 pytestmark = [
     pytest.mark.gpu,
+    pytest.mark.target("emulate:nvidia"),
     pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer"),
 ]
 

@@ -12,7 +12,7 @@ import triton.language as tl
 from conformance.test_staging import run_ring
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.target("emulate:nvidia")]
 
 TILE_BYTES = 64 * 64 * 2
 

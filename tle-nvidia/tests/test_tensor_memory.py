@@ -14,6 +14,8 @@ from tle_testing.kernels import places
 from tle_testing.source import kernel_from, module_from
 from triton_tle import _vendors
 
+pytestmark = pytest.mark.target("emulate:nvidia:sm_100")
+
 
 @pytest.fixture
 def target(target):
@@ -381,8 +383,7 @@ def test_a_gpu_without_it(gpu):
         two_blocks[(1,)](target.zeros(128, 32), target.zeros(128, 32))
 
 
+@pytest.mark.target("interpreter")
 def test_the_interpreter_checks_a_slots_index(target):
-    if target.compiles:
-        pytest.skip("a run-time index is not checked when compiled")
     with refused("slot 4 of a buffer of 4", "buffer.slot(0).slot(n)"):
         whole_and_parts[(1,)](target.zeros(256, dtype=torch.int16), target.zeros(512, dtype=torch.int16), 4)

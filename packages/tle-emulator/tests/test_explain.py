@@ -8,7 +8,10 @@ import sys
 
 import pytest
 
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("tle_nvidia"), reason="needs tle-nvidia")
+pytestmark = [
+    pytest.mark.packaging,
+    pytest.mark.skipif(not importlib.util.find_spec("tle_nvidia"), reason="needs tle-nvidia"),
+]
 
 SCRIPT = """import sys, torch, triton, triton.language as tl, triton_tle.language as tle
 @triton.jit

@@ -10,7 +10,12 @@ from tle_emulator._targets import TARGETS
 
 @pytest.mark.parametrize(
     ("gpu", "name"),
-    [(target.name, name) for target in TARGETS for name in CASES if target.name.startswith(CASES[name][2])],
+    [
+        pytest.param(target.name, name, marks=pytest.mark.model(gpu=target.name))
+        for target in TARGETS
+        for name in CASES
+        if target.name.startswith(CASES[name][2])
+    ],
 )
 def test_matches_torch(gpu, name):
     with emulate(gpu):

@@ -8,8 +8,11 @@ from plain_kernels import CASES, assert_close, run_case
 
 from tle_emulator import SanitizerError, emulate
 from tle_emulator._arguments import locate
-from tle_emulator._kernel import Kernel, Source
+from tle_emulator._kernel import Kernel
 from tle_emulator._session import Session
+from tle_emulator._source import Source
+
+pytestmark = pytest.mark.model(gpu="intel:pvc")
 
 LEGAL = {"base": "%address", "width": 64, "height": 40, "pitch": 128, "x": 0, "y": 0}
 LEGAL |= {"bits": 16, "columns": 16, "rows": 2, "blocks": 1, "transposed": 0, "vnni": 0}

@@ -1,0 +1,113 @@
+"""Which tests each nox session runs, on which targets and releases of Triton."""
+
+import enum
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+
+class Tritons(enum.Flag):
+    """Of the releases in `TLE_TRITON`. The first is that of most vendors, and gets the slow tests too."""
+
+    FIRST = enum.auto()
+    LATER = enum.auto()
+    ALL = FIRST | LATER
+
+
+@dataclass(frozen=True)
+class Run:
+    """One pytest process, since each takes seconds to start."""
+
+    suite: str
+    tritons: Tritons
+    #: Without any, each test goes to its default target.
+    targets: Sequence[str]
+    paths: Sequence[str]
+    #: An expression, as `pytest -m` takes it.
+    markers: str = ""
+    #: More paths: tests of what stock Triton makes for a vendor, which the vendor's own need not match.
+    offline: Sequence[str] = ()
+
+    def arguments(self) -> list[str]:
+        targets = [f"--tle-target={target}" for target in self.targets]
+        markers = [f"--tle-select={self.markers}"] if self.markers else []
+        return [*targets, *markers, *self.paths, *self.offline]
+
+
+FIRST, LATER, ALL = Tritons.FIRST, Tritons.LATER, Tritons.ALL
+
+CONFORMANCE = "common/conformance"
+HAZARDS = "common/conformance/test_hazards.py"
+TILES = "common/conformance/test_tiles.py"
+FUZZ = "common/fuzz"
+MUTATION = "common/mutation"
+FRONTEND = "tle-frontend/tests"
+PASSES = "tle-frontend/tests/test_passes.py"
+EMULATOR = "packages/tle-emulator/tests"
+XE = "packages/tle-emulator/tests/test_xe.py"
+OPS = "packages/tle-ops/tests"
+NVIDIA = "tle-nvidia/tests"
+PTX = "tle-nvidia/tests/test_ptx.py"
+TENSOR_MEMORY = "tle-nvidia/tests/test_tensor_memory.py"
+HCU = "tle-hcu/tests"
+ASSEMBLY = "tle-hcu/tests/test_assembly.py"
+METAX = "tle-metax/tests"
+INTEL = "tle-intel/tests"
+
+# The releases share out the emulator's models of GPUs. Intel's is checked in Intel's suite.
+_LATER_MODELS = "model(gpu='nvidia:sm_100') or model(gpu='amd:gfx908')"
+FIRST_SHARE = f"not ({_LATER_MODELS} or model(gpu='intel:pvc'))"
+LATER_SHARE = f"not packaging and (not model or {_LATER_MODELS})"
+
+#: With the other rows of `quick`, about 200 seconds of CPU time from a cold cache.
+SAMPLE = [
+    *(f"{CONFORMANCE}/test_{name}.py" for name in ("buffers", "copy", "hazards", "pointers", "tiles")),
+    PASSES,
+    f"{FRONTEND}/test_failures.py",
+    f"{FRONTEND}/test_older_llvm.py",
+    *(f"{EMULATOR}/test_{name}.py" for name in ("instructions", "sanitiser", "tle_kernels")),
+    f"{OPS}/test_bincount.py",
+    f"{OPS}/test_cumsum.py::test_rows",
+    f"{OPS}/test_moe.py::test_sizes",
+    f"{OPS}/test_topk.py::test_short_rows",
+    PTX,
+    ASSEMBLY,
+    f"{METAX}/test_llvm_ir.py",
+    f"{METAX}/test_mctle.py",
+    f"{INTEL}/test_decisions.py",
+]
+
+TABLE = [
+    Run("quick", ALL, ["interpreter"], [CONFORMANCE], "not compiler"),
+    Run("quick", ALL, [], SAMPLE, "not gpu"),
+    Run("quick", ALL, ["emulate:hcu", "emulate:metax", "emulate:intel"], [HAZARDS]),
+    Run("shared", FIRST, ["interpreter"], [CONFORMANCE, TENSOR_MEMORY, OPS]),
+    Run("shared", LATER, ["interpreter"], [CONFORMANCE, TENSOR_MEMORY]),
+    Run("shared", FIRST, ["emulate:nvidia"], [FRONTEND, EMULATOR], FIRST_SHARE),
+    Run("shared", LATER, ["emulate:nvidia"], [FRONTEND, EMULATOR], LATER_SHARE),
+    Run("nvidia", FIRST, ["emulate:nvidia:sm_90", "nvidia"], [CONFORMANCE, MUTATION, NVIDIA, FUZZ, OPS]),
+    Run("nvidia", LATER, ["emulate:nvidia:sm_90", "nvidia"], [CONFORMANCE, MUTATION, NVIDIA]),
+    Run("nvidia", ALL, ["emulate:nvidia:sm_80", "emulate:nvidia:sm_100"], [CONFORMANCE, PTX, TENSOR_MEMORY]),
+    Run("nvidia", FIRST, ["emulate:portable"], [f"{CONFORMANCE}/test_portable.py"]),
+    Run("nvidia", FIRST, ["portable"], [CONFORMANCE, OPS]),
+    Run("hcu", FIRST, ["emulate:hcu:gfx942", "hcu"], [CONFORMANCE, FUZZ, OPS], offline=[HCU]),
+    Run("hcu", LATER, ["emulate:hcu:gfx942", "hcu"], [HAZARDS, TILES], offline=[HCU]),
+    Run("hcu", ALL, ["emulate:hcu:gfx90a", "emulate:hcu:gfx908"], [ASSEMBLY]),
+    Run("metax", FIRST, ["emulate:metax", "metax"], [CONFORMANCE, FUZZ, OPS], offline=[METAX]),
+    Run("metax", LATER, ["emulate:metax", "metax"], [HAZARDS, TILES], offline=[METAX]),
+    Run("intel", FIRST, ["emulate:intel", "intel"], [CONFORMANCE, FUZZ, OPS], offline=[INTEL, XE]),
+    Run("intel", LATER, ["emulate:intel", "intel"], [HAZARDS, TILES], offline=[INTEL]),
+    Run("matrix", ALL, ["interpreter"], [CONFORMANCE]),
+    Run("matrix", ALL, ["emulate:nvidia"], [CONFORMANCE, PASSES]),
+    Run("matrix", ALL, ["emulate:hcu", "emulate:metax", "emulate:intel"], [HAZARDS]),
+]
+
+
+def runs(suite: str, triton: Tritons = FIRST, *, on_host: bool = False) -> Iterator[Run]:
+    """A suite's rows for one release. On a vendor's machine, nothing is emulated or compiled offline."""
+    for run in TABLE:
+        if run.suite != suite or triton not in run.tritons:
+            continue
+        if not on_host:
+            yield run
+        elif targets := [target for target in run.targets if ":" not in target]:
+            yield replace(run, targets=targets, offline=())
