@@ -58,7 +58,7 @@ _LATER_MODELS = "model(gpu='nvidia:sm_100') or model(gpu='amd:gfx908')"
 FIRST_SHARE = f"not ({_LATER_MODELS} or model(gpu='intel:pvc'))"
 LATER_SHARE = f"not packaging and (not model or {_LATER_MODELS})"
 
-#: With the other rows of `quick`, about 200 seconds of CPU time from a cold cache.
+#: Keep all of `quick` within 200 seconds of CPU time from a cold cache.
 SAMPLE = [
     *(f"{CONFORMANCE}/test_{name}.py" for name in ("buffers", "copy", "hazards", "pointers", "tiles")),
     PASSES,
