@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections.abc import Iterable, Mapping
 from typing import ClassVar, TypeVar, cast
 
@@ -13,7 +14,13 @@ from triton_tle._ir.effects import Effect, Trait
 from triton_tle._ir.regions import Edge, Regions
 
 
-class Op(Operation):
+class _OpType(ABCMeta):
+    """Passes match every op against classes. `ABCMeta`'s check, for virtual subclasses, is far slower."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class Op(Operation, metaclass=_OpType):
     """A subclass declares these four facts. The passes ask for them, and keep no lists of names."""
 
     EFFECTS: ClassVar[Effect] = Effect.UNKNOWN
