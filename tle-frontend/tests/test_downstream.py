@@ -248,7 +248,7 @@ running = emulate("acme")
 running.__enter__()
 """
     program = gpu + KERNEL.format(module="triton_tle.language")
-    assert "no installed vendor wheel supports hip:gfx950" in run_python(program, tmp_path)
+    assert "and this GPU is gfx950" in run_python(program, tmp_path)
     assert (
         run_python(f"import sys\nsys.path.append({str(tmp_path / 'site')!r})\n{program}", tmp_path) == "True"
     )

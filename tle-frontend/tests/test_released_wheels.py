@@ -7,7 +7,7 @@ import pytest
 
 from tle_testing.source import run_python
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.packaging]
 
 PROGRAM = """
 import sys
