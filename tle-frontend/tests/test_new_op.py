@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 from xdsl.irdl import operand_def, result_def
 
+import triton_tle.language  # noqa: F401  It puts TLE's passes into Triton.
 from triton_tle._codegen.registry import lowers
 from triton_tle._ir.ops.tle import TleOp, define, required
 from triton_tle._ir.types import Type, type_of

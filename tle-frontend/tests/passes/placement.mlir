@@ -72,3 +72,9 @@
 "tle.store"(%n, %on, %n) <{buffers = [0]}> : (i32, i1, i32) -> ()
 "tle.store"(%n, %on, %n) <{buffers = [1]}> : (i32, i1, i32) -> ()
 // CHECK: error: {{.*}}Required: 65552, limit: 65536{{.*}}The largest: a 
+
+// --- it is refused before layouts are chosen too
+// RUN: check-arena
+%a = "tle.alloc"() <{id = 0, label = "a", size = 65552, alignment = 16, sync = "auto"}> : () -> !tt.ptr<i32>
+"tle.store"(%n, %on, %n) <{buffers = [0]}> : (i32, i1, i32) -> ()
+// CHECK: error: {{.*}}Required: 65552, limit: 65536

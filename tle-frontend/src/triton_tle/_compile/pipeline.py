@@ -20,7 +20,7 @@ from triton_tle._passes.carriers.shields import shield_factors, unshield_factors
 from triton_tle._passes.carriers.unpark import unpark
 from triton_tle._passes.context import Context, Pass
 from triton_tle._passes.layouts import read_layouts
-from triton_tle._passes.placement.buffers import place_buffers
+from triton_tle._passes.placement.buffers import check_arena, place_buffers
 from triton_tle._passes.placement.frames import align_frames
 from triton_tle._passes.raising.accesses import raise_accesses
 from triton_tle._passes.raising.markers import raise_markers
@@ -43,7 +43,7 @@ def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
         ),
         *own,
         *_named(
-            place_buffers,  # To refuse early what cannot fit. The offsets are not final.
+            check_arena,
             expand_tiles,
             drop_hints,
             keep_loops_in_order,

@@ -40,7 +40,7 @@ class Module:
 
 def location(owner: object) -> str:
     """The source location of an op or block argument, as text such as `#loc3`."""
-    return cast(str, getattr(owner, "source", "unknown"))
+    return getattr(owner, "source", "unknown")
 
 
 def locate(owner: object, text: str) -> None:
@@ -57,7 +57,7 @@ def walk(root: Operation) -> list[Op]:
                 ops.append(op)
                 if op.regions:
                     ops += walk(op)
-                op = op.next_op
+                op = op._next_op  # The property around it would double the time of a walk.
     return cast(list[Op], ops)
 
 

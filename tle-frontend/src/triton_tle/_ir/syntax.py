@@ -42,10 +42,12 @@ def dictionary(items: dict[str, str]) -> str:
     return ", ".join(f"{key} = {value}" if value else key for key, value in items.items())
 
 
+@lru_cache(maxsize=4096)
 def quote(text: str) -> str:
     return '"' + re.sub(r'[^ -~]|["\\]', lambda m: "".join(f"\\{b:02X}" for b in m[0].encode()), text) + '"'
 
 
+@lru_cache(maxsize=4096)
 def unquote(literal: str) -> str:
     def unescape(match: re.Match[bytes]) -> bytes:
         return bytes.fromhex(match[1].decode()) if len(match[1]) == 2 else match[1]

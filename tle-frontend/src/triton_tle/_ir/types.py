@@ -55,15 +55,15 @@ class Type(Data[str], TypeAttribute):
                 return shape, element, "".join(parameters[1:2])
         return (), self.data, ""
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return self._parts[0]
 
-    @property
+    @cached_property
     def element(self) -> str:
         return self._parts[1]
 
-    @property
+    @cached_property
     def encoding(self) -> str:
         """As written, which is often an alias such as `#blocked1`. `Module.encoding` looks inside."""
         return self._parts[2]
@@ -127,7 +127,7 @@ def tensor(shape: Shape, element: str, encoding: str = "") -> Type:
 
 
 def type_of(value: SSAValue) -> Type:
-    return cast(Type, value.type)
+    return value.type  # type: ignore[return-value]  # Too hot for a call of `cast`.
 
 
 def struct(elements: Iterable[str]) -> Type:

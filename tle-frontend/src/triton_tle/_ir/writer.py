@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count
 from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -20,44 +23,51 @@ def write(module: Module) -> str:
 
 
 class _Writer:
+    """This runs twice for every op of every kernel, so it avoids calls: xDSL hashes a value in Python."""
+
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self._names: dict[SSAValue, str] = {}
-        self._labels: dict[Block, str] = {}
+        #: By the `id` of a value or a block. Either may be used above its definition.
+        self._names: dict[int, str] = defaultdict(map("%{}".format, count()).__next__)
+        self._labels: dict[int, str] = defaultdict(map("^bb{}".format, count()).__next__)
 
-    def _name(self, value: SSAValue) -> str:
-        """A block may use a value above the block that defines it."""
-        return self._names.get(value) or self._names.setdefault(value, f"%{len(self._names)}")
-
-    def _label(self, block: Block) -> str:
-        return self._labels.setdefault(block, f"^bb{len(self._labels)}")
+    def _spelled(self, values: Iterable[SSAValue]) -> tuple[str, str]:
+        """Their names, and their types."""
+        names, types = [], []
+        for value in values:
+            names.append(self._names[id(value)])
+            types.append(type_of(value).data)
+        return ", ".join(names), ", ".join(types)
 
     def op(self, op: Operation, indent: str) -> None:
-        if isinstance(op, TleOp):
-            properties = ", ".join(f"{key} = {json.dumps(value)}" for key, value in op.values().items())
-            attributes = ""
+        if isinstance(op, OpaqueOp):
+            properties, attributes = op.property_text, op.attribute_text
         else:
-            properties, attributes = cast(OpaqueOp, op).property_text, cast(OpaqueOp, op).attribute_text
-        operands, results = list(op.operands), list(op.results)
-        line = indent + ", ".join([self._name(result) for result in results]) + (" = " if results else "")
-        line += f'"{op.name}"({", ".join([self._name(operand) for operand in operands])})'
-        if op.successors:
-            line += f"[{', '.join(map(self._label, op.successors))}]"
+            values = cast(TleOp, op).values()
+            properties, attributes = ", ".join(f"{key} = {json.dumps(values[key])}" for key in values), ""
+        results, outputs = self._spelled(op.results)
+        operands, inputs = self._spelled(op.operands)
+        line = f'{indent}{results}{results and " = "}"{op.name}"({operands})'
+        if op.next_op is None and op.successors:
+            line += f"[{', '.join(self._labels[id(block)] for block in op.successors)}]"
         if properties:
             line += f" <{{{properties}}}>"
-        for index, region in enumerate(op.regions):
-            self.lines.append(f"{indent}}}, {{" if index else line + " ({")
-            for block in region.blocks:
-                self._block(block, indent)
+        if op.regions:
+            for index, region in enumerate(op.regions):
+                self.lines.append(f"{indent}}}, {{" if index else line + " ({")
+                for block in region.blocks:
+                    self._block(block, indent)
             line = indent + "})"
         if attributes:
             line += f" {{{attributes}}}"
-        inputs = ", ".join([type_of(operand).data for operand in operands])
-        outputs = ", ".join([type_of(result).data for result in results])
         self.lines.append(f"{line} : ({inputs}) -> ({outputs}) loc({location(op)})")
 
     def _block(self, block: Block, indent: str) -> None:
-        arguments = (f"{self._name(arg)}: {type_of(arg).data} loc({location(arg)})" for arg in block.args)
-        self.lines.append(f"{indent}{self._label(block)}({', '.join(arguments)}):")
-        for op in block.ops:
-            self.op(op, indent + "  ")
+        arguments = (
+            f"{self._names[id(arg)]}: {type_of(arg).data} loc({location(arg)})" for arg in block.args
+        )
+        self.lines.append(f"{indent}{self._labels[id(block)]}({', '.join(arguments)}):")
+        op, inner = block.first_op, indent + "  "
+        while op is not None:
+            self.op(op, inner)
+            op = op.next_op

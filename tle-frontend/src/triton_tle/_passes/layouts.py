@@ -27,7 +27,7 @@ def read_layouts(module: Module, context: Context) -> None:
         by_warps[context.scopes.of(op).warps].update((kind, op) for kind in kinds if kind.shape)
     layouts = {}
     for warps, owners in by_warps.items():
-        found = _ask_triton(module, context, warps, owners)
+        found = _read(module, context, warps, owners)
         for kind, op in owners.items():
             layouts[kind.data] = layout = found[kind.of("i32").data]
             if not layout.is_simple:
@@ -37,16 +37,14 @@ def read_layouts(module: Module, context: Context) -> None:
     context.layouts = Layouts(context.scopes, layouts)
 
 
-def _ask_triton(module: Module, context: Context, warps: int, kinds: Iterable[Type]) -> dict[str, Layout]:
-    """Types that differ only in their elements share a layout, so each is asked for as `i32`."""
-    tensors = {kind.of("i32").data: kind.shape for kind in kinds}
-    if not tensors:
-        return {}
-    aliases = (f"{name} = {value}" for name, value in module.aliases.items() if not name.startswith("#loc"))
-    attributes = syntax.dictionary(syntax.entries(module.root.attribute_text) | {_WARPS: f"{warps} : i32"})
-    spelled = context.triton.spell_out(aliases, attributes, tensors)
+def _read(module: Module, context: Context, warps: int, kinds: Iterable[Type]) -> dict[str, Layout]:
+    """Types that differ only in their elements share a layout, so each is read as `i32`."""
+    encodings = {kind.of("i32").data: module.encoding(kind.encoding) for kind in kinds}
+    if others := {text: type_(text).shape for text, each in encodings.items() if each.kind != "blocked"}:
+        aliases = (f"{name} = {value}" for name, value in module.aliases.items() if name[:4] != "#loc")
+        attributes = syntax.entries(module.root.attribute_text) | {_WARPS: f"{warps} : i32"}
+        spelled = context.triton.spell_out(aliases, syntax.dictionary(attributes), others)
+        for text, plain in zip(others, spelled, strict=True):
+            encodings[text] = Encoding.parse(type_(plain).encoding)
     repeats = partial(context.triton.repeats_registers, module.root.attribute_text)
-    return {
-        text: Layout.parse(shape, Encoding.parse(type_(plain).encoding), repeats)
-        for (text, shape), plain in zip(tensors.items(), spelled, strict=True)
-    }
+    return {text: Layout.parse(type_(text).shape, each, repeats) for text, each in encodings.items()}

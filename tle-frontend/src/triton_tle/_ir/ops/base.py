@@ -68,7 +68,8 @@ class OpaqueOp(Op):
 
     def get(self, key: str) -> str | None:
         """A property or attribute, as text."""
-        return syntax.entries(self.property_text).get(key, syntax.entries(self.attribute_text).get(key))
+        found = syntax.entries(self.property_text).get(key)
+        return syntax.entries(self.attribute_text).get(key) if found is None else found
 
     def integers(self, key: str) -> list[int]:
         return syntax.integers(self.get(key) or "")

@@ -9,7 +9,7 @@ from triton_tle._analysis.liveness import allocations, live_ranges
 from triton_tle._errors import LimitError, rounding_advice
 from triton_tle._ir import source
 from triton_tle._ir.builder import Builder
-from triton_tle._ir.module import Module
+from triton_tle._ir.module import Module, find
 from triton_tle._ir.ops.shared import AllocOp, Observed
 from triton_tle._ir.types import type_
 from triton_tle._passes.context import Context
@@ -17,6 +17,13 @@ from triton_tle._shapes import BUFFER_ALIGNMENT
 
 #: Reusing another buffer's bytes can cost a barrier, which a smaller buffer is not worth.
 _WORTH_SHARING = 1024
+
+
+def check_arena(module: Module, context: Context) -> None:
+    """Refuse before layouts are chosen what cannot fit. The offsets are not final."""
+    buffers = find(module.root, AllocOp)
+    if sum(buffer.size + buffer.alignment for buffer in buffers) > context.limits.shared_bytes:
+        place_buffers(module, context)
 
 
 def place_buffers(module: Module, context: Context) -> None:
