@@ -45,10 +45,12 @@ def test_it_sees_a_race_in_a_tle_buffer(target, tmp_path):
 
 
 FILES = [*sorted(ROOT.glob("common/conformance/test_*.py")), Path(__file__).with_name("test_staging.py")]
+#: These launch nothing on this target.
+WITHOUT_KERNELS = ("test_device_library.py", "test_portable.py")
 
 
 @pytest.mark.parametrize(
-    "file", [str(path.relative_to(ROOT)) for path in FILES if "library" not in path.name]
+    "file", [str(path.relative_to(ROOT)) for path in FILES if path.name not in WITHOUT_KERNELS]
 )
 def test_it_finds_none_in_the_suite(target, file):
     result = racecheck("-m", "pytest", "-q", file, "--tle-target=nvidia")
