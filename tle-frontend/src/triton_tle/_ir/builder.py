@@ -46,7 +46,7 @@ class Builder:
         properties: str = "",
         regions: Sequence[Region] = (),
     ) -> OpaqueOp:
-        op = opaque_op(name).create(operands=operands, result_types=types, regions=regions)
+        op = opaque_op(name).make(operands, types, regions)
         op.property_text = properties
         return self.insert(op)
 

@@ -68,9 +68,8 @@ def find(root: Operation, kind: type[Found]) -> list[Found]:
 
 def ancestors(op: Operation) -> Iterator[Op]:
     """The ops around `op`, innermost first."""
-    while parent := op.parent_op():
-        yield cast(Op, parent)
-        op = parent
+    while (block := op.parent) and (region := block.parent) and (parent := region.parent):
+        yield cast(Op, op := parent)
 
 
 def loops_around(op: Operation) -> list[Op]:

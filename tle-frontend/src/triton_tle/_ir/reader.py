@@ -40,9 +40,14 @@ def _dictionaries(text: str) -> tuple[str, str]:
     return text[:end][2:-2], text[end:].strip()[1:-1]
 
 
-@lru_cache(maxsize=4096)
 def _result_types(signature: str) -> list[Type]:
-    results = signature[syntax.closing(signature) :].removeprefix(" -> ")
+    # Only an operand of a function's type could hold another arrow.
+    end = signature.index(" -> ") if signature.count(" -> ") == 1 else syntax.closing(signature)
+    return _types(signature[end:].removeprefix(" -> "))
+
+
+@lru_cache(maxsize=4096)
+def _types(results: str) -> list[Type]:
     return [type_(text) for text in syntax.split(results[1:-1] if results[0] == "(" else results)]
 
 
@@ -88,15 +93,14 @@ class _Reader:
             values = {key: json.loads(value) for key, value in syntax.entries(properties).items()}
             op = OPS[name].make(operands, types, values)
         else:
-            targets = (
-                [blocks.setdefault(label, Block()) for label in successors.split(", ")] if successors else ()
-            )
-            op = opaque_op(name).create(
-                operands=operands, result_types=types, successors=targets, regions=regions
-            )
+            op = opaque_op(name).make(operands, types, regions)
+            if successors:
+                op.successors = [blocks.setdefault(label, Block()) for label in successors.split(", ")]
             op.property_text, op.attribute_text = properties, attributes
         locate(op, where)
-        if results:
+        if len(types) == 1:
+            self._define(results, op.results[0])
+        elif results:
             for result_name, result in zip(_names(results), op.results, strict=True):
                 self._define(result_name, result)
         return op

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from triton_tle._ir import source
-from triton_tle._ir.module import Module, ancestors, walk
+from triton_tle._ir.module import Module, walk
 from triton_tle._ir.ops import tt
 from triton_tle._ir.ops.tle import TleOp
 from triton_tle._passes.context import Context
@@ -11,13 +11,12 @@ from triton_tle._passes.context import Context
 
 def verify(module: Module, context: Context) -> None:
     """Each `tle` op must obey its own rules, and lie only in regions whose control flow is declared."""
-    for op in walk(module.root):
+    ops = walk(module.root)
+    for op in ops:
         if isinstance(op, TleOp):
             op.verify_()
-        if isinstance(op, (TleOp, tt.Call)):
-            for parent in ancestors(op):
-                if parent.REGIONS is None:
-                    rule = (
-                        f"TLE does not know how {parent.name} runs the code in it; please report the kernel"
-                    )
-                    raise source.error(module, op, rule)
+    for unknown in (op for op in ops if op.regions and op.REGIONS is None):
+        for op in walk(unknown):
+            if isinstance(op, (TleOp, tt.Call)):
+                rule = f"TLE does not know how {unknown.name} runs the code in it; please report the kernel"
+                raise source.error(module, op, rule)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABCMeta
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, TypeVar, cast
 
-from xdsl.ir import Block, Operation
+from xdsl.dialects.builtin import UnknownLoc
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.irdl import traits_def
 
 from triton_tle._ir import syntax
@@ -65,6 +66,22 @@ class OpaqueOp(Op):
     traits = traits_def()
     property_text = ""
     attribute_text = ""
+    #: xDSL's own, which is unused: source locations stay text too.
+    location = UnknownLoc()
+
+    @classmethod
+    def make(
+        cls, operands: Sequence[SSAValue], types: Sequence[Attribute], regions: Iterable[Region] = ()
+    ) -> OpaqueOp:
+        """`create` in half the time, since what is empty keeps xDSL's defaults."""
+        op = cls.__new__(cls)
+        op.properties, op.attributes = {}, {}
+        op.results = SSAValues([OpResult(kind, op, index) for index, kind in enumerate(types)])
+        if operands:
+            op.operands = operands
+        for region in regions:
+            op.add_region(region)
+        return op
 
     def get(self, key: str) -> str | None:
         """A property or attribute, as text."""

@@ -18,9 +18,10 @@ def isolate_calls(module: Module, context: Context) -> None:
 
     So a call that may use scratch memory gets a barrier on each side.
     """
-    if not context.placed and not context.staged:
+    functions = module.functions
+    if len(functions) == 1 or not (context.placed or context.staged):
         return
-    functions, calls = module.functions, find(module.root, tt.Call)
+    calls = find(module.root, tt.Call)
     # Triton reserves room for a callee, but starts it there only if the *caller* has an offset too.
     # Its allocator overwrites the offsets of the calls.
     for op in {*calls, *map(function_of, calls)}:
