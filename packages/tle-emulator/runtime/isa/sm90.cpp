@@ -156,6 +156,18 @@ EMU_CALL(uint64_t, mbarrier_arrive)(uint32_t site, uint32_t address, uint32_t co
   return phase;
 }
 
+// Makes the phase wait for the thread's `cp.async` copies so far. With `counted`, their end is an arrival.
+EMU_CALL(void, mbarrier_track_copies)(uint32_t site, uint32_t address, uint32_t counted) {
+  Mbarrier &barrier = mbarrier(site, address);
+  Queue &queue = current->queues[size_t(Channel::copies_in)];
+  barrier.copies.insert(barrier.copies.end(), queue.spans.begin(), queue.spans.end());
+  queue.spans.clear();
+  for (auto &group : queue.groups)
+    group.first = 0;
+  barrier.pending -= counted;
+  barrier.settle();
+}
+
 EMU_CALL(uint32_t, mbarrier_test)(uint32_t site, uint32_t address, uint32_t parity) {
   Mbarrier &barrier = mbarrier(site, address);
   if (barrier.phase % 2 == parity % 2) {

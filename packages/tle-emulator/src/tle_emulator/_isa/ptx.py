@@ -160,6 +160,9 @@ class _Function:
         for name in ["carry flag", *(f"${i}" for i in range(len(outputs)))]:
             self._declare(name)
         for index, (constraint, parameter) in enumerate(zip(inputs, parameters, strict=True), len(outputs)):
+            if parameter.type.startswith("{"):
+                # Triton 3.6 passes a whole memory descriptor for its address, which is the first member.
+                parameter = b.members(parameter)[0]
             if types.bits(parameter.type) > 64:
                 raise UnsupportedError(
                     f"unknown instruction: inline PTX with an operand of type {parameter.type}"
@@ -168,7 +171,7 @@ class _Function:
             self._registers[f"${index}"] = tied
             b.put(b.cast(parameter, "i64", signed=constraint == "n"), tied)
 
-        text = re.sub(r"//[^\n]*|/\*.*?\*/", "", text, flags=re.DOTALL)
+        text = re.sub(r"//[^\n]*|/\*.*?\*/", "", text, flags=re.DOTALL).replace("${:uid}", "")
         for piece in _PIECE.finditer(re.sub(r"\$\{(\d+)(?::\w+)?\}", r"$\1", text).replace("$$", "$")):
             if piece["brace"]:
                 self._registers = (

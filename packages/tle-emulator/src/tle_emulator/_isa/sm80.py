@@ -6,12 +6,12 @@ from re import Match
 from .._llvm import memory, types
 from .._llvm.builder import Builder, Use, i32
 from .._llvm.syntax import Call, Value
-from . import InstructionSet, Intrinsic, Table, generic, nvidia_math
+from . import InstructionSet, Intrinsic, Table, generic, mbarrier, nvidia_math
 from .generic import Format
 from .ptx import Instruction, Statement, llvm_type, members, special_register, translator
 
-ptx: Table[Instruction] = Table(nvidia_math.ptx)
-intrinsics: Table[Intrinsic] = Table(generic.intrinsics, nvidia_math.intrinsics)
+ptx: Table[Instruction] = Table(nvidia_math.ptx, mbarrier.ampere)
+intrinsics: Table[Intrinsic] = Table(generic.intrinsics, nvidia_math.intrinsics, mbarrier.intrinsics)
 INSTRUCTIONS = InstructionSet(intrinsics, translator(ptx))
 
 # As in `machine.h` and `sm80.cpp`.

@@ -1,4 +1,4 @@
-"""What NVIDIA's Hopper adds: mbarrier, tensor copies, stmatrix and wgmma."""
+"""What NVIDIA's Hopper adds: tensor copies, stmatrix and wgmma."""
 
 from re import Match
 
@@ -6,17 +6,16 @@ from .._llvm import memory, types
 from .._llvm.builder import Builder, i32
 from .._llvm.memory import Address
 from .._llvm.syntax import Call, Value
-from . import InstructionSet, Intrinsic, Table, generic, sm80, tensor_map
+from . import InstructionSet, Intrinsic, Table, generic, mbarrier, sm80, tensor_map
 from .generic import Format
 from .ptx import Instruction, Statement, members, translator
 from .sm80 import MATRIX_INPUT, Channel, check_fragment, fragment, vote, write_fragment
 
-ptx: Table[Instruction] = Table(sm80.ptx)
+ptx: Table[Instruction] = Table(sm80.ptx, mbarrier.hopper)
 intrinsics: Table[Intrinsic] = Table(sm80.intrinsics)
 INSTRUCTIONS = InstructionSet(intrinsics, translator(ptx))
 
 _STORES = ("", "add", "min", "max", "and", "or", "xor")  # as in `sm90.cpp`
-_SCOPE = r"(?:\.(?:release|acquire|relaxed|cta|cluster|shared(?:::cta|::cluster)?))*"
 _SHARED = r"shared::(?:cta|cluster)"
 
 intrinsics(r"llvm\.nvvm\.(wgmma\.fence\.sync\.aligned|prefetch\.tensormap\..*)")(generic.nothing)
@@ -53,34 +52,6 @@ def _stmatrix_intrinsic(b: Builder, call: Call, name: Match[str]) -> None:
 def _stmatrix_instruction(s: Statement, name: Match[str]) -> None:
     registers = [s.read(register, "i32") for register in members(s.operands[1])]
     _stmatrix(s.b, s.shared(s.operands[0]), registers, bool(name[2]))
-
-
-@ptx(rf"mbarrier\.(init|inval){_SCOPE}\.b64")
-def _mbarrier_life(s: Statement, name: Match[str]) -> None:
-    count = [s.read(s.operands[1], "i32")] if name[1] == "init" else []
-    s.b.runtime("void", f"mbarrier_{name[1]}", s.b.site(), s.shared(s.operands[0]), *count)
-
-
-@ptx(rf"mbarrier\.arrive(\.expect_tx)?{_SCOPE}\.b64")
-def _mbarrier_arrive(s: Statement, name: Match[str]) -> None:
-    number = s.read(s.operands[2], "i32") if len(s.operands) > 2 else i32(1)
-    count, expected = (i32(1), number) if name[1] else (number, i32(0))
-    s.result(s.b.runtime("i64", "mbarrier_arrive", s.b.site(), s.shared(s.operands[1]), count, expected))
-
-
-@ptx(rf"mbarrier\.expect_tx{_SCOPE}\.b64")
-def _mbarrier_expect(s: Statement, name: Match[str]) -> None:
-    s.b.runtime(
-        "i64", "mbarrier_arrive", s.b.site(), s.shared(s.operands[0]), 0, s.read(s.operands[1], "i32")
-    )
-
-
-@ptx(rf"mbarrier\.(?:try|test)_wait(?:\.parity)?{_SCOPE}\.b64")
-def _mbarrier_wait(s: Statement, name: Match[str]) -> None:
-    """The state that an arrival returns is its phase, so both forms compare a parity."""
-    s.result(
-        s.b.runtime("i32", "mbarrier_test", s.b.site(), s.shared(s.operands[1]), s.read(s.operands[2], "i32"))
-    )
 
 
 def _box(s: Statement, operand: str, rank: int) -> list[Value]:
@@ -169,6 +140,16 @@ def _wgmma(s: Statement, name: Match[str]) -> None:
 @intrinsics(r"llvm\.nvvm\.wgmma\.commit_group\.sync\.aligned")
 def _wgmma_commit(b: Builder, call: Call, name: Match[str]) -> None:
     b.runtime("void", "wgmma_commit")
+
+
+@ptx(r"wgmma\.commit_group\.sync\.aligned")
+def _wgmma_commit_instruction(s: Statement, name: Match[str]) -> None:
+    s.b.runtime("void", "wgmma_commit")
+
+
+@ptx(r"wgmma\.fence\.sync\.aligned")
+def _wgmma_fence(s: Statement, name: Match[str]) -> None:
+    """It orders accesses to registers, and a product is computed here as soon as it starts."""
 
 
 @ptx(r"wgmma\.wait_group\.sync\.aligned")
