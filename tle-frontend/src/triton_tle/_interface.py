@@ -48,6 +48,20 @@ class TensorMemory:
 
 
 @dataclass(frozen=True)
+class Concurrency:
+    """What a target offers to partitions, barriers and pipes."""
+
+    #: Warps come in groups of this many, which share a budget of registers and run a matrix product together.
+    group_warps: int
+    #: The hardware's numbered barriers. Triton takes some.
+    named_barriers: int
+    #: Those of a whole program, if its groups of warps can trade them.
+    registers: int | None
+    #: Whether it has a `Lowering.engines`.
+    engines: bool
+
+
+@dataclass(frozen=True)
 class Limits:
     """What one program may use on a target."""
 
@@ -62,6 +76,8 @@ class Limits:
     #: The most threads that the vendor's runtime is known to launch, if that is fewer than `threads`.
     #: A larger kernel compiles with a warning.
     launch_threads: int | None = None
+    #: A target that has it also has a `Lowering.signals`.
+    concurrency: Concurrency | None = None
 
 
 @dataclass(frozen=True)
@@ -163,10 +179,118 @@ class TensorMemoryLowering(ABC):
         """Write a power of two of adjacent words, in every thread, and wait until they are there."""
 
 
+class SignalLowering(ABC):
+    """A target's instructions for barriers between partitions. All lanes of a warp call each together.
+
+    A `cell` is the address of a barrier's 8 bytes. Its phase ends once it has had its count of arrivals.
+    """
+
+    @abstractmethod
+    def initialise(self, emit: Emitter, cell: Value, count: int, mask: Value) -> None: ...
+
+    @abstractmethod
+    def arrive(self, emit: Emitter, cell: Value, count: int, lane: Value) -> None:
+        """Arrive `count` times for the warp, after the earlier accesses of all its lanes."""
+
+    @abstractmethod
+    def wait(self, emit: Emitter, cell: Value, parity: Value) -> None:
+        """Block while the number of the current phase has this parity."""
+
+    @abstractmethod
+    def meet(self, emit: Emitter, cell: Value, count: int, lane: Value) -> None:
+        """`arrive`, and wait for the end of that phase."""
+
+    @abstractmethod
+    def named(self, emit: Emitter, number: int, threads: int, waits: bool) -> None:
+        """Arrive at one of the hardware's barriers, which counts `threads`."""
+
+    @abstractmethod
+    def copy(
+        self, emit: Emitter, address: Value, source: Value, size: int, mask: Value | None, reads: Value | None
+    ) -> None:
+        """Start a copy of 4, 8 or 16 bytes from the `i64` global address `source`, or zeros unless it `reads`."""
+
+    @abstractmethod
+    def hold_for_copies(self, emit: Emitter, cell: Value) -> None:
+        """Keep the current phase from ending before this thread's copies have."""
+
+
+@dataclass(frozen=True)
+class Panels:
+    """A factor of a matrix product in shared memory: swizzled panels that lie side by side in the matrix."""
+
+    #: The `i32` address of its first element, whose row is a multiple of 8.
+    address: Value
+    #: The bytes in a row of a panel, and those from one panel to the next.
+    width: int
+    stride: int
+    #: Whether a row runs along the dimension that the product sums over.
+    along_depth: bool
+
+
+@dataclass(frozen=True)
+class Product:
+    """One instruction's worth of a matrix product: 64 rows, and 32 bytes of depth."""
+
+    #: In shared memory, or the thread's four words of it.
+    left: Panels | Sequence[Value]
+    right: Panels
+    #: The element types of the two factors, and of the sums.
+    elements: tuple[str, str, str]
+    columns: int
+
+
+class EngineLowering(ABC):
+    """A target's instructions for the units that work on shared memory while its threads run on."""
+
+    @abstractmethod
+    def fence(self, emit: Emitter) -> None:
+        """Let the engines see the stores that this thread has made or seen."""
+
+    @abstractmethod
+    def expect(self, emit: Emitter, cell: Value, size: int, mask: Value) -> None:
+        """Keep a barrier's current phase from ending before `size` more bytes have landed."""
+
+    @abstractmethod
+    def load(
+        self, emit: Emitter, address: Value, descriptor: Value, at: Sequence[Value], cell: Value, mask: Value
+    ) -> None:
+        """Start to copy one panel in. `descriptor` is the `i64` address of Triton's tensor descriptor."""
+
+    @abstractmethod
+    def store(self, emit: Emitter, address: Value, descriptor: Value, at: Sequence[Value], mask: Value) -> None:
+        """Start to copy one panel out."""
+
+    @abstractmethod
+    def drain(self, emit: Emitter) -> None:
+        """Wait until this thread's copies out have read shared memory."""
+
+    @abstractmethod
+    def open_products(self, emit: Emitter, words: Sequence[Value]) -> None:
+        """Begin a batch of products, which will read these registers."""
+
+    @abstractmethod
+    def multiply(self, emit: Emitter, product: Product, sums: Sequence[Value] | None) -> list[Value]:
+        """Start to add a product to the thread's 32-bit `sums`, or to zeros."""
+
+    @abstractmethod
+    def close_products(self, emit: Emitter) -> None: ...
+
+    @abstractmethod
+    def wait_for_products(self, emit: Emitter, pending: int) -> None:
+        """Wait until at most this many batches are running."""
+
+    @abstractmethod
+    def finished(self, emit: Emitter, sums: Sequence[Value]) -> list[Value]:
+        """`sums`, as values that no code can read before this point."""
+
+
 class Lowering(ABC):
     """A target's instructions. A `mask` is an `i1`, or `None` for a thread that always takes part."""
 
     tensor_memory: TensorMemoryLowering | None = None
+    signals: SignalLowering | None = None
+    engines: EngineLowering | None = None
 
     @abstractmethod
     def thread_id(self, emit: Emitter) -> Value:

@@ -1,8 +1,9 @@
 """What one program may use, by compute capability."""
 
-from triton_tle.plugin import Limits, TensorMemory
+from triton_tle.plugin import Concurrency, Limits, TensorMemory
 
 WARP = 32
+_REGISTERS = 1 << 16
 _SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 120: 99, 121: 99}
 #: Blackwell has it in sm_10x and sm_11x, but not in sm_12x.
 _TENSOR_MEMORY = dict.fromkeys((10, 11), TensorMemory(lanes=128, columns=512, least_columns=32))
@@ -17,4 +18,10 @@ def limits(capability: int) -> Limits:
         vector_bytes=16,
         tiles=True,
         tensor_memory=_TENSOR_MEMORY.get(capability // 10),
+        concurrency=Concurrency(
+            group_warps=4,
+            named_barriers=16,
+            registers=_REGISTERS if capability >= 90 else None,
+            engines=capability == 90,
+        ),
     )

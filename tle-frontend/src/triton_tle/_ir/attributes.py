@@ -6,6 +6,10 @@ MODULE_ATTRIBUTE = "tle.markers"
 PROPERTIES_ATTRIBUTE = "tle.properties"
 #: Set on an integer op whose result is from 0 to this number wherever it matters.
 MOST_ATTRIBUTE = "tle.most"
+#: Set on a module that has partitions, barriers, pipes or asynchronous dots.
+CONCURRENT_ATTRIBUTE = "tle.concurrent"
+#: Set on each function that a worker runs: its warps. The worker's own function also has its number, from 1.
+WARPS_ATTRIBUTE, WORKER_ATTRIBUTE = "tle.warps", "tle.worker"
 
 #: Triton's attributes for `tl.max_contiguous`, `tl.max_constancy` and `tl.multiple_of`.
 CONTIGUITY, CONSTANCY, DIVISIBILITY = AXIS_HINTS = ("tt.contiguity", "tt.constancy", "tt.divisibility")

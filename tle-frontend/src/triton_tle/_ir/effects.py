@@ -51,6 +51,10 @@ class Trait(Flag):
     NO_SCRATCH = auto()
     #: A loop, branch, call or terminator: its operands reach other values along its `edges` alone.
     CONTROL = auto()
+    #: It takes local pointers only to reach what they point to.
+    DEREFERENCES = auto()
+    #: Its tensors must have the layout of a dot's result.
+    MATRIX = auto()
 
 
 class Carrier(Enum):

@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
+from triton_tle._ir.attributes import CONCURRENT_ATTRIBUTE
 from triton_tle._ir.effects import Trait
 from triton_tle._ir.ops import arith, tt, ttg
 from triton_tle._ir.ops.base import Op, OpaqueOp
@@ -32,6 +33,10 @@ class Module:
     @property
     def kernel(self) -> tt.Function:
         return next(op for op in self.functions.values() if op.string("sym_visibility") != "private")
+
+    @property
+    def is_concurrent(self) -> bool:
+        return self.root.get(CONCURRENT_ATTRIBUTE) is not None
 
     def encoding(self, text: str) -> Encoding:
         """The encoding that a type names, by an alias or in full."""

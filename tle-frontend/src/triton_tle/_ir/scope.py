@@ -13,6 +13,7 @@ from typing import Protocol, cast
 
 from xdsl.ir import Operation, Region, SSAValue
 
+from triton_tle._ir.attributes import WARPS_ATTRIBUTE
 from triton_tle._ir.builder import Builder
 from triton_tle._ir.module import Module, ancestors, find, locate, location
 from triton_tle._ir.ops import tt, ttg
@@ -62,6 +63,12 @@ class Scope:
         """What is inserted before this op is visible throughout the scope."""
         return cast(Op, self.region.blocks[0].first_op)
 
+    @property
+    def exits(self) -> list[Op]:
+        """The terminators by which its warps leave it."""
+        ends = (cast(Op, block.last_op) for block in self.region.blocks)
+        return [end for end in ends if not end.successors]
+
     def outermost(self, op: Op) -> Op:
         """`op`, or the loop or branch around it that lies directly in the scope."""
         return next(outer for outer in (op, *ancestors(op)) if outer.parent_region() is self.region)
@@ -83,6 +90,8 @@ class Scope:
 
     @property
     def warps(self) -> int:
+        if isinstance(self._owner, tt.Function) and (stated := self._owner.integers(WARPS_ATTRIBUTE)):
+            return stated[0]  # A worker, before it has become a partition.
         owner = self._leader._owner
         return owner.warps(self._leader.region) if isinstance(owner, ttg.Partitions) else self._scopes.warps
 

@@ -99,6 +99,12 @@ class Type(Data[str], TypeAttribute):
     def is_tensor_descriptor(self) -> bool:
         return self.data.startswith("!tt.tensordesc<")
 
+    @property
+    def block(self) -> Type:
+        """What a tensor descriptor moves, with its encoding in shared memory. Triton 3.6 writes `tensor<>`."""
+        inside = ", ".join(_parameters(self.data, "!tt.tensordesc"))
+        return type_(inside if inside.startswith("tensor<") else f"tensor<{inside}>")
+
     def of(self, element: str) -> Type:
         """The same shape and layout, with other elements."""
         return tensor(self.shape, element, self.encoding)

@@ -38,6 +38,17 @@ class If(Control):
         return [Edge(self.terminator(side), 0, self.results) for side in (0, 1) if self.regions[side].blocks]
 
 
+@view
+class Execute(Control):
+    """Runs its blocks where only one op may stand."""
+
+    name, REGIONS = "scf.execute_region", Regions.SEQUENTIAL
+
+    def edges(self) -> list[Edge]:
+        ends = (block.last_op for block in self.regions[0].blocks)
+        return [Edge(end, 0, self.results) for end in ends if isinstance(end, Yield)]
+
+
 class Loop(Control):
     REGIONS = Regions.LOOPING
     #: The region in which the loop finds that it is over. `None` if it does so between iterations.

@@ -42,6 +42,10 @@ class AllocOp(TleOp):
     observed = optional(int)
     #: Its place in the arena.
     offset = assigned(int)
+    #: A `Swizzle`, if engines use it. Its addresses then count from 0, and each access translates them.
+    swizzle = optional(Ints)
+    #: Set if no other buffer may take its bytes, since a copy into it may still be in flight.
+    exclusive = optional(int)
 
     def verify_(self) -> None:
         result = type_of(self.pointer)
@@ -97,6 +101,10 @@ class AccessOp(TleOp):
     distinct = optional(int)
     #: The strides, if the elements fill an aligned block, so that an address determines its index.
     block = optional(Ints)
+    #: Of the offsets of all its elements: which bits are known, and their values.
+    known = optional(Ints)
+    #: If it goes through a pipe's slot: the pipe's buffer of barriers, and 1 for the writer or 0 for a reader.
+    held = optional(Ints)
     volatile = optional(int)
     #: The type of what the memory holds.
     element = assigned(str)
@@ -147,6 +155,9 @@ class LoadOp(AccessOp):
 @define(Effect.WRITES_LOCAL)
 class StoreOp(AccessOp):
     name = "tle.store"
+
+    #: If it may become a `CopyOp`: how many elements of a row are adjacent and aligned in global memory.
+    ahead = optional(int)
 
     def verify_(self) -> None:
         self.verify_access(1)

@@ -116,6 +116,10 @@ def _is_declared(key: str, kind: type[TleOp]) -> bool:
     return key in vars(kind) or any(_is_declared(key, other) for other in kind.__subclasses__())
 
 
+class ConcurrentOp(TleOp):
+    """An op of partitions, barriers, pipes or asynchronous dots. Only a kernel with one gets their passes."""
+
+
 class ExchangingOp(TleOp):
     """An op whose warps may have to exchange values, depending on its layout."""
 

@@ -17,7 +17,6 @@ _SHARED_MEMORY = 1
 declare("ttg.memdesc_reinterpret ttg.memdesc_reshape ttg.memdesc_subslice ttg.global_scratch_alloc")
 declare("ttg.async_commit_group ttg.async_wait ttg.fp4_to_fp ttg.predicate_stage ttg.warp_id")
 declare("ttg.async_copy_global_to_local", Effect.READS_GLOBAL | Effect.WRITES_LOCAL | Effect.ASYNCHRONOUS)
-declare("ttg.warp_return ttg.warp_yield", traits=scf.CONTROL_FLOW)
 declare("*.barrier ttg.local_barrier", Effect.SYNCHRONISES)
 
 
@@ -81,13 +80,24 @@ class OlderBarrier(OpaqueOp):
 
 
 @view
+class WarpYield(scf.Control):
+    name = "ttg.warp_yield"
+
+
+@view
+class WarpReturn(scf.Control):
+    name = "ttg.warp_return"
+
+
+@view
 class WarpSpecialize(scf.Control):
     """The warps that reach it run its first region. Its second holds the `Partitions` of other warps."""
 
     name, REGIONS = "ttg.warp_specialize", Regions.CONCURRENT
 
     def edges(self) -> list[Edge]:
-        return [Edge(self.terminator(), 0, self.results)]
+        ends = (block.last_op for block in self.regions[0].blocks)
+        return [Edge(end, 0, self.results) for end in ends if isinstance(end, WarpYield)]
 
 
 @view
