@@ -4,13 +4,14 @@ import sys
 
 from triton_tle._attach.register import register
 from triton_tle._compile import driver
-from triton_tle._triton import builtins, failures, pointers, statements, values
+from triton_tle._triton import builtins, failures, handles, pointers, statements, values
 
 
 def install() -> None:
     register()  # The start-up hook has not, if Python ignored its `.pth` file.
     pointers.install()
     values.install()
+    handles.install()
     statements.install()
     failures.install()
     driver.install()

@@ -6,19 +6,30 @@ import re
 from collections.abc import Callable, Iterable
 
 from triton_tle import language
+from triton_tle.language import _availability, _pipe
+from triton_tle.language.gpu import _concurrent
 
 Primitive = str | Callable[..., object]
 
-_PRIMITIVES: dict[str, object] = {
-    prefix + name: getattr(owner, name)
-    for prefix, owner, names in (
-        ("", language, "cumsum exclusive_cumsum extract_tile insert_tile load range"),
-        ("gpu.", language.gpu, "alloc async_commit_group async_wait_group copy dealloc local_ptr"),
-        ("gpu.", language.gpu, "memory_space pipeline range set_layout"),
-        ("gpu.buffered_tensor.", language.gpu.buffered_tensor, "load reshape slot store subslice"),
-    )
-    for name in names.split()
-}
+
+def _named(*groups: tuple[str, object, str]) -> dict[str, object]:
+    return {prefix + name: getattr(owner, name) for prefix, owner, names in groups for name in names.split()}
+
+
+_EVERYWHERE = _named(
+    ("", language, "cumsum exclusive_cumsum extract_tile insert_tile load range"),
+    ("gpu.", language.gpu, "alloc async_commit_group async_wait_group copy dealloc local_ptr"),
+    ("gpu.", language.gpu, "memory_space pipeline range set_layout"),
+    ("gpu.buffered_tensor.", language.gpu.buffered_tensor, "load reshape slot store subslice"),
+)
+_CONCURRENT = _named(
+    ("", _pipe, "pipe"),
+    ("gpu.", _concurrent, " ".join(_concurrent.BUILTINS)),
+    ("pipe_value.", language.pipe_value, "reader wait_drained writer"),
+    ("pipe_writer.", language.pipe_writer, "acquire close commit"),
+    ("pipe_reader.", language.pipe_reader, "release wait"),
+)
+_PRIMITIVES = _EVERYWHERE | _CONCURRENT
 #: The modules that FlagTree's full names pass through.
 _MODULES = re.compile(r"^(triton\.experimental\.|triton_)?(tle\.)?(language\.)?|\b(core|types)\.")
 
@@ -37,13 +48,14 @@ def primitive_name(primitive: Primitive) -> str:
 
 
 def get_supported_primitives(backend_name: str | None = None) -> frozenset[str]:
-    """The names of the builtins that work. Every vendor has the same ones."""
-    return frozenset(_PRIMITIVES)
+    """The names of the builtins that work on the active GPU, whatever `backend_name` says."""
+    return frozenset(_EVERYWHERE if _availability.why_absent() else _PRIMITIVES)
 
 
 def _missing(primitives: Primitive | Iterable[Primitive]) -> list[str]:
     asked = [primitives] if isinstance(primitives, str) or callable(primitives) else primitives
-    return sorted(set(map(primitive_name, asked)) - _PRIMITIVES.keys())
+    rest = set(map(primitive_name, asked)) - _EVERYWHERE.keys()  # Only for these is the driver started.
+    return sorted(rest - get_supported_primitives()) if rest else []
 
 
 def is_tle_supported(primitives: Primitive | Iterable[Primitive]) -> bool:

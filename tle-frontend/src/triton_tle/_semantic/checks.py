@@ -8,6 +8,7 @@ import triton.language as tl
 
 from triton_tle._errors import check
 from triton_tle._shapes import Shape
+from triton_tle._triton import why_too_old_for_partitions
 from triton_tle._triton.builtins import Tensor
 from triton_tle._triton.values import Reference
 
@@ -51,6 +52,23 @@ def static_shape(what: str, shape: Any, error: type[Exception] = ValueError) -> 
     )
     check(shape and min(shape) > 0, f"{what} must have one or more positive sizes, got {list(shape)}", error)
     return tuple(shape)
+
+
+def check_positive(what: str, number: object, most: int) -> None:
+    check(
+        is_int(number) and 0 < number <= most,
+        f"{what} must be a compile-time integer from 1 to {most}, got {describe(number)}",
+    )
+
+
+def check_scalar_index(what: str, value: object) -> None:
+    check(is_index(value) and not shape_of(value), f"{what} must be an integer scalar, got {describe(value)}")
+
+
+def check_release(builtin: str) -> None:
+    """For the builtins of partitions, barriers, pipes and `wgmma`."""
+    if reason := why_too_old_for_partitions():
+        raise ValueError(f"{builtin} is unavailable: {reason}")
 
 
 def dimension(what: str, dim: Any, rank: int) -> int:

@@ -7,10 +7,10 @@ from typing import Any
 import triton.language as tl
 
 from triton_tle._errors import check
-from triton_tle._semantic import views
+from triton_tle._semantic import barriers, views
 from triton_tle._semantic.checks import broadcasts, describe, is_index, shape_of, static_shape
 from triton_tle._semantic.views import View
-from triton_tle._triton.builtins import Kernel, is_descriptor, unwrap
+from triton_tle._triton.builtins import Kernel, Tensor, is_descriptor, unwrap
 
 _EVICTION_POLICIES = ("", "evict_first", "evict_last")
 
@@ -25,6 +25,7 @@ def copy(
     mask: Any,
     other: Any,
     eviction_policy: Any,
+    barrier: tuple[barriers.Facts, Tensor] | None,
 ) -> None:
     static_shape("shape", shape)
     check(other is None or (inbound and mask is not None), "other needs a mask and a copy into the buffer")
@@ -32,11 +33,15 @@ def copy(
         isinstance(eviction_policy, str) and eviction_policy in _EVICTION_POLICIES,
         f"eviction_policy must be one of {_EVICTION_POLICIES}, got {describe(eviction_policy)}",
     )
+    if barrier:
+        barriers.check_copy(barrier[0], view.geometry, far, inbound)
     if is_descriptor(far):
         check(mask is None, "a copy through a descriptor takes no mask: the descriptor's shape bounds it")
         _through_descriptor(kernel, view, far, inbound, offsets)
     else:
         _through_pointers(kernel, view, far, inbound, mask, other, eviction_policy)
+    if barrier:
+        barriers.arrive_after_copy(kernel, *barrier)
 
 
 def _through_pointers(

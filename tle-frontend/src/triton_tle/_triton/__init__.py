@@ -17,3 +17,9 @@ if not _OLDEST <= RELEASE <= _NEWEST:
         "GPU vendor's build of one.".format(*_OLDEST, *_NEWEST, triton.__version__)
         + "".join(f"\n  {vendor.host_release}" for vendor in working() if vendor.host_release)
     )
+
+
+def why_too_old_for_partitions() -> str | None:
+    if RELEASE >= (3, 6):
+        return None
+    return f"it needs Triton 3.6 or later, and this is {triton.__version__}; upgrade Triton"

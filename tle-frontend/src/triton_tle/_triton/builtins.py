@@ -34,6 +34,11 @@ def unwrap(value: Any) -> Any:
     return value
 
 
+def constant(value: object) -> Any:
+    """A Python value as a kernel expects to find it on an attribute."""
+    return tl.constexpr(value)
+
+
 def shape_tuple(sizes: Sequence[int]) -> Any:
     """A shape as a kernel expects to find it on a tensor."""
     return core.tuple([tl.constexpr(size) for size in unwrap(sizes)])
@@ -61,7 +66,7 @@ class Kernel:
 
     def __init__(self, semantic: Any, generator: Any = None) -> None:
         self._semantic = semantic
-        self._generator = generator
+        self.generator = generator
         self.tl = _Bound(semantic)
 
     @property
@@ -77,6 +82,12 @@ class Kernel:
     def equal(self, left: Tensor, right: Tensor) -> Tensor:
         return self._semantic.equal(left, right)
 
+    def unequal(self, left: Tensor, right: Tensor) -> Tensor:
+        return self._semantic.not_equal(left, right)
+
+    def xor(self, left: Tensor, right: Tensor) -> Tensor:
+        return self._semantic.xor_(left, right)
+
     def both(self, left: Tensor, right: Tensor) -> Tensor:
         return self._semantic.and_(left, right)
 
@@ -88,8 +99,9 @@ class Kernel:
         return left if right == 1 else self._semantic.mul(left, right, False)
 
     def divide(self, left: Tensor, right: int) -> tuple[Tensor, Tensor]:
-        """The quotient and the remainder."""
-        return self._semantic.floordiv(left, self.tensor(right)), self._semantic.mod(left, self.tensor(right))
+        """The quotient and the remainder, which are unsigned if `left` is."""
+        divisor = self.tl.full([], right, left.dtype) if left.dtype.is_int_unsigned() else self.tensor(right)
+        return self._semantic.floordiv(left, divisor), self._semantic.mod(left, divisor)
 
     def scaled_index(self, index: Any, last: int, stride: int) -> Tensor:
         """`index * stride`, with a note for the barrier pass that `index` is from 0 to `last`."""
@@ -145,8 +157,8 @@ class Kernel:
         self, op: str, operands: Sequence[Tensor], results: Sequence[DType], **properties: object
     ) -> list[Tensor]:
         """Leave an op of the `tle` dialect in the kernel's IR."""
-        if self._generator is not None:
-            markers.enable(self._generator)
+        if self.generator is not None:
+            markers.enable(self.generator)
         return markers.emit(self._semantic.builder, op, operands, results, properties)
 
 
@@ -192,13 +204,21 @@ def compile_time(function: Callable[P, R]) -> Callable[P, R]:
 
 def builtin(function: Callable[Concatenate[Kernel, P], R]) -> Callable[P, R]:
     """Make a builtin of `function`, which gets the kernel first and its arguments unwrapped."""
+    return _builtin(function, unwrap)
 
+
+def forwarding_builtin(function: Callable[Concatenate[Kernel, P], R]) -> Callable[P, R]:
+    """As `builtin`, for one that passes arguments on to a @triton.jit function, and so needs them wrapped."""
+    return _builtin(function, lambda value: value)
+
+
+def _builtin(function: Callable[Concatenate[Kernel, P], R], convert: Callable[[Any], Any]) -> Callable[P, R]:
     @functools.wraps(function)
     def wrapper(*args: object, _semantic: Any = None, _generator: Any = None, **kwargs: object) -> R:
         kernel = _kernel(function.__name__, _semantic, _generator)
         Kernel.depth += kernel.interpreted
         try:
-            return function(kernel, *unwrap(args), **{key: unwrap(value) for key, value in kwargs.items()})
+            return function(kernel, *convert(args), **{key: convert(value) for key, value in kwargs.items()})
         finally:
             Kernel.depth -= kernel.interpreted
 
@@ -207,6 +227,6 @@ def builtin(function: Callable[Concatenate[Kernel, P], R]) -> Callable[P, R]:
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
         for name in ("_semantic", "_generator")
     ]
-    signature = inspect.Signature(parameters + hidden)
+    signature = inspect.Signature(sorted(parameters + hidden, key=lambda parameter: parameter.kind))
     vars(wrapper).update({"__signature__": signature, core.TRITON_BUILTIN: True})
     return wrapper

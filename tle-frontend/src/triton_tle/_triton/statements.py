@@ -13,7 +13,10 @@ from triton.compiler.code_generator import CodeGenerator
 from triton.language import core
 
 from triton_tle._triton import markers
+from triton_tle._triton.bundles import Bundle
 from triton_tle._triton.values import Range, Reference
+
+_BUFFER_RULE = "a loop-carried buffer must keep its shape and dtype"
 
 
 def install() -> None:
@@ -37,9 +40,9 @@ def install() -> None:
         stock_verify(self, name, loop_val, live_val)
         # Triton compares the types of tensors only, and would read the new buffer with the old shape.
         if _holds_reference(loop_val) and loop_val.type != live_val.type:
+            rule = loop_val._loop_rule if isinstance(loop_val, Bundle) else _BUFFER_RULE
             raise ValueError(
-                f"{name} enters the loop as {live_val.type} but is assigned {loop_val.type}; "
-                "a loop-carried buffer must keep its shape and dtype"
+                f"{name} enters the loop as {live_val.type} but is assigned {loop_val.type}; {rule}"
             )
 
     @functools.wraps(stock_choice)
@@ -121,4 +124,4 @@ def _holds_reference(value: Any) -> bool:
         return any(map(_holds_reference, value))
     if getattr(value, "__triton_aggregate__", False):
         return any(map(_holds_reference, vars(value).values()))
-    return isinstance(value, Reference)
+    return isinstance(value, (Reference, Bundle))

@@ -1,6 +1,9 @@
-"""Buffers in shared and tensor memory, and pointers into the former."""
+"""Buffers in shared and tensor memory, pointers into the former, and partitions of a program's warps."""
 
-from triton_tle.language.gpu import core, types
+from typing import TYPE_CHECKING
+
+from triton_tle.language import _availability
+from triton_tle.language.gpu import _concurrent, core, types
 from triton_tle.language.gpu.core import (
     alloc,
     async_commit_group,
@@ -15,10 +18,13 @@ from triton_tle.language.gpu.core import (
     storage_kind,
 )
 from triton_tle.language.gpu.types import (
+    PENDING,
+    READY,
     BlockEncoding,
     DotOperandEncoding,
     MmaEncoding,
     SlicedEncoding,
+    barrier,
     buffered_tensor,
     buffered_tensor_type,
     distributed_encoding,
@@ -33,6 +39,8 @@ from triton_tle.language.gpu.types import (
 )
 
 __all__ = [
+    "PENDING",
+    "READY",
     "BlockEncoding",
     "DotOperandEncoding",
     "MmaEncoding",
@@ -40,6 +48,7 @@ __all__ = [
     "alloc",
     "async_commit_group",
     "async_wait_group",
+    "barrier",
     "buffered_tensor",
     "buffered_tensor_type",
     "copy",
@@ -62,3 +71,8 @@ __all__ = [
     "tmem",
     "types",
 ]
+
+if TYPE_CHECKING:
+    from triton_tle.language.gpu._concurrent import *  # noqa: F403
+else:
+    __getattr__ = _availability.serve(__name__, _concurrent.BUILTINS)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import triton.language as tl
@@ -13,18 +14,22 @@ from triton_tle._errors import check
 from triton_tle._semantic import views
 from triton_tle._semantic.checks import describe
 from triton_tle._semantic.views import Geometry, View
+from triton_tle._shapes import row_major
 from triton_tle._triton.builtins import (
     DType,
     Kernel,
     Tensor,
     builtin,
+    bytes_of,
     interpreted_kernel,
     shape_tuple,
     unwrap,
 )
+from triton_tle._triton.callers import caller
+from triton_tle._triton.handles import Handle
 from triton_tle._triton.pointers import LocalPointer
 from triton_tle._triton.values import Reference, ReferenceType
-from triton_tle.language.gpu._layouts import layout, smem
+from triton_tle.language.gpu._layouts import layout, scope, smem
 from triton_tle.language.gpu._misuse import NoTensor, refuse_operators
 
 
@@ -33,7 +38,27 @@ class buffered_tensor_type(ReferenceType, NoTensor):
 
     storage = smem
 
-    def __init__(self, geometry: Geometry, layout: layout | None, alloc_shape: Sequence[int]) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """Takes the arguments of `_define`, or FlagTree's."""
+        own = isinstance(args[0], Geometry) if args else "geometry" in kwargs
+        define: Callable[..., None] = self._define if own else self._define_as_flagtree
+        define(*args, **kwargs)
+
+    def _define_as_flagtree(
+        self,
+        element_ty: DType,
+        shape: Sequence[int],
+        storage: scope,
+        layout: layout | None = None,
+        semantic: object = None,
+        alloc_shape: Sequence[int] | None = None,
+    ) -> None:
+        check(unwrap(storage) == smem, f"storage must be tle.gpu.smem, got {describe(storage)}")
+        dtype, sizes = unwrap(element_ty), unwrap(shape)
+        geometry = Geometry(dtype, sizes, row_major(sizes), bytes_of(dtype))
+        self._define(geometry, unwrap(layout), sizes if alloc_shape is None else alloc_shape)
+
+    def _define(self, geometry: Geometry, layout: layout | None, alloc_shape: Sequence[int]) -> None:
         self._geometry = geometry
         self.element_ty = geometry.dtype
         self.shape = shape_tuple(geometry.shape)
@@ -47,6 +72,10 @@ class buffered_tensor_type(ReferenceType, NoTensor):
 
     def _at(self, pointer: Tensor) -> buffered_tensor:
         return buffered_tensor(pointer, self)
+
+    def to_ir(self, builder: object) -> buffered_tensor_type:
+        """What `builder.create_memdesc_subslice` takes as its type."""
+        return self
 
     def mangle(self) -> str:
         """A helper is compiled once for each name, so it covers all that the helper can read of the type."""
@@ -69,15 +98,42 @@ class buffered_tensor_type(ReferenceType, NoTensor):
         return f"buffer<{list(self._geometry.shape)}, {self.element_ty}{strides}>"
 
 
+@dataclass(frozen=True)
+class _Handle(Handle):
+    view: View
+
+    def subslice(self, kernel: Kernel, offsets: Sequence[int], shape: Sequence[int]) -> Handle:
+        return _Handle(views.subslice(kernel, self.view, offsets, shape, -1))
+
+
 class buffered_tensor(Reference, NoTensor):
     """A reference to shared or tensor memory, made by `alloc`. Views share the storage of their buffer."""
 
-    def __init__(self, base: Tensor, type: buffered_tensor_type) -> None:
+    def __init__(self, base: Tensor | Handle, *args: Any, **kwargs: Any) -> None:
+        """Takes a pointer and a type, or as in FlagTree a handle and the arguments of a type."""
+        if not isinstance(base, _Handle):
+            self._define(base, *args, **kwargs)
+            return
+        asked, found = buffered_tensor_type(*args, **kwargs), base.view.geometry
+        check(
+            (asked.element_ty, unwrap(asked.shape)) == (found.dtype, found.shape),
+            f"the handle is of shape {list(found.shape)} and dtype {found.dtype}, so it cannot be a {asked}",
+        )
+        self._define(base.view.base, buffered_tensor_type(found, asked.layout, asked.alloc_shape))
+
+    def _define(self, base: Tensor, type: buffered_tensor_type) -> None:
         self._base = base
         self._view = View(base, type._geometry)
         self.type = type
         self.shape = type.shape
         self.dtype = type.element_ty
+
+    @property
+    def handle(self) -> Handle:
+        """For builtins that were written for FlagTree. When Triton asks, it has taken this for a tensor."""
+        if caller().is_triton or self.type.storage != smem:
+            raise AttributeError("handle")  # `NoTensor` then explains.
+        return _Handle(self._view)
 
     def __repr__(self) -> str:
         return repr(self.type)

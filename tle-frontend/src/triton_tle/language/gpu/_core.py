@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from triton_tle._errors import check
-from triton_tle._semantic import copy as copying
 from triton_tle._semantic import views
+from triton_tle._semantic import copy as copying
 from triton_tle._semantic.checks import describe
 from triton_tle._triton.builtins import DType, Kernel, Tensor, builtin
 from triton_tle.language.gpu import _layouts as layouts
 from triton_tle.language.gpu._alloc import Storage, allocate
+from triton_tle.language.gpu._barriers import opened
 from triton_tle.language.gpu._buffer import buffered_tensor
 from triton_tle.language.gpu._layouts import smem
 from triton_tle.language.gpu._tensor_memory import addressed
@@ -74,15 +75,14 @@ def copy(
 
     Masked-off elements become `other` (default 0) on the way in, and are skipped on the way out. Values are
     cast as by `tl.store`. The compiler makes a copy asynchronous where it can, whatever `is_async` says.
+    With `barrier`, a copy from a descriptor returns at once, and arrives there when its bytes have landed.
     """
     inbound = isinstance(dst, buffered_tensor)
     check(
         inbound != isinstance(src, buffered_tensor),
         f"exactly one side of a copy must be a buffer, got {describe(src)} and {describe(dst)}",
     )
-    check(barrier is None, "copy takes no barrier: it is complete when it returns")
     check(isinstance(is_async, int), f"is_async must be a compile-time bool, got {describe(is_async)}")
     buffer, far = (dst, src) if inbound else (src, dst)
-    copying.copy(
-        kernel, addressed(buffer, "copy"), far, inbound, shape, offsets, mask, other, eviction_policy
-    )
+    view, arrival = addressed(buffer, "copy"), None if barrier is None else opened(barrier, "copy")
+    copying.copy(kernel, view, far, inbound, shape, offsets, mask, other, eviction_policy, arrival)

@@ -1,6 +1,10 @@
 """The builtins of `tle.gpu`."""
 
+from typing import TYPE_CHECKING
+
+from triton_tle.language import _availability
 from triton_tle.language._core import range
+from triton_tle.language.gpu import _concurrent
 from triton_tle.language.gpu._core import alloc, copy, local_ptr
 from triton_tle.language.gpu._hints import (
     async_commit_group,
@@ -25,3 +29,8 @@ __all__ = [
     "set_layout",
     "storage_kind",
 ]
+
+if TYPE_CHECKING:
+    from triton_tle.language.gpu._concurrent import *  # noqa: F403
+else:
+    __getattr__ = _availability.serve(__name__, _concurrent.BUILTINS)

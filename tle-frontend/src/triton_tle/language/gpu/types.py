@@ -1,5 +1,6 @@
 """The types of `tle.gpu`."""
 
+from triton_tle.language.gpu._barriers import PENDING, READY, barrier
 from triton_tle.language.gpu._buffer import buffered_tensor, buffered_tensor_type
 from triton_tle.language.gpu._encodings import (
     BlockEncoding,
@@ -20,10 +21,13 @@ from triton_tle.language.gpu._layouts import (
 )
 
 __all__ = [
+    "PENDING",
+    "READY",
     "BlockEncoding",
     "DotOperandEncoding",
     "MmaEncoding",
     "SlicedEncoding",
+    "barrier",
     "buffered_tensor",
     "buffered_tensor_type",
     "distributed_encoding",
