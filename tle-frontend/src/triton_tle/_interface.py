@@ -219,8 +219,9 @@ class SignalLowering(ABC):
 class Panels:
     """A factor of a matrix product in shared memory: swizzled panels that lie side by side in the matrix."""
 
-    #: The `i32` address of its first element, whose row is a multiple of 8.
+    #: Its first element, whose row is a multiple of 8, is `offset` bytes past this `i32` address.
     address: Value
+    offset: int
     #: The bytes in a row of a panel, and those from one panel to the next.
     width: int
     stride: int

@@ -10,6 +10,8 @@ MOST_ATTRIBUTE = "tle.most"
 CONCURRENT_ATTRIBUTE = "tle.concurrent"
 #: Set on each function that a worker runs: its warps. The worker's own function also has its number, from 1.
 WARPS_ATTRIBUTE, WORKER_ATTRIBUTE = "tle.warps", "tle.worker"
+#: Set on an access through a pipe's slot, until it is raised: the `id` of the slot's `tle.held`.
+HELD_ATTRIBUTE = "tle.held"
 
 #: Triton's attributes for `tl.max_contiguous`, `tl.max_constancy` and `tl.multiple_of`.
 CONTIGUITY, CONSTANCY, DIVISIBILITY = AXIS_HINTS = ("tt.contiguity", "tt.constancy", "tt.divisibility")

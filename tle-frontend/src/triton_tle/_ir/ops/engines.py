@@ -39,7 +39,7 @@ class WholeBufferOp(TleOp):
     buffers = optional(Ints)
     #: As for an `AccessOp`.
     known = optional(Ints)
-    held = optional(Ints)
+    held = optional(int)
 
     def touched_buffers(self) -> Ints:
         return self.buffers or ()
@@ -50,7 +50,7 @@ class WaitDotsOp(WholeBufferOp, ConcurrentOp):
     """Waits until at most `pendings` dots are running. As a marker, it may pass on the sums of one."""
 
     name = "tle.wait_dots"
-    ENDS = True
+    ENDS: ClassVar[bool] = True
 
     sums = var_operand_def(Type)
     passed = var_result_def(Type)
@@ -121,7 +121,7 @@ class BulkLoadOp(BulkOp):
     """The current phase of `cell` cannot end before the block has landed."""
 
     name = "tle.bulk_load"
-    KIND = "bulk"
+    KIND: ClassVar[str] = "bulk"
 
     address = operand_def(Type)
     descriptor = operand_def(Type)
@@ -143,7 +143,7 @@ class DrainOp(WholeBufferOp):
     """Waits until the scope's `BulkStoreOp`s have read their buffers."""
 
     name = "tle.drain"
-    ENDS = True
+    ENDS: ClassVar[bool] = True
 
 
 @define(_FILLS)
@@ -165,7 +165,7 @@ class ClearOp(WholeBufferOp):
     """Fills its buffer with zeros."""
 
     name = "tle.clear"
-    KIND = "write"
+    KIND: ClassVar[str] = "write"
 
 
 @define()

@@ -103,8 +103,8 @@ class AccessOp(TleOp):
     block = optional(Ints)
     #: Of the offsets of all its elements: which bits are known, and their values.
     known = optional(Ints)
-    #: If it goes through a pipe's slot: the pipe's buffer of barriers, and 1 for the writer or 0 for a reader.
-    held = optional(Ints)
+    #: If it goes through a pipe's slot, the `id` of that slot's `HeldOp`.
+    held = optional(int)
     volatile = optional(int)
     #: The type of what the memory holds.
     element = assigned(str)

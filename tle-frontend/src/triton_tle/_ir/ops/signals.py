@@ -6,6 +6,9 @@ raised by an `i32` address.
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, result_def, var_operand_def
 
 from triton_tle._ir.effects import Trait
@@ -20,7 +23,10 @@ _TRAITS = TleOp.TRAITS | Trait.DEREFERENCES
 
 
 class SignalOp(ConcurrentOp):
-    """Its first operand is a cell."""
+    """An op on one cell."""
+
+    if TYPE_CHECKING:
+        cell: SSAValue
 
     #: The buffers that the cell may lie in.
     buffers = assigned(Ints)
@@ -117,7 +123,7 @@ class PipeOp(ConcurrentOp):
 
 
 @define(forwards=(0,), traits=_TRAITS)
-class HeldOp(ConcurrentOp):
+class HeldOp(SignalOp):
     """`pointer`, which leads into a stage that an end of a pipe holds. `cell` says when that stage is full."""
 
     name = "tle.held"
@@ -127,3 +133,4 @@ class HeldOp(ConcurrentOp):
     result = result_def(Type)
     #: "writer" or "reader".
     side = required(str)
+    id = assigned(int)
