@@ -65,7 +65,7 @@ VALUE_ERRORS = {
     "tle.gpu.set_layout(n, tle.gpu.BlockEncoding([1], [32], [4], [0]))": "needs a tensor of that rank",
     "tle.gpu.copy(y + i, vector, [64], other=1)": "other needs a mask",
     "tle.gpu.copy(vector, y + i, [64], mask=i < 3, other=1)": "other needs a mask",
-    "tle.gpu.copy(y + i, vector, [64], barrier=vector)": "no barrier",
+    "tle.gpu.copy(y + i, vector, [64], barrier=vector)": "needs a barrier from alloc_barriers",
     "tle.gpu.copy(tl.make_tensor_descriptor(y, [64], [1], [64]), vector, [64])": "offsets must be 1 integer",
     "tle.gpu.copy(tl.make_tensor_descriptor(y, [64], [1], [32]), vector, [64], [0])": "blocks of shape [32]",
     "tle.gpu.memory_space(i, 'cache')": "space must be one of",

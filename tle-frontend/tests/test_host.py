@@ -62,10 +62,7 @@ def test_flagtrees_names_are_the_same_modules(python):
 def test_names_that_libraries_probe_for_are_absent():
     import triton.experimental.tle.language as tle
 
-    assert not {"device_mesh", "pipe", "raw"} & set(dir(tle))
-    assert not {"alloc_barrier", "alloc_barriers", "barrier_wait", "warp_specialize", "wgmma"} & set(
-        dir(tle.gpu)
-    )
+    assert not any(hasattr(tle, name) for name in ("device_mesh", "raw"))
 
 
 def test_a_kernel_without_tle_compiles_to_the_same_binary(python):

@@ -2,6 +2,7 @@
 
 An index outside its dimension is a fault only if it is accessed, which may be much later and under a mask.
 So it leaves a *mark* in the pointer's top bits, which no host address uses, and the access looks for marks.
+A pointer into a pipe's slot is marked too, with the number of a *loan* that ends at its commit or release.
 """
 
 from __future__ import annotations
@@ -24,6 +25,8 @@ _MARK_SHIFT = np.uint64(48)
 _ADDRESS = np.uint64((1 << 48) - 1)
 #: Set in the mark of an index, which arithmetic may bring back inside, as in `local_ptr(row, (n,)) - 1`.
 _OF_INDEX = 1 << 15
+#: Set in the mark of a loan. The bits below count loans, and wrap around.
+_OF_LOAN = 1 << 14
 
 
 class _Stray(NamedTuple):
@@ -34,6 +37,18 @@ class _Stray(NamedTuple):
     indices: Array
 
 
+def _unmarked(pointers: Array) -> Array:
+    addresses: Array = pointers & _ADDRESS
+    return addresses
+
+
+def _with_mark(pointers: Array, mark: int, where: Array | bool = True) -> Array:
+    """A stray pointer keeps its first mark."""
+    marks = pointers >> _MARK_SHIFT
+    free = (marks == 0) | (marks & np.uint64(_OF_LOAN) != 0)
+    return np.where(where & free, _unmarked(pointers) | np.uint64(mark) << _MARK_SHIFT, pointers)
+
+
 class SharedMemory:
     def __init__(self) -> None:
         self._program: object = None
@@ -42,12 +57,16 @@ class SharedMemory:
         self._rounded: dict[tuple[int, int], str] = {}
         #: By the rule that they break.
         self._strays: dict[str, _Stray] = {}
-        interpreter.watch_local_accesses(self._check)
-        interpreter.watch_arithmetic(self._added, lambda pointers: pointers & _ADDRESS, self._warn)
+        self._loans = 0
+        #: What an access under a loan is told, once that has ended.
+        self._ended: dict[int, str] = {}
+        interpreter.watch_local_accesses(self._check, _unmarked)
+        interpreter.watch_arithmetic(self._added, _unmarked, self._warn)
 
     def alloc(self, dtype: DType, size: int, alignment: int) -> Tensor:
         if self._program is not interpreter.program():
             self._program, self._buffers, self._rounded, self._strays = interpreter.program(), [], {}, {}
+            self._loans, self._ended = 0, {}
         memory = np.empty(_GAP + alignment + size, np.uint8)
         start = _GAP + -(memory.ctypes.data + _GAP) % alignment
         self._buffers.append(memory[start : start + size])
@@ -73,15 +92,26 @@ class SharedMemory:
                 self._rounded[first, last] = rounding
         return pointers
 
+    def new_loan(self) -> int:
+        self._loans += 1
+        loan = _OF_LOAN | self._loans % _OF_LOAN
+        self._ended.pop(loan, None)
+        return loan
+
+    def lent(self, pointer: Tensor, loan: int) -> Tensor:
+        """`pointer`, which may be accessed until `loan` ends, as may those that are made from it."""
+        return interpreter.like(pointer, _with_mark(array(pointer), loan))
+
+    def end_loan(self, loan: int, fault: str) -> None:
+        self._ended[loan] = fault
+
     def _marked(self, pointers: Tensor, index: Tensor, last: int, rule: str, kind: int) -> Tensor:
         indices, addresses = array(index), array(pointers)
         outside = (indices < 0) | (indices > last)
         if not outside.any():
             return pointers
         number = self._strays[rule].number if rule in self._strays else kind | len(self._strays) + 1
-        marked = np.where(
-            outside & (addresses <= _ADDRESS), addresses | np.uint64(number) << _MARK_SHIFT, addresses
-        )
+        marked = _with_mark(addresses, number, outside)
         self._strays[rule] = _Stray(number, marked, np.broadcast_to(indices, marked.shape))
         return interpreter.like(pointers, marked)
 
@@ -95,7 +125,7 @@ class SharedMemory:
 
     def _warn(self, pointers: Array) -> None:
         for (first, last), rounding in self._rounded.items():
-            if ((pointers >= first) & (pointers <= last)).any():
+            if ((_unmarked(pointers) >= first) & (_unmarked(pointers) <= last)).any():
                 interpreter.warn(arithmetic_warning(rounding))
 
     def _check(self, addresses: Array, width: int) -> None:
@@ -103,6 +133,13 @@ class SharedMemory:
             if (found := addresses[addresses >> _MARK_SHIFT == stray.number]).size:
                 got = "".join(f", got {index}" for index in stray.indices[stray.addresses == found[0]][:1])
                 raise ValueError(f"out of bounds: {rule}{got}; correct the index or mask the access")
+        if self._loans:
+            for mark in np.unique(addresses >> _MARK_SHIFT).tolist():
+                if mark in self._ended:
+                    raise ValueError(self._ended[mark])
+            addresses = np.where(
+                addresses >> _MARK_SHIFT & np.uint64(_OF_LOAN), _unmarked(addresses), addresses
+            )
         if (addresses % width).any():
             raise ValueError(
                 f"misaligned access: a local pointer to {width}-byte elements is not a multiple of {width}"

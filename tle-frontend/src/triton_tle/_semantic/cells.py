@@ -101,7 +101,8 @@ def held(kernel: Kernel, base: Tensor, first: Tensor, stage: Any, end: str) -> T
     """`base`, as the pointer to a stage that `end` of the pipe at `first` holds. The writer's end is ""."""
     if kernel.interpreted:
         return _reference().held(base, first, kernel.tensor(stage), end)
-    return kernel.marker("tle.held", [base, first], [base.type], side="reader" if end else "writer")[0]
+    full = kernel.add(first, stage)
+    return kernel.marker("tle.held", [base, full], [base.type], side="reader" if end else "writer")[0]
 
 
 def meet(kernel: Kernel, cell: Tensor) -> None:

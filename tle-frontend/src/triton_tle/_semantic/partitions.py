@@ -45,7 +45,8 @@ def warp_specialize(kernel: Kernel, entries: Any, warps: Any, registers: Any) ->
     pairs = partitions.items(entries)
     check(
         pairs,
-        f"warp_specialize needs a list of one or more (function, arguments) pairs, got {describe(unwrap(entries))}",
+        "warp_specialize needs a list of one or more (function, arguments) pairs, "
+        f"got {describe(unwrap(entries))}",
     )
     default, *workers = (_call(kernel, pair) for pair in pairs or ())
     warps = _per_worker("worker_num_warps", warps, len(workers))
@@ -92,12 +93,14 @@ def _call(kernel: Kernel, entry: Any) -> _Call:
     pair = partitions.items(entry) or []
     check(
         len(pair) == 2 and partitions.is_jit_function(unwrap(pair[0]), kernel),
-        f"each partition must be a pair of a @triton.jit function and its arguments, got {describe(unwrap(entry))}",
+        "each partition must be a pair of a @triton.jit function and its arguments, "
+        f"got {describe(unwrap(entry))}",
     )
     arguments = partitions.items(pair[1])
     check(
         arguments is not None,
-        f"a partition's arguments must be a tuple, got {describe(unwrap(pair[1]))}; write one argument as (x,)",
+        f"a partition's arguments must be a tuple, got {describe(unwrap(pair[1]))}; "
+        "write one argument as (x,)",
     )
     return _Call(unwrap(pair[0]), arguments or ())
 

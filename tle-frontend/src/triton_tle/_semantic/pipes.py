@@ -115,7 +115,8 @@ def reader(facts: Facts, name: Any) -> Facts:
     if not facts.readers:
         check(
             name is None,
-            f"this pipe's one reader has no name, got {describe(name)}; call .reader(), or give the pipe readers",
+            f"this pipe's one reader has no name, got {describe(name)}; "
+            "call .reader(), or give the pipe readers",
         )
         return replace(facts, end="reader")
     check(

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import linecache
 import os
 import sys
 import traceback
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from types import FrameType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,12 +21,30 @@ import triton.language as tl
 from triton._C.libtriton import ir
 from triton.runtime import interpreter as stock
 
-from triton_tle._triton import RELEASE
+from triton_tle._triton import RELEASE, handles
 from triton_tle._triton.builtins import DType, Kernel, Tensor
 from triton_tle._triton.pointers import LocalPointer
 from triton_tle._triton.values import Reference
 
 Array: TypeAlias = npt.NDArray[Any]
+
+_NOT_KERNELS = (str(Path(triton.__file__).parent) + os.sep, str(Path(__file__).parents[1]) + os.sep)
+_DEFAULT_WARPS = 4
+_launch_warps = _DEFAULT_WARPS
+
+
+class Withheld(stock.TensorHandle):
+    """A tensor's values, which nothing can read while there is a `refusal`."""
+
+    def __init__(self, result: Array, dtype: DType, refusal: str | None) -> None:
+        self.result, self.dtype, self.refusal = result, dtype, refusal
+        self.attr: dict[str, object] = {}
+
+    @property
+    def data(self) -> Array:
+        if self.refusal:
+            raise ValueError(self.refusal)
+        return self.result
 
 
 def undefined(size: int, width: int) -> Array:
@@ -41,6 +62,11 @@ def undefined(size: int, width: int) -> Array:
 def program() -> object:
     """An object whose identity changes when the next program starts."""
     return stock.interpreter_builder.grid_idx
+
+
+def launch_warps() -> int:
+    """The `num_warps` of the running launch."""
+    return _launch_warps
 
 
 def array(tensor: Tensor) -> Array:
@@ -62,8 +88,40 @@ def like(model: Tensor, data: Array) -> Tensor:
     return tl.tensor(stock.TensorHandle(data, model.handle.dtype), model.type)
 
 
-def watch_local_accesses(check: Callable[[Array, int], None]) -> None:
-    """Call `check(addresses, element_bytes)` with the active lanes before each local access."""
+def watch_memory(
+    wanted: Callable[[], bool], read: Callable[[int, bool], None], wrote: Callable[[], None]
+) -> None:
+    """While `wanted`, report each access to any memory once it is done.
+
+    `read` gets a hash of the addresses and the values found, and whether the access is atomic or volatile.
+    """
+
+    def watch(method: str, pointer_at: int) -> None:
+        original = getattr(stock.InterpreterBuilder, method)
+
+        @functools.wraps(original)
+        def watched(builder: Any, *args: Any, **kwargs: Any) -> Any:
+            result = original(builder, *args, **kwargs)
+            if wanted() and "store" in method:
+                wrote()
+            elif wanted():
+                polls = "atomic" in method or bool(kwargs.get("is_volatile", args[-1]))
+                read(hash((args[pointer_at].data.tobytes(), result.data.tobytes())), polls)
+            return result
+
+        setattr(stock.InterpreterBuilder, method, watched)
+
+    watch("create_masked_load", 0)
+    watch("create_masked_store", 0)
+    watch("create_atomic_cas", 0)
+    watch("create_atomic_rmw", 1)
+
+
+def watch_local_accesses(check: Callable[[Array, int], None], unmarked: Callable[[Array], Array]) -> None:
+    """Call `check(pointers, element_bytes)` with the active lanes before each local access.
+
+    The access then goes to the addresses that `unmarked` makes of its pointers.
+    """
 
     def watch(
         method: str, pointer_at: int, mask_at: int | None, run: Callable[..., Any] | None = None
@@ -79,6 +137,8 @@ def watch_local_accesses(check: Callable[[Array, int], None]) -> None:
             args = tuple(_dense(arg) if isinstance(arg, stock.TensorHandle) else arg for arg in args)
             active = pointer.data if mask_at is None else pointer.data[args[mask_at].data.astype(bool)]
             check(active, max(pointer.get_element_ty().primitive_bitwidth // 8, 1))
+            plain = stock.TensorHandle(unmarked(args[pointer_at].data), pointer.dtype)
+            args = (*args[:pointer_at], plain, *args[pointer_at + 1 :])
             result = run(original, builder, *args) if run else original(builder, *args, **kwargs)
             return (
                 result if result is None else stock.TensorHandle(result.data, pointer.dtype.scalar.element_ty)
@@ -142,12 +202,23 @@ def watch_arithmetic(
     builder.create_addptr, builder.create_ptr_to_int, builder.create_int_to_ptr = add, to, from_
 
 
+def _kernel_frame() -> tuple[int, FrameType]:
+    """The innermost frame that is neither Triton's nor TLE's, and its level. The caller's level is 1."""
+    frames = enumerate((frame for frame, _ in traceback.walk_stack(sys._getframe(1))), 1)
+    return next(found for found in frames if not found[1].f_code.co_filename.startswith(_NOT_KERNELS))
+
+
+def kernel_line(source: bool = True) -> str:
+    """The file and the line that the kernel has reached, and with `source` that line's text."""
+    frame = _kernel_frame()[1]
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    text = linecache.getline(file, line).strip() if source else ""
+    return f"{file}:{line} `{text}`" if text else f"{file}:{line}"
+
+
 def warn(message: str) -> None:
     """At the kernel's line."""
-    folders = (str(Path(triton.__file__).parent) + os.sep, str(Path(__file__).parents[1]) + os.sep)
-    frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
-    level = next(level for level, (frame, _) in frames if not frame.f_code.co_filename.startswith(folders))
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, stacklevel=_kernel_frame()[0])
 
 
 def _dense(handle: Any) -> Any:
@@ -183,8 +254,55 @@ def _add_bfloat16(left: Array, right: Array) -> Array:
     return rounded.astype(np.uint16)
 
 
+def _remember_launch_warps() -> None:
+    """Triton's interpreter drops the options of a launch."""
+    stock_launch = stock.GridExecutor.__call__
+
+    @functools.wraps(stock_launch)
+    def launch(self: Any, *args: object, **kwargs: Any) -> Any:
+        global _launch_warps
+        _launch_warps = kwargs.get("num_warps") or _DEFAULT_WARPS
+        return stock_launch(self, *args, **kwargs)
+
+    stock.GridExecutor.__call__ = launch
+
+
+class _Globals:
+    """A function's globals as attributes, which is how Triton patches and restores names."""
+
+    def __init__(self, function: Any) -> None:
+        self.__dict__ = function.__globals__
+
+
+def _interpret_other_builtins() -> None:
+    """Triton's interpreter runs only its own builtins, but FlagGems defines one on TLE's buffers."""
+    stock_patch = stock._patch_lang
+
+    def is_foreign(value: Any) -> bool:
+        return (
+            inspect.isfunction(value)
+            and tl.core.is_builtin(value)
+            and str(value.__module__).partition(".")[0] not in ("triton", "triton_tle")
+            and "_semantic" in inspect.signature(value).parameters
+        )
+
+    @functools.wraps(stock_patch)
+    def patch(function: Any) -> Any:
+        scope = stock_patch(function)
+        for name, value in list(function.__globals__.items()):
+            if is_foreign(value):
+                scopes = [] if scope is None else [scope]  # Triton 3.5 never undoes a patch.
+                stock._patch_attr(_Globals(function), name, value, stock.interpreter_builder, *scopes)
+        return scope
+
+    stock._patch_lang = patch
+
+
 def install() -> None:
-    """Mend faults of Triton's interpreter."""
+    """Mend faults of Triton's interpreter, and add what TLE needs of it."""
+    _remember_launch_warps()
+    _interpret_other_builtins()
+    handles.install(stock.InterpreterBuilder)
     # A loop's counter is an int here, as in `step % ring.shape[0]`.
     if not hasattr(tl.constexpr, "__rmod__"):
         tl.constexpr.__rmod__ = lambda self, other: tl.constexpr(other % self.value)

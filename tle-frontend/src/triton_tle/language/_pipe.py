@@ -95,7 +95,8 @@ class _PipePart(Bundle[Facts]):
         facts = self._facts
         reader = [f"reader {facts.end}"] if facts.readers and facts.end else []
         fields = [f"{name}: {field!r}" for name, field in self.fields.items()]
-        return f"{type(self).__name__}<{', '.join([facts.title, *reader, f'capacity {facts.capacity}', *fields])}>"
+        known = [facts.title, *reader, f"capacity {facts.capacity}", *fields]
+        return f"{type(self).__name__}<{', '.join(known)}>"
 
 
 class pipe_value(_PipePart):

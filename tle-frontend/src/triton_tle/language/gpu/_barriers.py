@@ -8,7 +8,7 @@ from typing import Any
 from triton_tle._errors import check
 from triton_tle._semantic import barriers
 from triton_tle._semantic.barriers import Facts
-from triton_tle._semantic.checks import check_release, describe
+from triton_tle._semantic.checks import describe
 from triton_tle._triton.builtins import Kernel, Tensor, builtin
 from triton_tle._triton.bundles import Bundle
 from triton_tle._triton.values import Constant
@@ -54,7 +54,6 @@ def _made(facts: Facts, cell: Tensor) -> barrier:
 
 def opened(value: Any, user: str) -> tuple[Facts, Tensor]:
     """What is known of the barrier that `user` was given, and the pointer to its cell."""
-    check_release(user)
     check(isinstance(value, barrier), f"{user} needs a barrier from alloc_barriers, got {describe(value)}")
     return value._facts, value._parts["cell"]
 

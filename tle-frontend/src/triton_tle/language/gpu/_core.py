@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from triton_tle._errors import check
-from triton_tle._semantic import views
 from triton_tle._semantic import copy as copying
+from triton_tle._semantic import views
 from triton_tle._semantic.checks import describe
 from triton_tle._triton.builtins import DType, Kernel, Tensor, builtin
 from triton_tle.language.gpu import _layouts as layouts

@@ -43,7 +43,8 @@ def wgmma(
     """Start `a @ b + acc`. Until `wgmma_wait` covers the result, it can only be another `wgmma`'s `acc`.
 
     After transposing, M is a multiple of 64, N of 8, and K at least 16, or 32 for 8-bit factors. The result
-    is int32 for int8, float32 for bfloat16 and float32, and otherwise `out_dtype`. The rest is as for `tl.dot`.
+    is int32 for int8, float32 for bfloat16 and float32, and otherwise `out_dtype`. The precisions are
+    those of `tl.dot`.
     """
     factors = _factor("a", a, trans_a), _factor("b", b, trans_b)
     return products.start(kernel, *factors, acc, input_precision, max_num_imprecise_acc, out_dtype)
