@@ -259,7 +259,9 @@ class EngineLowering(ABC):
         """Start to copy one panel in. `descriptor` is the `i64` address of Triton's tensor descriptor."""
 
     @abstractmethod
-    def store(self, emit: Emitter, address: Value, descriptor: Value, at: Sequence[Value], mask: Value) -> None:
+    def store(
+        self, emit: Emitter, address: Value, descriptor: Value, at: Sequence[Value], mask: Value
+    ) -> None:
         """Start to copy one panel out."""
 
     @abstractmethod

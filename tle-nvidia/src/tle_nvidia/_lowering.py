@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tle_nvidia._assembly import instruction, listed
+from tle_nvidia._engines import Hopper
 from tle_nvidia._limits import WARP
+from tle_nvidia._signals import Mbarriers
 from tle_nvidia._tensor_memory import Tcgen05
 from triton_tle.plugin import Atomic, Emitter, Lowering, Value
 
-_REGISTERS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l"}
 #: For each kind of atomic, PTX's name and the letter of its type.
 _ATOMICS = {
     "add": ("add", "u"),
@@ -30,26 +32,7 @@ def _bits(emit: Emitter, value: Value) -> int:
 
 
 def _operands(first: int, count: int) -> str:
-    names = ", ".join(f"${first + index}" for index in range(count))
-    return names if count == 1 else f"{{{names}}}"
-
-
-def _instruction(
-    emit: Emitter, text: str, mask: Value | None, inputs: list[Value], other: Sequence[Value]
-) -> list[Value]:
-    """One instruction, with an output for each of `other`. Its operands are the outputs, then `inputs`."""
-    results = [emit.type_of(value) for value in other]
-    guard = ""
-    if mask is not None:
-        guard = f"@${len(results) + len(inputs)} "
-        inputs = [*inputs, mask]
-    constraints = [f"={_REGISTERS[type_]}" for type_ in results] + [
-        _REGISTERS[emit.type_of(v)] for v in inputs
-    ]
-    if mask is not None:  # Tied to the outputs, these survive where the instruction is skipped.
-        constraints += map(str, range(len(other)))
-        inputs += other
-    return emit.asm(f"{guard}{text}; // tle", ",".join(constraints), inputs, results)
+    return f"${first}" if count == 1 else listed(first, count)
 
 
 def _words(emit: Emitter, values: Sequence[Value]) -> tuple[list[Value], str]:
@@ -65,6 +48,7 @@ class Ptx(Lowering):
 
     def __init__(self, capability: int) -> None:
         self._capability = capability
+        self.signals, self.engines = Mbarriers(capability), Hopper() if capability == 90 else None
 
     def thread_id(self, emit: Emitter) -> Value:
         return emit.call("__tle_thread_id", [], "i32")
@@ -78,7 +62,7 @@ class Ptx(Lowering):
     ) -> list[Value]:
         words, suffix = _words(emit, other)
         text = f"ld{'.volatile' * volatile}.shared{suffix} {_operands(0, len(words))}, [${len(words)}]"
-        loaded = _instruction(emit, text, mask, [address], words)
+        loaded = instruction(emit, text, mask, [address], words)
         if suffix == ".b8":
             return [emit.cast(loaded[0], "i8")]
         return emit.regroup(loaded, emit.type_of(other[0]))
@@ -88,7 +72,7 @@ class Ptx(Lowering):
     ) -> None:
         words, suffix = _words(emit, values)
         text = f"st{'.volatile' * volatile}.shared{suffix} [$0], {_operands(1, len(words))}"
-        _instruction(emit, text, mask, [address, *words], [])
+        instruction(emit, text, mask, [address, *words])
 
     def atomic(
         self, emit: Emitter, atomic: Atomic, address: Value, mask: Value | None, operands: Sequence[Value]
@@ -102,10 +86,10 @@ class Ptx(Lowering):
         suffix = f"noftz.{atomic.element}" if letter == "f" and bits == 16 else f"{letter}{bits}"
         form = f"{atomic.ordering}.cta.shared.{name}.{suffix}"
         if not atomic.returns and name not in ("cas", "exch") and atomic.ordering in ("relaxed", "release"):
-            _instruction(emit, f"red.{form} [$0], $1", mask, [address, *operands], [])
+            instruction(emit, f"red.{form} [$0], $1", mask, [address, *operands])
             return None
         text = f"atom.{form} $0, [$1], " + ", ".join(f"${2 + index}" for index in range(len(operands)))
-        return _instruction(emit, text, mask, [address, *operands], [emit.constant(0, type_)])[0]
+        return instruction(emit, text, mask, [address, *operands], [emit.constant(0, type_)])[0]
 
     def shuffle(self, emit: Emitter, value: Value, lane: Value) -> Value:
         type_ = emit.type_of(value)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Operation
 
+from triton_tle._analysis.known_bits import are_apart
 from triton_tle._ir.effects import WRITES
 from triton_tle._ir.layout import Layout
 from triton_tle._ir.ops.shared import AccessOp, AllocOp
@@ -26,10 +27,17 @@ class Access:
     stop: int
     #: Accesses with the same owner, if they have one, reach each address from one and the same thread.
     owner: Hashable = None
+    #: The buffer's number, and the bits of the offsets in it that are known.
+    buffer: int | None = None
+    known: tuple[int, ...] | None = None
+
+    def overlaps(self, other: Access) -> bool:
+        apart = self.buffer == other.buffer and are_apart(self.known, other.known)
+        return self.start < other.stop and other.start < self.stop and not apart
 
 
-def whole(op: Operation, buffer: AllocOp, kind: str) -> Access:
-    return Access(op, kind, buffer.offset, buffer.offset + buffer.size)
+def whole(op: Operation, buffer: AllocOp, kind: str, known: tuple[int, ...] | None = None) -> Access:
+    return Access(op, kind, buffer.offset, buffer.offset + buffer.size, None, buffer.id, known)
 
 
 def accesses(op: AccessOp, buffers: Mapping[int, AllocOp], layout: Layout) -> Iterator[Access]:
@@ -38,8 +46,10 @@ def accesses(op: AccessOp, buffers: Mapping[int, AllocOp], layout: Layout) -> It
         buffer = buffers[number]
         if buffer.sync == "auto":
             start, stop = op.extent or (0, buffer.size)
-            start, stop = max(start, 0), min(stop, buffer.size)
-            yield Access(op, kind, buffer.offset + start, buffer.offset + stop, _owner(op, number, layout))
+            start, stop = buffer.offset + max(start, 0), buffer.offset + min(stop, buffer.size)
+            if buffer.swizzle:  # Its bytes are not in the order of their offsets.
+                start, stop = buffer.offset, buffer.offset + buffer.size
+            yield Access(op, kind, start, stop, _owner(op, number, layout), number, op.known)
 
 
 def _owner(op: AccessOp, buffer: int, layout: Layout) -> Hashable:
@@ -74,6 +84,6 @@ class Accesses:
             for kind, group in self._by_kind.items()
             if kind != new.kind or kind == WRITE
             for old in group
-            if new.start < old.stop and old.start < new.stop and (new.owner is None or new.owner != old.owner)
+            if new.overlaps(old) and (new.owner is None or new.owner != old.owner)
         )
         return next(pairs, None)

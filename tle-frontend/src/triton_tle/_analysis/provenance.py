@@ -9,7 +9,7 @@ from enum import Enum
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from triton_tle._analysis.flow import Flow, only_forwards
-from triton_tle._ir.effects import Effect
+from triton_tle._ir.effects import Effect, Trait
 from triton_tle._ir.module import Module, before, constant, holder, uses, walk
 from triton_tle._ir.ops import arith, scf, tt
 from triton_tle._ir.ops.base import Op
@@ -85,7 +85,7 @@ class Provenance:
     def _observes(self, op: Op, index: int) -> Observed | None:
         if self._within_one_buffer(op):
             return Observed.RELATIVE
-        accesses = isinstance(op, tt.PointerAccess) and index == 0
+        accesses = (isinstance(op, tt.PointerAccess) and index == 0) or Trait.DEREFERENCES in op.TRAITS
         forwards = only_forwards(op) and not (isinstance(op, scf.For) and index < op.BOUNDS)
         moves = keeps_address(op, index) and not (op.name in _OFFSETS and self[op.operands[1 - index]])
         return None if accesses or forwards or moves else Observed.ABSOLUTE
@@ -123,6 +123,8 @@ class Provenance:
             return base | _buffers(offset) if base else _NOTHING
         if index in op.FORWARDS:
             return self[value]
+        if Trait.DEREFERENCES in op.TRAITS:
+            return _NOTHING
         if op.name in _OFFSETS:
             alone = index in _OFFSETS[op.name] and not self[op.operands[1 - index]]
             if alone:

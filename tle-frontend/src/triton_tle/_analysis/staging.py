@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 from xdsl.ir import SSAValue
 
+from triton_tle._analysis.axis_analysis import analyse_axes
+from triton_tle._analysis.flow import Flow
 from triton_tle._analysis.liveness import allocations
 from triton_tle._ir.module import Module, constant, defining, find, producer, uses
 from triton_tle._ir.ops import tt
@@ -32,6 +34,18 @@ def stored(op: AccessOp) -> SSAValue:
     """The value of a store, in its own element type."""
     cast_ = defining(op.data[0], tt.Bitcast)
     return cast_.operands[0] if cast_ and cast_.operands[0].type == slot_type(op) else op.data[0]
+
+
+def source_vector(value: SSAValue, flow: Flow, vector_bytes: int) -> int:
+    """If `value` is loaded: how many elements of a row are adjacent, aligned and under one mask. Else 0."""
+    load = defining(value, tt.Load)
+    if load is None or not type_of(load.pointer).shape:
+        return 0
+    known, width = analyse_axes(load.operands[:2], flow.sources.get), type_of(value).bytes
+    row, *mask = (known[operand].axes[-1] for operand in load.operands[:2])
+    if row.stride != width:
+        return 0
+    return min(row.run, row.start // width, vector_bytes // width, *(axis.constancy for axis in mask))
 
 
 def stageable_buffers(module: Module, scopes: Scopes) -> Iterator[tuple[AllocOp, list[AccessOp]]]:
@@ -62,15 +76,15 @@ def _moves_a_slot(op: AccessOp, buffer: AllocOp) -> bool:
         and bool(constant(op.mask))
         and op.block == (slot.shape[-1] * slot.bytes, slot.bytes)[-len(slot.shape) :]
         and buffer.size % (slot.size * slot.bytes) == 0
-        and _is_built_from_scalars(op.address)
+        and is_built_from_scalars(op.address)
     )
 
 
-def _is_built_from_scalars(value: SSAValue, depth: int = _DEEPEST_ADDRESS) -> bool:
+def is_built_from_scalars(value: SSAValue, depth: int = _DEEPEST_ADDRESS) -> bool:
     if not type_of(value).shape or constant(value) is not None or defining(value, tt.MakeRange):
         return True
     op = defining(value, tt.Shaping) or producer(value, *ADDRESS_ARITHMETIC)
-    return op is not None and depth > 0 and all(_is_built_from_scalars(v, depth - 1) for v in op.operands)
+    return op is not None and depth > 0 and all(is_built_from_scalars(v, depth - 1) for v in op.operands)
 
 
 def _gains(op: AccessOp) -> bool:

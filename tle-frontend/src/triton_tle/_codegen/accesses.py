@@ -9,8 +9,11 @@ from xdsl.ir import SSAValue
 
 from triton_tle._codegen.emitter import Thread
 from triton_tle._codegen.registry import lowers
+from triton_tle._codegen.signals import signals
+from triton_tle._codegen.swizzled import SwizzledAddresses, swizzle_of
 from triton_tle._interface import Atomic, Value
 from triton_tle._ir.layout import Layouts
+from triton_tle._ir.ops.engines import CopyOp
 from triton_tle._ir.ops.shared import AccessOp, AtomicOp, BarrierOp, LoadOp, StoreOp
 from triton_tle._shapes import row_major
 
@@ -19,7 +22,9 @@ class _Access:
     def __init__(self, thread: Thread, op: AccessOp) -> None:
         self.thread, self.op = thread, op
         self.layout = thread.layout(op.data_type)
-        self.address, self.data = thread.registers(op.address), thread.registers(op.data[0])
+        swizzle = swizzle_of(thread, op.buffers[0])
+        self.address = SwizzledAddresses(thread, op, swizzle) if swizzle else thread.registers(op.address)
+        self.data = thread.registers(op.data[0])
         self._mask = thread.registers(op.mask)
 
     def mask(self, register: int) -> SSAValue | None:
@@ -68,6 +73,17 @@ def _store(thread: Thread, op: StoreOp) -> list[SSAValue]:
         thread.vendor.store(
             thread, access.address[group[0]], thread.both(mask, owner), values, bool(op.volatile)
         )
+    return []
+
+
+@lowers(CopyOp)
+def _copy(thread: Thread, op: CopyOp) -> list[SSAValue]:
+    access, reads = _Access(thread, op), thread.registers(op.data[1])
+    owner, always = thread.first_of(access.layout.replica_threads), reads.constant or op.data[1] is op.mask
+    for (first, *others), mask in access.pieces():
+        size, mask = (1 + len(others)) * op.data_type.bytes, thread.both(mask, owner)
+        source, reading = access.data[first], None if always else reads[first]
+        signals(thread).copy(thread, access.address[first], source, size, mask, reading)
     return []
 
 

@@ -14,8 +14,9 @@ from triton_tle._codegen.registry import lowers
 from triton_tle._ir.builder import Builder
 from triton_tle._ir.module import Module
 from triton_tle._ir.ops import ttg
+from triton_tle._ir.ops.partitions import BaseOp
 from triton_tle._ir.ops.shared import AllocOp
-from triton_tle._ir.types import Encoding, MemDesc, type_of
+from triton_tle._ir.types import Encoding, MemDesc, Type, type_of
 from triton_tle._passes.placement.buffers import arena_bytes
 
 _ROW = 16
@@ -46,7 +47,16 @@ def allocate_arena(thread: Thread, module: Module, placed: list[AllocOp]) -> SSA
 
 @lowers(AllocOp)
 def _alloc(thread: Thread, op: AllocOp) -> list[SSAValue]:
-    address = thread.address_of_buffer(op.id)
-    if op.observed:
+    return [_pointer(thread, op, type_of(op.pointer))]
+
+
+@lowers(BaseOp)
+def _base(thread: Thread, op: BaseOp) -> list[SSAValue]:
+    return [_pointer(thread, thread.context.buffers[op.buffer], type_of(op.pointer))]
+
+
+def _pointer(thread: Thread, buffer: AllocOp, kind: Type) -> SSAValue:
+    address = thread.constant(0) if buffer.swizzle else thread.address_of_buffer(buffer.id)
+    if buffer.observed:
         address = thread.arith("ori", thread.convert(address, "i64"), _NEVER_NULL)
-    return [thread.convert(address, type_of(op.pointer).element)]
+    return thread.convert(address, kind.element)

@@ -12,6 +12,7 @@ from triton_tle._interface import Emitter, Lowering, Value
 from triton_tle._ir.layout import Layout, Layouts
 from triton_tle._ir.module import constant, defining
 from triton_tle._ir.ops import scf, tt
+from triton_tle._ir.ops.shared import AllocOp
 from triton_tle._ir.ops.tle import ExchangingOp
 from triton_tle._ir.scope import Scope
 from triton_tle._ir.threads import ThreadBuilder
@@ -25,8 +26,7 @@ class LoweringContext:
     lowering: Lowering
     layouts: Layouts
     vector_bytes: int
-    #: Of each buffer that takes room in the arena.
-    offsets: Mapping[int, int]
+    buffers: Mapping[int, AllocOp]
     #: The arena's `i32` address, at the kernel's entry.
     arena: SSAValue = field(init=False)
     #: The scalars of each tensor that was put together from them.
@@ -110,7 +110,9 @@ class Thread(ThreadBuilder):
         self.scope.barrier(self)
 
     def address_of_buffer(self, number: int) -> SSAValue:
-        return self.arith("addi", self.scope.capture(self.context.arena), self.context.offsets.get(number, 0))
+        return self.arith(
+            "addi", self.scope.capture(self.context.arena), self.context.buffers[number]["offset"] or 0
+        )
 
     def scratch(self, op: ExchangingOp) -> SSAValue | None:
         """The address of the op's scratch buffer, if it has one."""

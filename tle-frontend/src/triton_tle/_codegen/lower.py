@@ -5,6 +5,7 @@ from __future__ import annotations
 from xdsl.ir import SSAValue
 
 from triton_tle._analysis.flow import only_forwards
+from triton_tle._analysis.liveness import allocations
 from triton_tle._codegen.arena import allocate_arena
 from triton_tle._codegen.emitter import LoweringContext, Thread
 from triton_tle._codegen.registry import LOWERINGS
@@ -19,8 +20,9 @@ from triton_tle._passes.context import Context
 
 
 def lower(module: Module, context: Context) -> None:
-    offsets = {buffer.id: buffer.offset for buffer in context.placed}
-    shared = LoweringContext(context.vendor.lowering, context.layouts, context.vector_bytes, offsets)
+    shared = LoweringContext(
+        context.vendor.lowering, context.layouts, context.vector_bytes, allocations(module)
+    )
     start = Thread(context.scopes.kernel.entry, shared, location(module.kernel))
     shared.arena = allocate_arena(start, module, context.placed)
     for op in find(module.root, TleOp):

@@ -105,22 +105,38 @@ class _Compile:
         # Imported late: a kernel that is cached, or has no TLE, never pays for xDSL.
         from triton_tle._compile import pipeline
         from triton_tle._passes.context import Context
-        from triton_tle._triton.bridge import Bridge, rewritten
+        from triton_tle._passes.partitions.layouts import adopt_workers, worker_warps
+        from triton_tle._triton.bridge import Bridge, given, printed, taken
 
         warps, lanes = self.options.num_warps, self.vendor.target.warp_size
         bridge = Bridge(module, self.target, warps, lanes, lambda probe: self.to_llvm(probe, dict(metadata)))
-        context = Context(self.vendor, warps, bridge, metadata)
-        run = functools.partial(pipeline.run_pipeline, context=context)
+        context = Context(self.vendor, warps, bridge, metadata, getattr(self.options, "maxnreg", None))
         with _collecting_once():
-            module = rewritten(module, functools.partial(run, pipeline.before_layouts(self.vendor)))
+            pipeline.run_pipeline(pipeline.before_layouts(self.vendor), ours := taken(module), context)
+            copies = {count: given(ours, module) for count in sorted({warps, *worker_warps(ours)})}
+            del ours
         if context.has_ordered_loops:
             stages.override(self.options, metadata, self.vendor.unpipelined(self.options))
-        module = stock(module, metadata)
+        module = stock(copies.pop(warps), metadata)
         with _collecting_once():
-            module = rewritten(module, functools.partial(run, pipeline.after_layouts()))
+            ours = taken(module)
+            for count, copy in copies.items():
+                adopt_workers(ours, count, printed(self._on_warps(count, stock, copy, metadata)))
+            pipeline.run_pipeline(pipeline.after_layouts(), ours, context)
+            module = given(ours, module)
+            del ours
         if reason := _vendors.plugin(type(self.vendor)).why_unfit(context.calls):
             raise KernelError(reason)
         return module
+
+    def _on_warps(self, count: int, stock: Stage, module: TritonModule, metadata: Metadata) -> TritonModule:
+        """Run a stage as if the kernel were launched with `count` warps."""
+        own, scratch = self.options.num_warps, dict(metadata)
+        stages.override(self.options, scratch, {"num_warps": count})
+        try:
+            return stock(module, scratch)
+        finally:
+            stages.override(self.options, scratch, {"num_warps": own})
 
     def link(self, stock: Stage, module: TritonModule, metadata: Metadata) -> object:
         stages.link(self.options, "tle", _vendors.plugin(type(self.vendor)).library)

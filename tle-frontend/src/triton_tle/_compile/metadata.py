@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from triton_tle._analysis.liveness import allocations
 from triton_tle._ir import source
 from triton_tle._ir.module import Module, find
 from triton_tle._ir.ops import tt
 from triton_tle._ir.ops.shared import AccessOp, BarrierOp
+from triton_tle._ir.ops.signals import CELL_BYTES, InitBarriersOp, NamedBarrierOp
 from triton_tle._ir.ops.tle import TleOp
 from triton_tle._passes.context import Context
 
 _LIBRARY_PREFIX = "__tle_"
+#: In the order of a pipe's cells.
+_ROLES = ("full", "empty", "drained")
 
 
 def warn_of_threads(module: Module, context: Context) -> None:
@@ -41,12 +45,51 @@ def describe_kernel(module: Module, context: Context) -> None:
         tle_buffers=[
             {"name": buffer.label, "offset": buffer.offset, "size": buffer.size, "sync": buffer.sync}
             | {"location": str(source.position(module, buffer)), "rounding": buffer.rounding or ""}
+            | (
+                {"swizzle": dict(zip(("bytes", "rows", "pitch"), buffer.swizzle, strict=True))}
+                if buffer.swizzle
+                else {}
+            )
             for buffer in context.placed
         ],
         # Which of the buffers each position in the source may touch.
         tle_accesses={position: sorted(buffers) for position, buffers in touched.items()},
         tle_barriers=[op.values() for op in ops if isinstance(op, BarrierOp) and op.after],
         tle_vectors=[dict(zip(("access", "bytes", "location"), row, strict=True)) for row in vectors],
+    )
+
+
+def describe_signals(module: Module, context: Context) -> None:
+    numbers = {buffer.id: number for number, buffer in enumerate(context.placed)}
+    buffers, pipes = allocations(module), list(context.pipes)
+    arrays = []
+    for op in find(module.root, InitBarriersOp):
+        buffer, pipe = buffers[op.buffers[0]], context.pipes.get(op.buffers[0])
+        first = _ROLES.index(op.role) * pipe.capacity if pipe else 0
+        arrays.append(
+            {"name": pipe.name if pipe else buffer.label, "offset": buffer.offset + first * CELL_BYTES}
+            | {"count": op.count, "arrivals": op.arrivals, "role": op.role}
+            | {"pipe": pipes.index(buffer.id) if pipe else None, "location": str(source.position(module, op))}
+        )
+    named = {op.number: (op, buffers[op.buffers[0]]) for op in find(module.root, NamedBarrierOp)}
+    context.metadata.setdefault("tle_engines", [])
+    context.metadata.update(
+        tle_signals=arrays,
+        tle_named_barriers=[
+            {"name": f"{buffer.label}[{op.slot}]" if buffer.size > CELL_BYTES else buffer.label, "id": number}
+            | {"threads": op.threads, "location": str(source.position(module, buffer))}
+            for number, (op, buffer) in named.items()
+        ],
+        tle_pipes=[
+            {"name": pipe.name, "capacity": pipe.capacity, "readers": pipe.readers, "one_shot": pipe.one_shot}
+            | {
+                "fields": {
+                    name: [numbers[n] for n in ids if n in numbers] for name, ids in pipe.fields.items()
+                }
+            }
+            | {"location": str(pipe.position)}
+            for pipe in context.pipes.values()
+        ],
     )
 
 

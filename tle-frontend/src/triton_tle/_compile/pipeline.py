@@ -8,7 +8,12 @@ from collections.abc import Callable, Iterable
 
 from triton_tle._codegen.lower import lower
 from triton_tle._codegen.scratch import reserve_scratch
-from triton_tle._compile.metadata import describe_kernel, list_library_calls, warn_of_threads
+from triton_tle._compile.metadata import (
+    describe_kernel,
+    describe_signals,
+    list_library_calls,
+    warn_of_threads,
+)
 from triton_tle._interface import Backend
 from triton_tle._ir.module import Module
 from triton_tle._ir.writer import write
@@ -19,17 +24,27 @@ from triton_tle._passes.carriers.park import park
 from triton_tle._passes.carriers.shields import shield_factors, unshield_factors
 from triton_tle._passes.carriers.unpark import unpark
 from triton_tle._passes.context import Context, Pass
+from triton_tle._passes.engines.choose import use_engines
+from triton_tle._passes.engines.copies import start_thread_copies
+from triton_tle._passes.engines.fragments import arrange_dots
+from triton_tle._passes.engines.ordering import check_descriptors, drain_stores, insert_fences
+from triton_tle._passes.engines.pending import check_dots
 from triton_tle._passes.layouts import read_layouts
+from triton_tle._passes.partitions.form import form_partitions
+from triton_tle._passes.partitions.inline import inline_helpers
+from triton_tle._passes.partitions.limits import check_partitions
 from triton_tle._passes.placement.buffers import check_arena, place_buffers
 from triton_tle._passes.placement.frames import align_frames
 from triton_tle._passes.raising.accesses import raise_accesses
 from triton_tle._passes.raising.markers import raise_markers
 from triton_tle._passes.raising.rounding import warn_of_rounding
+from triton_tle._passes.raising.signals import drop_flags, trace_slots
 from triton_tle._passes.raising.tiles import expand_tiles
 from triton_tle._passes.staging.buffers import drop_hints, stage_buffers
 from triton_tle._passes.staging.descriptors import lower_staged_buffers, overlap
 from triton_tle._passes.sync.barriers import insert_barriers
 from triton_tle._passes.sync.calls import isolate_calls, mark_convergent
+from triton_tle._passes.sync.signals import check_ends, count_meetings, number_barriers
 from triton_tle._passes.tmem.place import check_tensor_memory, place_tensor_memory
 from triton_tle._passes.tmem.spread import spread_tensor_memory
 from triton_tle._passes.verify import verify
@@ -38,50 +53,40 @@ from triton_tle._passes.verify import verify
 def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
     own = [(name, _of_vendor(run)) for name, run in vendor.passes.items()]
     return [
-        *_named(
-            raise_markers, warn_of_rounding, warn_of_threads, raise_accesses, check_tensor_memory, verify
-        ),
+        *_named(raise_markers, warn_of_rounding, warn_of_threads),
+        *_if_concurrent(check_partitions, check_dots, trace_slots),
+        *_named(raise_accesses, check_tensor_memory, verify),
         *own,
-        *_named(
-            check_arena,
-            expand_tiles,
-            drop_hints,
-            keep_loops_in_order,
-            stage_buffers,
-            park,
-            shield_factors,
-            hide_masks,
-            number_pins,
-        ),
+        *_if_concurrent(drop_flags, use_engines),
+        *_named(check_arena, expand_tiles, drop_hints, keep_loops_in_order, stage_buffers),
+        *_named(park, shield_factors, hide_masks, number_pins),
     ]
 
 
 def after_layouts() -> list[tuple[str, Pass]]:
-    return _named(
-        check_pins,
-        unshield_factors,
-        restore_constants,
-        unpark,
-        lower_staged_buffers,
-        overlap,
-        spread_tensor_memory,
-        place_tensor_memory,
-        read_layouts,
-        reserve_scratch,
-        place_buffers,
-        isolate_calls,
-        insert_barriers,
-        verify,
-        describe_kernel,
-        lower,
-        mark_convergent,
-        align_frames,
-        list_library_calls,
-    )
+    return [
+        *_named(check_pins, unshield_factors, restore_constants, unpark),
+        *_if_concurrent(check_descriptors, inline_helpers, form_partitions),
+        *_if_concurrent(check_ends, count_meetings, number_barriers),
+        *_named(lower_staged_buffers, overlap, spread_tensor_memory, place_tensor_memory, read_layouts),
+        *_if_concurrent(arrange_dots, start_thread_copies, drain_stores, insert_fences),
+        *_named(reserve_scratch, place_buffers, isolate_calls, insert_barriers, verify, describe_kernel),
+        *_if_concurrent(describe_signals),
+        *_named(lower, mark_convergent, align_frames, list_library_calls),
+    ]
 
 
 def _named(*passes: Pass) -> list[tuple[str, Pass]]:
     return [(f"tle-{run.__name__.replace('_', '-')}", run) for run in passes]
+
+
+def _if_concurrent(*passes: Pass) -> list[tuple[str, Pass]]:
+    """Passes that have nothing to do in a kernel without partitions, barriers, pipes or `wgmma`."""
+
+    def gated(run: Pass) -> Pass:
+        return lambda module, context: run(module, context) if module.is_concurrent else None
+
+    return [(name, gated(run)) for name, run in _named(*passes)]
 
 
 def _of_vendor(rewrite: Callable[[Module], None]) -> Pass:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 from triton_tle._interface import Backend, Limits
 from triton_tle._ir import source
@@ -29,15 +29,28 @@ class Triton(Spelling, Protocol):
         """Whether a thread holds several copies of an element when its layout repeats it."""
 
 
+class Pipe(NamedTuple):
+    name: str
+    capacity: int
+    readers: list[str]
+    one_shot: bool
+    #: The buffers that each field may lie in, and the one that says which stages are closed.
+    fields: dict[str, tuple[int, ...]]
+    flags: int
+    position: source.Position
+
+
 @dataclass
 class Context:
-    """One kernel's compile. The fields after `metadata` are what earlier passes leave for later ones."""
+    """One kernel's compile. The fields after `most_registers` are what earlier passes leave for later ones."""
 
     vendor: Backend
     warps: int
     triton: Triton
     #: Triton stores it with the kernel, and tools read it.
     metadata: dict[str, object] = field(default_factory=dict)
+    #: Triton's option `maxnreg`.
+    most_registers: int | None = None
 
     #: Those of the module that the passes are working on.
     scopes: Scopes = field(init=False)
@@ -45,6 +58,8 @@ class Context:
     has_ordered_loops: bool = False
     #: Refuses a module that Triton gives back with its pins copied, dropped or moved.
     check_pin_order: Callable[[Module], None] = field(init=False)
+    #: By the buffer of their barriers.
+    pipes: dict[int, Pipe] = field(default_factory=dict)
     staged: list[StagedBuffer] = field(default_factory=list)
     layouts: Layouts = field(init=False)
     #: The buffers of the arena, largest first.
@@ -75,6 +90,12 @@ class Context:
         """The warnings are part of the metadata, so a kernel from Triton's cache gives them too."""
         warnings = cast(list[object], self.metadata.setdefault("tle_warnings", []))
         warnings.append({"file": at.file, "line": at.line, "message": message})
+
+    def note_engine(self, what: str, at: source.Position, declined: str = "") -> None:
+        """Say that an engine does an op, or why it does not."""
+        notes = cast(list[object], self.metadata.setdefault("tle_engines", []))
+        if (note := {"what": what, "location": str(at), "declined": declined}) not in notes:
+            notes.append(note)
 
 
 Pass = Callable[[Module, Context], None]

@@ -29,14 +29,28 @@ _PLAIN = ("blocked", "linear", "generic_linear")
 _MOST_SLICES = 16
 
 
-def rewritten(module: TritonModule, rewrite: Callable[[Module], None]) -> TritonModule:
-    """The module as `rewrite` leaves it. The one that was given is unusable afterwards."""
+def printed(module: TritonModule) -> str:
+    """In MLIR's generic form. The module is unusable afterwards."""
     module.set_attr(_INVALID, ir.builder(module.context).get_unit_attr())
-    ours = read(module.str())
+    return str(module.str())
+
+
+def taken(module: TritonModule) -> Module:
+    """As our passes see it. The one that was given is unusable afterwards."""
+    ours = read(printed(module))
     ours.root.set_attributes({_INVALID: None})
     ours.library = _LIBRARY
-    rewrite(ours)
-    return probes.parse(write(ours), module.context)
+    return ours
+
+
+def given(ours: Module, like: TritonModule) -> TritonModule:
+    return probes.parse(write(ours), like.context)
+
+
+def rewritten(module: TritonModule, rewrite: Callable[[Module], None]) -> TritonModule:
+    """The module as `rewrite` leaves it. The one that was given is unusable afterwards."""
+    rewrite(ours := taken(module))
+    return given(ours, module)
 
 
 class Bridge:

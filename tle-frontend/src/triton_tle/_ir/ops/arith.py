@@ -51,6 +51,12 @@ class Constant(_Arithmetic):
         return not (self.get("value") or "").startswith(("dense<[", 'dense<"'))
 
     @property
+    def is_zero(self) -> bool:
+        """Whether no element has a bit set."""
+        literal = (self.get("value") or "").partition(" : ")[0].removeprefix("dense<").removesuffix(">")
+        return literal in ("0", "0.000000e+00")
+
+    @property
     def integer(self) -> int | None:
         """The integer that every element equals."""
         literal = _INTEGER.match(self.get("value") or "") if type_of(self.results[0]).is_integer else None

@@ -77,7 +77,9 @@ class FactorOp(TleOp):
 
 
 # It counts as a write so that it stays, used or not: a wait counts the dots that were started.
-@define(Effect.READS_LOCAL | Effect.WRITES_LOCAL | Effect.ASYNCHRONOUS, traits=Trait.NO_SCRATCH | Trait.MATRIX)
+@define(
+    Effect.READS_LOCAL | Effect.WRITES_LOCAL | Effect.ASYNCHRONOUS, traits=Trait.NO_SCRATCH | Trait.MATRIX
+)
 class DotOp(WholeBufferOp):
     """Starts `left @ right + sums`. The factors are the addresses of rectangles in swizzled buffers.
 
@@ -115,6 +117,10 @@ class BulkOp(WholeBufferOp):
     row_bytes = required(int)
     element_bytes = required(int)
 
+    @property
+    def buffer(self) -> int:
+        return self.touched_buffers()[0]
+
 
 @define(_FILLS)
 class BulkLoadOp(BulkOp):
@@ -127,6 +133,11 @@ class BulkLoadOp(BulkOp):
     descriptor = operand_def(Type)
     cell = operand_def(Type)
     at = var_operand_def(Type)
+    #: The buffers that the cell may lie in.
+    cells = required(Ints)
+
+    def touched_buffers(self) -> Ints:
+        return super().touched_buffers() + self.cells
 
 
 @define(Effect.READS_LOCAL | Effect.WRITES_GLOBAL | Effect.ASYNCHRONOUS)

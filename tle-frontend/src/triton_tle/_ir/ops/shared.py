@@ -156,8 +156,9 @@ class LoadOp(AccessOp):
 class StoreOp(AccessOp):
     name = "tle.store"
 
-    #: If it may become a `CopyOp`: how many elements of a row are adjacent and aligned in global memory.
-    ahead = optional(int)
+    #: If it may become a `CopyOp`: how many elements of a row are adjacent and aligned in global memory, and
+    #: the buffer of the barriers of the pipe that would wait for it.
+    ahead = optional(Ints)
 
     def verify_(self) -> None:
         self.verify_access(1)

@@ -87,6 +87,7 @@ class MeetOp(ArrivingOp):
     name = "tle.meet"
 
     cell = operand_def(Type)
+    parties = assigned(int)
 
 
 @define(traits=_TRAITS)

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from triton_tle._analysis.preferences import Vector, preferences
 from triton_tle._ir.attributes import CONTIGUITY, DIVISIBILITY
 from triton_tle._ir.builder import Builder, axis_hints, replace
-from triton_tle._ir.effects import WRITES, Carrier
+from triton_tle._ir.effects import WRITES, Carrier, Trait
 from triton_tle._ir.module import Module, find
 from triton_tle._ir.ops import tt
 from triton_tle._ir.ops.base import OpaqueOp
@@ -29,6 +29,7 @@ REDUCED = "tle.reduced"
 ANCHOR = "tle.anchor"
 
 _WIDEST_LOAD_BITS = 128
+_ANCHOR_DEPTH = 16
 
 
 def park(module: Module, context: Context) -> None:
@@ -42,6 +43,10 @@ def park(module: Module, context: Context) -> None:
         if op in wanted:
             key = (context.scopes.of(op), type_of(op.operands[0]).shape, wanted[op])
             anchors[key] = anchors.get(key) or _layout_anchor(*key)
+            extra.append(anchors[key])
+        if Trait.MATRIX in op.TRAITS:
+            key = (context.scopes.of(op), type_of(op.results[0]).shape, ())
+            anchors[key] = anchors.get(key) or _dot_anchor(*key[:2])
             extra.append(anchors[key])
         carry(op, extra, context.vector_bytes)
 
@@ -96,3 +101,20 @@ def _layout_anchor(scope: Scope, shape: Shape, vector: Vector) -> SSAValue:
     longest = max(range(len(vector)), key=lambda dim: (vector[dim], dim))
     sizes = [size if dim == longest else 1 for dim, size in enumerate(vector)]
     return _load(build, pointers, sizes, [size * kind.bytes for size in sizes])
+
+
+def _dot_anchor(scope: Scope, shape: Shape) -> SSAValue:
+    """A dot that never runs. Triton gives its result the tensor cores' layout, and spreads that to its users.
+
+    It stands outside every loop, where Triton makes it neither asynchronous nor several dots.
+    """
+    build, (rows, columns) = Builder(scope.entry), shape
+    kinds = (
+        tensor((rows, _ANCHOR_DEPTH), "f16"),
+        tensor((_ANCHOR_DEPTH, columns), "f16"),
+        tensor(shape, "f32"),
+    )
+    operands = [build.convert(build.full(1, kind.of(f"i{kind.bits}")), kind.element) for kind in kinds]
+    return build.value(
+        tt.Dot.name, operands, kinds[-1], "inputPrecision = 0 : i32, maxNumImpreciseAcc = 0 : i32"
+    )

@@ -8,9 +8,10 @@ from typing import cast
 
 from xdsl.ir import Operation
 
-from triton_tle._ir.builder import Builder, erase_unused, replace
-from triton_tle._ir.effects import WRITES, Carrier, Effect
-from triton_tle._ir.module import Module, ancestors, find, users, walk
+from triton_tle._analysis.flow import reach
+from triton_tle._ir.builder import Builder, erase, erase_unused, replace
+from triton_tle._ir.effects import WRITES, Carrier, Effect, Trait
+from triton_tle._ir.module import Module, ancestors, find, holder, users, walk
 from triton_tle._ir.ops import arith, tt, ttg
 from triton_tle._ir.ops.base import Op
 from triton_tle._ir.ops.tle import OPS, Kind, TleOp
@@ -65,12 +66,17 @@ def unpark(module: Module, context: Context) -> None:
     anchors = [
         load for op in ops if symbol_of(op) == ANCHOR for load in users(op.results[0], through=_CONVERSIONS)
     ]
+    dots = [body.operands[-1] for each in parked if Trait.MATRIX in each.kind.TRAITS for body in each.bodies]
+    sources = {value.owner for dot in dots for value in reach(dot, lambda value: holder(value).operands)}
     # Users first, so that a copy that only dead copies use is seen to be dead.
     for each in reversed(parked):
         if each.kind.CARRIER in _AT_THE_BODY:
             _at_the_body(module, each)
     for anchor in anchors:
         replace(anchor)
+    for op in reversed(ops) if sources else ():  # A vendor's dot is not pure, so nothing else would erase it.
+        if op in sources and op.parent and all(result.first_use is None for result in op.results):
+            erase(op)
     for each in parked:
         if each.kind.CARRIER is Carrier.SINK:
             _check_sink(module, each)

@@ -62,7 +62,9 @@ def _may_share(*pair: AllocOp) -> bool:
 
     Nor a manual buffer, since nothing would order the last access to it before the first to its successor.
     """
-    suits = all(buffer.size >= _WORTH_SHARING and buffer.sync == "auto" for buffer in pair)
+    suits = all(
+        buffer.size >= _WORTH_SHARING and buffer.sync == "auto" and not buffer.exclusive for buffer in pair
+    )
     return suits and not all(map(_is_known, pair))
 
 

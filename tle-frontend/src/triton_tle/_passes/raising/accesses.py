@@ -10,9 +10,10 @@ from triton_tle._analysis import axis_info
 from triton_tle._analysis.axis_analysis import analyse_axes
 from triton_tle._analysis.axis_info import AxisInfo
 from triton_tle._analysis.flow import Flow
+from triton_tle._analysis.known_bits import FirstElements, describe_block
 from triton_tle._analysis.provenance import Provenance
 from triton_tle._ir import source, syntax
-from triton_tle._ir.attributes import AXIS_HINTS
+from triton_tle._ir.attributes import AXIS_HINTS, HELD_ATTRIBUTE
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.module import Module, defining, location, walk
 from triton_tle._ir.ops import arith, tt
@@ -21,6 +22,7 @@ from triton_tle._ir.ops.shared import AccessOp, AllocOp, AtomicOp, ExpectLocalOp
 from triton_tle._ir.types import Type, type_of
 from triton_tle._passes.context import Context
 from triton_tle._passes.raising.rules import check_rules
+from triton_tle._passes.raising.signals import raise_signals
 
 
 def raise_accesses(module: Module, context: Context) -> None:
@@ -33,7 +35,7 @@ def raise_accesses(module: Module, context: Context) -> None:
     local = [op for op in ops if isinstance(op, tt.PointerAccess) and origins[op.pointer]]
     roots = [value for op in local for value in (op.pointer, op.mask) if value is not None]
     known = analyse_axes(roots, flow.sources.get)
-    addresses = _Addresses()
+    addresses, firsts = _Addresses(), FirstElements(known, flow.sources.get) if module.is_concurrent else None
     raised = []
     for op in local:
         pointer, mask = op.pointer, op.mask
@@ -44,9 +46,14 @@ def raise_accesses(module: Module, context: Context) -> None:
             _check_bounds(module, op, info, buffers)
         values = _describe(kind, info, context.vector_bytes) | {"buffers": [buffer.id for buffer in buffers]}
         values["distinct"] = values.get("distinct") or _chooses_among_distinct(pointer, known, origins)
+        if firsts:
+            values |= describe_block(kind, _width(kind), info, firsts.of(pointer))
+            values["held"] = next(iter(op.integers(HELD_ATTRIBUTE)), None)
         if mask in known:
             values["uniform"] = [axis.constancy for axis in known[mask].axes]
         raised.append((op, _raise(op, addresses.of(pointer), values, buffers)))
+    if firsts:
+        raise_signals(module, context, origins, addresses.of)
     for op, results in raised:
         for old, new in zip(op.results, results, strict=False):
             old.replace_all_uses_with(new)

@@ -8,14 +8,13 @@ from itertools import count
 
 from xdsl.ir import SSAValue
 
-from triton_tle._analysis.axis_analysis import analyse_axes
 from triton_tle._analysis.flow import Flow
-from triton_tle._analysis.staging import can_be_slot, slot_type, stageable_buffers, stored
+from triton_tle._analysis.staging import can_be_slot, slot_type, source_vector, stageable_buffers, stored
 from triton_tle._ir import source
 from triton_tle._ir.attributes import NUM_STAGES
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.effects import Effect
-from triton_tle._ir.module import Module, constant, defining, find, holder, loops_around, users, walk
+from triton_tle._ir.module import Module, find, loops_around, users, walk
 from triton_tle._ir.ops import scf, tt
 from triton_tle._ir.ops.base import Op
 from triton_tle._ir.ops.shared import AccessOp, AllocOp, LoadOp
@@ -23,6 +22,7 @@ from triton_tle._ir.ops.staged import ReadSlotOp, StageOp, WriteSlotOp
 from triton_tle._ir.ops.tle import TleOp
 from triton_tle._ir.types import I32, type_, type_of
 from triton_tle._passes.context import Context
+from triton_tle._passes.first_element import first_element
 
 #: A staged value takes at most this fraction of shared memory.
 _HINT_SHARE = 4
@@ -30,7 +30,7 @@ _HINT_SHARE = 4
 
 def drop_hints(module: Module, context: Context) -> None:
     """Remove the requests to stage a value that cannot be met, or that Triton's pipeliner meets better."""
-    room = context.limits.shared_bytes if context.limits.tiles else 0
+    room = context.limits.shared_bytes if context.limits.tiles and not module.is_concurrent else 0
     for op in find(module.root, StageOp):
         slot, loop = type_of(op.input), next(iter(loops_around(op)), None)
         if isinstance(loop, scf.For) and _has_only_hints(inside := walk(loop)):
@@ -54,7 +54,7 @@ def _orders_loads(op: Op) -> bool:
 
 
 def stage_buffers(module: Module, context: Context) -> None:
-    if not context.limits.tiles:
+    if not context.limits.tiles or module.is_concurrent:  # There, engines work on the arena itself.
         return
     numbers, stager = count(), _Stager(module, context.vector_bytes)
     for buffer, accesses in list(stageable_buffers(module, context.scopes)):
@@ -86,7 +86,7 @@ class _Stager:
             if op.parent is None:  # An unused load, erased with the last op that took its result.
                 continue
             build = Builder(op)
-            slot = build.arith("shrui", _first_element(build, op.address), size.bit_length() - 1)
+            slot = build.arith("shrui", first_element(build, op.address), size.bit_length() - 1)
             if isinstance(op, LoadOp):
                 value = build.tle(ReadSlotOp, [slot], [kind], **values).result
                 for user in list(users(op.result)):
@@ -103,30 +103,10 @@ class _Stager:
         replace(hint, build.tle(ReadSlotOp, [slot], [type_of(hint.input)], **values).results)
 
     def _write(self, build: Builder, slot: SSAValue, value: SSAValue, values: Mapping[str, object]) -> None:
-        build.tle(WriteSlotOp, [slot, value], [], vector=self._source_vector(value), **values)
-
-    def _source_vector(self, value: SSAValue) -> int:
-        load = defining(value, tt.Load)
-        if load is None or not type_of(load.pointer).shape:
-            return 0
-        known, width = analyse_axes(load.operands[:2], self._flow.sources.get), type_of(value).bytes
-        row, *mask = (known[operand].axes[-1] for operand in load.operands[:2])
-        if row.stride != width:
-            return 0
-        return min(
-            row.run, row.start // width, self._vector_bytes // width, *(axis.constancy for axis in mask)
+        build.tle(
+            WriteSlotOp,
+            [slot, value],
+            [],
+            vector=source_vector(value, self._flow, self._vector_bytes),
+            **values,
         )
-
-
-def _first_element(build: Builder, value: SSAValue) -> SSAValue:
-    """Of a tensor that is built from scalars, as a scalar."""
-    scalar = type_(type_of(value).element)
-    if not type_of(value).shape:
-        return value
-    if (number := constant(value)) is not None:
-        return build.full(number, scalar)
-    op = holder(value)
-    if isinstance(op, tt.MakeRange):
-        return build.full(op.start, scalar)
-    operands = [_first_element(build, operand) for operand in op.operands]
-    return operands[0] if isinstance(op, tt.Shaping) else build.value(op.name, operands, scalar)

@@ -23,7 +23,9 @@ from triton_tle._ir.builder import Builder
 from triton_tle._ir.module import Module, constant
 from triton_tle._ir.ops import scf, tt
 from triton_tle._ir.ops.base import Op
+from triton_tle._ir.ops.engines import BulkLoadOp, WholeBufferOp
 from triton_tle._ir.ops.shared import AccessOp, BarrierOp
+from triton_tle._ir.ops.signals import InitBarriersOp, SignalOp
 from triton_tle._ir.ops.tle import ExchangingOp, TleOp
 from triton_tle._ir.regions import Regions
 from triton_tle._passes.context import Context
@@ -139,6 +141,17 @@ class _Inserter:
         first = Accesses()
         if isinstance(op, AccessOp):
             first.update(hazards.accesses(op, self._buffers, self._layouts.of(op, op.data_type)))
+        elif isinstance(op, WholeBufferOp):
+            buffers = (self._buffers[number] for number in op.touched_buffers())
+            first.update(
+                hazards.whole(op, each, op.KIND, op.known) for each in buffers if each.sync == "auto"
+            )
+            cells = op.cells if isinstance(op, BulkLoadOp) else ()
+            first.update(hazards.whole(op, self._buffers[number], "signal") for number in cells)
+            return _State(first, Accesses() if op.ENDS else first)
+        elif isinstance(op, SignalOp):
+            kind = "initialise" if isinstance(op, InitBarriersOp) else "signal"
+            first.update(hazards.whole(op, self._buffers[number], kind) for number in op.buffers)
         if not isinstance(op, ExchangingOp) or op.scratch is None:
             return _State(first, first)
         # It writes its scratch buffer, holds a barrier of its own, and reads the buffer.

@@ -1,0 +1,61 @@
+"""Barriers between partitions, warp by warp."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from xdsl.ir import SSAValue
+
+from triton_tle._codegen.emitter import Thread
+from triton_tle._codegen.registry import lowers
+from triton_tle._interface import SignalLowering
+from triton_tle._ir.ops.signals import (
+    ARRIVAL,
+    CELL_BYTES,
+    ArriveOp,
+    InitBarriersOp,
+    MeetOp,
+    NamedBarrierOp,
+    WaitOp,
+)
+
+
+def signals(thread: Thread) -> SignalLowering:
+    return cast(SignalLowering, thread.vendor.signals)
+
+
+@lowers(InitBarriersOp)
+def _initialise(thread: Thread, op: InitBarriersOp) -> list[SSAValue]:
+    for first in range(0, op.count, thread.scope.threads):
+        index = thread.arith("addi", thread.id, first)
+        cell = thread.arith("addi", op.cell, thread.arith("muli", index, CELL_BYTES))
+        signals(thread).initialise(
+            thread, cell, op.arrivals * ARRIVAL, thread.compare("ult", index, op.count)
+        )
+    return []
+
+
+@lowers(WaitOp)
+def _wait(thread: Thread, op: WaitOp) -> list[SSAValue]:
+    signals(thread).wait(thread, op.cell, op.parity)
+    return []
+
+
+@lowers(ArriveOp)
+def _arrive(thread: Thread, op: ArriveOp) -> list[SSAValue]:
+    if op.after_copies:
+        signals(thread).hold_for_copies(thread, op.cell)
+    signals(thread).arrive(thread, op.cell, op.count * ARRIVAL // thread.scope.warps, thread.lane())
+    return []
+
+
+@lowers(MeetOp)
+def _meet(thread: Thread, op: MeetOp) -> list[SSAValue]:
+    signals(thread).meet(thread, op.cell, ARRIVAL // thread.scope.warps, thread.lane())
+    return []
+
+
+@lowers(NamedBarrierOp)
+def _named(thread: Thread, op: NamedBarrierOp) -> list[SSAValue]:
+    signals(thread).named(thread, op.number, op.threads, bool(op.waits))
+    return []

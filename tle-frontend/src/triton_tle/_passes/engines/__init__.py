@@ -1,0 +1,1 @@
+"""Gives dots and copies to the units that run beside the threads, where that changes no result."""

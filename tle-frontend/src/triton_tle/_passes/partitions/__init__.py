@@ -1,0 +1,1 @@
+"""Partitions: functions while Triton chooses layouts, and then the regions of its own op."""

@@ -1,0 +1,70 @@
+"""Barriers between partitions as `mbarrier` objects, and `cp.async` copies that hold them up."""
+
+from __future__ import annotations
+
+from tle_nvidia._assembly import instruction
+from tle_nvidia._limits import WARP
+from triton_tle.plugin import Emitter, SignalLowering, Value
+
+_WHOLE_WARP = "bar.warp.sync 0xffffffff"
+
+
+class Mbarriers(SignalLowering):
+    """Ampere's cannot arrive several times at once, and can only poll where Hopper's sleep."""
+
+    def __init__(self, capability: int) -> None:
+        self._counts = capability >= 90
+        self._test = "try_wait" if self._counts else "test_wait"
+
+    def initialise(self, emit: Emitter, cell: Value, count: int, mask: Value) -> None:
+        instruction(emit, f"mbarrier.init.shared.b64 [$0], {count}", mask, [cell])
+
+    def _lanes(self, emit: Emitter, lane: Value, count: int) -> Value:
+        return emit.op("arith.cmpi", [lane, emit.constant(count)], "i1", "predicate = 6 : i64")  # Below.
+
+    def arrive(self, emit: Emitter, cell: Value, count: int, lane: Value) -> None:
+        instruction(emit, _WHOLE_WARP)
+        if self._counts:
+            instruction(
+                emit, f"mbarrier.arrive.shared.b64 _, [$0], {count}", self._lanes(emit, lane, 1), [cell]
+            )
+            return
+        for left in range(count, 0, -WARP):
+            instruction(emit, "mbarrier.arrive.shared.b64 _, [$0]", self._lanes(emit, lane, left), [cell])
+
+    def _until(self, form: str) -> str:
+        return f"{{ .reg .pred done; again: mbarrier.{self._test}{form}.shared.b64 done, [$0], $1; @!done bra again; }}"
+
+    def wait(self, emit: Emitter, cell: Value, parity: Value) -> None:
+        emit.asm(self._until(".parity"), "r,r", [cell, parity])
+
+    def meet(self, emit: Emitter, cell: Value, count: int, lane: Value) -> None:
+        """An arrival returns its phase, so nobody has to count the meetings."""
+
+        def arrive_and_wait(emit: Emitter) -> list[Value]:
+            text = "mbarrier.arrive.shared.b64 $0, [$1]" + f", {count}" * self._counts
+            emit.asm(self._until(""), "r,l", [cell, *emit.asm(f"{text};", "=l,r", [cell], ["i64"])])
+            return []
+
+        instruction(emit, _WHOLE_WARP)
+        emit.when(self._lanes(emit, lane, 1 if self._counts else count), arrive_and_wait)
+        instruction(emit, _WHOLE_WARP)
+
+    def named(self, emit: Emitter, number: int, threads: int, waits: bool) -> None:
+        instruction(emit, f"bar.{'sync' if waits else 'arrive'} {number}, {threads}")
+
+    def copy(
+        self, emit: Emitter, address: Value, source: Value, size: int, mask: Value | None, reads: Value | None
+    ) -> None:
+        # Only 16 bytes may pass by the first-level cache.
+        text, inputs = (
+            f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global [$0], [$1], {size}",
+            [address, source],
+        )
+        if reads is not None:
+            text += ", $2"
+            inputs.append(emit.op("arith.select", [reads, emit.constant(size), emit.constant(0)], "i32"))
+        instruction(emit, text, mask, inputs)
+
+    def hold_for_copies(self, emit: Emitter, cell: Value) -> None:
+        instruction(emit, "cp.async.mbarrier.arrive.shared.b64 [$0]", None, [cell])
