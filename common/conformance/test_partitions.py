@@ -121,7 +121,7 @@ Span = collections.namedtuple("Span", "start step")
 
 
 @triton.jit
-def fill(y, span, SIZE: tl.constexpr, DTYPE: tl.constexpr, NEGATED: tl.constexpr, MODE: tl.constexpr = "on"):
+def fill(y, span, SIZE: tl.constexpr, DTYPE: tl.constexpr, NEGATED: tl.constexpr, MODE: tl.constexpr):
     tl.static_assert(MODE == "on")
     values = (span.start + tl.arange(0, SIZE) * span.step).to(DTYPE)
     tl.store(y + tl.arange(0, SIZE), -values if NEGATED else values)
@@ -130,7 +130,7 @@ def fill(y, span, SIZE: tl.constexpr, DTYPE: tl.constexpr, NEGATED: tl.constexpr
 def test_constants_and_tuples_as_arguments_and_a_partition_alone(target):
     @triton.jit
     def kernel(y, n):
-        tle.gpu.warp_specialize([(fill, (y, Span(n, 1), 32, tl.int32, False))], [], [])
+        tle.gpu.warp_specialize([(fill, (y, Span(n, 1), 32, tl.int32, False, "on"))], [], [])
         tle.gpu.warp_specialize(
             [(idle, ()), (fill, (y + 32, Span(n, 9), 32, tl.int8, True, "on"))], [1], [24]
         )

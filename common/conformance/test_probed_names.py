@@ -45,7 +45,12 @@ USE = "tle.gpu.barrier_wait(tle.gpu.alloc_barrier(init=tle.gpu.READY), 0)"
 
 def test_a_branch_that_is_never_compiled_may_mention_them(target, tmp_path):
     y = target.zeros(1)
-    body = f"if USES:\n    {USE}\n    tle.pipe(capacity=1)\ntl.store(y, 1 + hasattr(tle, 'pipe'))"
+    body = f"""
+if USES:
+    {USE}
+    tle.pipe(capacity=1)
+tl.store(y, tle.cumsum(tl.arange(0, 2))[1] + hasattr(tle, 'pipe'))
+"""
     kernel_from(body, "y, USES: tl.constexpr", tmp_path)[(1,)](y, False)
     target.expect(y, [1 + has_partitions(target)])
 
