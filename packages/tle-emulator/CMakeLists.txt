@@ -14,6 +14,7 @@ nanobind_add_module(_runtime NOMINSIZE
   runtime/fiber.cpp
   runtime/formats.cpp
   runtime/halves.cpp
+  runtime/history.cpp
   runtime/memory.cpp
   runtime/module.cpp
   runtime/polls.cpp
@@ -21,6 +22,7 @@ nanobind_add_module(_runtime NOMINSIZE
   runtime/scheduler.cpp
   runtime/shadow.cpp
   runtime/isa/amdgcn.cpp
+  runtime/isa/mbarrier.cpp
   runtime/isa/sm80.cpp
   runtime/isa/sm90.cpp
   runtime/isa/sm100.cpp

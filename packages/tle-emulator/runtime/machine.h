@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "banks.h"
+#include "fault.h"
 #include "fiber.h"
 #include "polls.h"
-#include "shadow.h"
 
 // Defines a function that translated kernels call.
 #define EMU_CALL(result, name) extern "C" [[gnu::visibility("default")]] result tle_emulator_##name
@@ -25,24 +25,6 @@ constexpr uint32_t kSharedBase = 1 << 18;
 // A pointer argument carries the number of its tensor in these top bits, which arithmetic leaves alone.
 constexpr uint32_t kTagShift = 48;
 constexpr uint32_t kMaxCallDepth = 16;
-constexpr uint32_t kNone = UINT32_MAX;
-
-// What went wrong, as numbers. `_faults.py` puts it into words.
-struct Fault {
-  const char *kind;
-  uint32_t site = kNone, thread = kNone;
-  Use use = Use::read;
-  uint64_t address = 0, size = 0;
-  uint32_t other_site = kNone, other_thread = kNone;
-  Use other_use = Use::read;
-  std::string text = {};
-  std::array<uint32_t, 3> program = {};
-  uint32_t arena = kNone;
-  uint64_t other_address = 0;
-};
-
-// Ends the launch, from a thread or from the scheduler.
-[[noreturn]] void fail(Fault fault);
 
 using Range = std::pair<uint64_t, uint64_t>; // start, size
 
@@ -55,12 +37,19 @@ struct Bounds {
   // Atomics of two different families must be ordered, unless one is zero. See `_atomics.py`.
   uint32_t family = 0;
   Poll poll = Poll::none;
+  // Whether wgmma and tensor copies see what the site writes only after a proxy fence.
+  bool needs_fence = true;
 };
 
 struct Kernel {
   void (*entry)(const void *arguments);
   uint32_t lanes, warps, shared_bytes, arena_bytes, stack_bytes;
   std::vector<Bounds> sites;
+  // TLE's own: its arrays of mbarriers, relative to the arena, and a bit for the id of each named barrier.
+  std::vector<Range> signals = {};
+  uint32_t named_barriers = 0;
+  // Empty without partitions. Otherwise a number for each warp, equal for warps that are never parted.
+  std::vector<uint32_t> partitions = {};
 };
 
 struct Span {
@@ -70,7 +59,10 @@ struct Span {
 // Asynchronous work on shared memory, which finishes in committed groups.
 struct Queue {
   std::vector<Span> spans;
-  std::vector<std::pair<size_t, Clock>> groups; // how many spans, and what preceded the commit
+  // Each group, and each instruction that reads, as the number of spans up to its end.
+  std::vector<size_t> groups;
+  std::vector<std::pair<size_t, Clock>> reads; // with what preceded the instruction
+  uint32_t finished_groups = 0;
 };
 
 enum class Channel { copies_in, copies_out, matrix, count };
@@ -95,6 +87,9 @@ struct Thread {
   void *operand, *action;
   void (*invoke)(void *action, Warp &warp, uint64_t lanes);
   std::array<Queue, size_t(Channel::count)> queues;
+  // For each engine that has taken over `cp.async` copies of this thread, the stamp that follows them.
+  std::map<uint32_t, uint32_t> handed_over;
+  uint32_t latest_stamp; // that of its latest access to shared memory
 
   uint32_t site() const { return path[depth]; }
   uint64_t bit() const { return uint64_t{1} << lane; }
@@ -108,10 +103,15 @@ struct Warp {
   uint64_t ran, spun;
   bool arrived, paused;
   Clock clock;
+  // The stamp of its next access, and the one that its latest arrival at an mbarrier came before.
+  uint32_t now, released;
+  // The phase that it last tested in vain, and whether it is sure to do nothing until that ends.
+  std::optional<Phase> awaited;
+  bool held;
 
   template <class T> T &operand(uint32_t lane) { return *static_cast<T *>(threads[lane].operand); }
   // Orders the lanes' earlier shared accesses before their later ones.
-  void synchronise() { ++clock[index]; }
+  void synchronise() { clock.done[index] = ++now; }
 };
 
 // What the threads have shown so far of one execution of a merged site.
@@ -134,7 +134,10 @@ struct Program {
   struct Arrivals {
     std::vector<Warp *> waiting;
     uint32_t threads = 0;
-    Clock clock = {};
+    uint64_t warps = 0;
+    // What preceded the arrivals so far, and those that last filled the barrier.
+    Clock clock = {}, filled = {};
+    uint32_t filled_at = kNone;
   };
 
   Launch &launch;
@@ -146,6 +149,7 @@ struct Program {
   std::array<Arrivals, 16> barriers;
   std::vector<char> shared;
   Shadow shadow;
+  History history;
   uint32_t arena = kNone, engine_stamp = 0, copies_in_flight = 0;
   // A sum over shared memory, kept up only once some loop looks like a wait.
   bool summing = false;

@@ -66,7 +66,8 @@ bool known_memory(Launch &launch, uint64_t address, uint64_t size) {
 
 Access access_now(Use use, uint32_t site) {
   const Warp &warp = *current->warp;
-  return {use, {warp.clock[warp.index], current->id, site}, warp.clock};
+  current->latest_stamp = warp.now;
+  return {use, {warp.now, current->id, site}, warp.clock};
 }
 
 void write(const Access &access, Span span, const void *data) {
@@ -79,6 +80,37 @@ void write(const Access &access, Span span, const void *data) {
     for (uint32_t i = 0; i < span.size; ++i)
       program.shared_sum += (source[i] - target[i]) * std::rotl(0x9E3779B97F4A7C15 * (span.offset + i + 1), 29);
   std::memmove(target, source, span.size);
+}
+
+Queue &queue_of(Channel channel) { return current->queues[size_t(channel)]; }
+
+// Ends the first `count` copies of the thread.
+void land_copies(size_t count, Record record) {
+  Program &program = *current->program;
+  if (program.launch.sanitize)
+    for (Span span : std::span(queue_of(Channel::copies_in).spans).first(count))
+      program.shadow.land(span.offset, span.size, {record.stamp, record.thread, span.site});
+  program.copies_in_flight -= count;
+}
+
+// Ends the first `count` reads. Each lasted until now, yet comes after only what preceded its instruction.
+void finish_reads(const Queue &queue, size_t count) {
+  size_t done = 0;
+  for (auto &[end, clock] : queue.reads)
+    for (; done < std::min(end, count); ++done) {
+      Span span = queue.spans[done];
+      Access read{Use::read, access_now(Use::read, span.site).record, clock};
+      current->program->shadow.check(read, span.offset, span.size, nullptr, nullptr);
+    }
+}
+
+void drop_spans(Queue &queue, size_t count) {
+  queue.spans.erase(queue.spans.begin(), queue.spans.begin() + count);
+  for (size_t &end : queue.groups)
+    end -= std::min(end, count);
+  std::erase_if(queue.reads, [count](const auto &read) { return read.first <= count; });
+  for (auto &read : queue.reads)
+    read.first -= count;
 }
 
 } // namespace
@@ -120,20 +152,10 @@ const char *read_shared(Span span, Use use) {
 
 void write_shared(Span span, const void *data, Use use) { write(access_now(use, span.site), span, data); }
 
-void start_copy(Span span, const void *data) {
-  // Checked as the thread's own write, whose order it inherits, and then handed to the engine.
-  Program &program = *current->program;
+void write_as_copy(Span span, const void *data, Record copy) {
   write_shared(span, data);
-  if (program.launch.sanitize)
-    program.shadow.take_off(span.offset, span.size, span.site);
-  ++program.copies_in_flight;
-}
-
-void finish_copy(Span span, uint32_t thread, uint32_t stamp) {
-  Program &program = *current->program;
-  if (program.launch.sanitize)
-    program.shadow.land(span.offset, span.size, {stamp, thread, span.site});
-  --program.copies_in_flight;
+  if (Program &program = *current->program; program.launch.sanitize)
+    program.shadow.take_off(span.offset, span.size, copy);
 }
 
 const char *load_shared(uint32_t site, uint32_t address, uint32_t size, uint32_t align, Use use) {
@@ -152,33 +174,65 @@ void store_shared(uint32_t site, uint32_t address, uint32_t size, uint32_t align
   write_shared({offset, size, site}, data, use);
 }
 
-void enqueue(Channel channel, Span span) { current->queues[size_t(channel)].spans.push_back(span); }
-
-void commit(Channel channel) {
-  Queue &queue = current->queues[size_t(channel)];
-  queue.groups.emplace_back(queue.spans.size(), current->warp->clock);
+void start_copy(Span span, const void *data) {
+  write_as_copy(span, data, {kInFlight, current->id, span.site});
+  queue_of(Channel::copies_in).spans.push_back(span);
+  ++current->program->copies_in_flight;
 }
 
-void drain(Channel channel, uint32_t keep) {
+void hand_over_copies(Record record) {
+  Queue &queue = queue_of(Channel::copies_in);
+  land_copies(queue.spans.size(), record);
+  drop_spans(queue, queue.spans.size());
+  current->handed_over[engine_agent(record.thread)] = record.stamp + 1;
+}
+
+const char *start_read(Channel channel, Span span) {
   Program &program = *current->program;
-  Queue &queue = current->queues[size_t(channel)];
+  const char *bytes = read_shared(span);
+  if (program.launch.sanitize) {
+    program.shadow.require_fenced(access_now(Use::read, span.site), span.offset, span.size);
+    queue_of(channel).spans.push_back(span);
+  }
+  return bytes;
+}
+
+void end_reads(Channel channel) {
+  if (Queue &queue = queue_of(channel); !queue.spans.empty())
+    queue.reads.emplace_back(queue.spans.size(), current->warp->clock);
+}
+
+void commit(Channel channel) { queue_of(channel).groups.push_back(queue_of(channel).spans.size()); }
+
+void drain(Channel channel, uint32_t keep) {
+  Queue &queue = queue_of(channel);
   if (queue.groups.size() <= keep)
     return;
-  size_t done = 0;
-  for (auto &[end, clock] : std::span(queue.groups).first(queue.groups.size() - keep))
-    for (; done < end; ++done) {
-      Span span = queue.spans[done];
-      Record now = access_now(Use::read, span.site).record;
-      if (channel == Channel::copies_in)
-        finish_copy(span, now.thread, now.stamp);
-      else if (program.launch.sanitize)
-        // The read lasted until now, yet it comes after only what preceded its commit.
-        program.shadow.check({Use::read, now, clock}, span.offset, span.size, nullptr, nullptr);
+  size_t groups = queue.groups.size() - keep, spans = queue.groups[groups - 1];
+  if (channel == Channel::copies_in) {
+    land_copies(spans, access_now(Use::write, 0).record);
+    // The groups of copies that were handed over are forgotten, so any wait counts as one for them all.
+    for (auto [agent, stamp] : current->handed_over)
+      current->warp->clock.learn(agent, stamp);
+  } else {
+    finish_reads(queue, spans);
+  }
+  queue.groups.erase(queue.groups.begin(), queue.groups.begin() + groups);
+  queue.finished_groups += groups;
+  drop_spans(queue, spans);
+}
+
+void abandon_reads(Program &program) {
+  for (Thread &thread : program.threads)
+    for (Channel channel : {Channel::copies_out, Channel::matrix}) {
+      const Queue &queue = thread.queues[size_t(channel)];
+      if (queue.spans.empty())
+        continue;
+      current = &thread;
+      finish_reads(queue, queue.spans.size());
+      if (Span span = queue.spans[0]; channel == Channel::copies_out && program.launch.kernel.sites[span.site].certain)
+        fail({.kind = "abandoned", .site = span.site, .address = span.offset});
     }
-  queue.spans.erase(queue.spans.begin(), queue.spans.begin() + done);
-  queue.groups.erase(queue.groups.begin(), queue.groups.end() - keep);
-  for (auto &group : queue.groups)
-    group.first -= done;
 }
 
 // The calls below take `shared` for a pointer known to be shared; any other is told by its address.

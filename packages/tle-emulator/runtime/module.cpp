@@ -6,6 +6,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unordered_map.h>
 #include <nanobind/stl/vector.h>
 
 #include "machine.h"
@@ -43,8 +44,29 @@ NB_MODULE(_runtime, module) {
   module.attr("SHARED_BASE") = kSharedBase;
   module.attr("TAG_SHIFT") = kTagShift;
   module.attr("MAX_THREADS") = kMaxThreads;
-  module.attr("ENGINE") = kEngine;
   module.attr("NONE") = kNone;
+
+  nb::class_<Phase>(module, "Phase")
+      .def_ro("offset", &Phase::offset)
+      .def_ro("completions", &Phase::completions)
+      .def_ro("needed", &Phase::needed)
+      .def_ro("arrived", &Phase::arrived)
+      .def_ro("promised_bytes", &Phase::promised_bytes)
+      .def_ro("landed_bytes", &Phase::landed_bytes);
+
+  nb::class_<Wait>(module, "Wait")
+      .def_ro("thread", &Wait::thread)
+      .def_ro("site", &Wait::site)
+      .def_ro("phase", &Wait::phase)
+      .def_ro("barrier", &Wait::barrier)
+      .def_ro("needed_threads", &Wait::needed_threads)
+      .def_ro("arrived_threads", &Wait::arrived_threads);
+
+  nb::class_<Event>(module, "Event")
+      .def_prop_ro("deed", [](const Event &event) { return uint32_t(event.deed); })
+      .def_ro("site", &Event::site)
+      .def_ro("offset", &Event::offset)
+      .def_ro("completions", &Event::completions);
 
   nb::class_<Fault>(module, "Fault")
       .def_prop_ro("kind", [](const Fault &fault) { return fault.kind; })
@@ -58,6 +80,12 @@ NB_MODULE(_runtime, module) {
       .def_ro("other_site", &Fault::other_site)
       .def_ro("other_thread", &Fault::other_thread)
       .def_ro("other_address", &Fault::other_address)
+      .def_ro("other_is_copy", &Fault::other_is_copy)
+      .def_ro("events", &Fault::events)
+      .def_ro("other_events", &Fault::other_events)
+      .def_ro("origins", &Fault::origins)
+      .def_ro("phase", &Fault::phase)
+      .def_ro("waits", &Fault::waits)
       .def_ro("program", &Fault::program)
       .def_ro("arena", &Fault::arena);
 
@@ -72,5 +100,9 @@ NB_MODULE(_runtime, module) {
                self->sites.push_back({std::move(choices), certain, family});
            })
       .def("watch", [](Kernel &self, uint32_t site, uint32_t poll) { self.sites.at(site).poll = Poll(poll); })
+      .def("exempt_from_fence", [](Kernel &self, uint32_t site) { self.sites.at(site).needs_fence = false; })
+      .def_rw("signals", &Kernel::signals)
+      .def_rw("named_barriers", &Kernel::named_barriers)
+      .def_rw("partitions", &Kernel::partitions)
       .def("run", run);
 }

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "machine.h"
+#include "memory.h"
 
 namespace emu {
 namespace {
@@ -84,17 +84,33 @@ void release(Warp &warp) {
   warp.arrived = false;
 }
 
+// An arrival that may come before the barrier last filled, or twice in one filling, takes another's place.
+void require_own_turn(Program &program, Warp &warp, uint32_t id) {
+  const Program::Arrivals &arrivals = program.barriers[id];
+  if (!program.launch.sanitize || !(program.launch.kernel.named_barriers >> id & 1))
+    return;
+  bool twice = arrivals.warps >> warp.index & 1;
+  if (twice || !warp.clock.follows(arrivals.filled, warp.index)) {
+    current = &warp.threads[0];
+    uint32_t other_site = twice ? kNone : arrivals.filled_at;
+    fail({.kind = "named_arrival", .site = current->site(), .address = id, .other_site = other_site});
+  }
+}
+
 void arrive(Program &program, Warp &warp) {
   uint64_t together = hindmost(warp, warp.at_barrier);
   require_lanes(warp, together, ~uint64_t{0}, false);
   Thread &leader = warp.threads[0];
   Barrier barrier = warp.operand<Barrier>(0);
-  Program::Arrivals &arrivals = program.barriers[barrier.id % program.barriers.size()];
+  uint32_t id = barrier.id % program.barriers.size();
+  Program::Arrivals &arrivals = program.barriers[id];
   if (barrier.same_site && !arrivals.waiting.empty() && compare(leader, arrivals.waiting[0]->threads[0]) != 0)
     diverge(arrivals.waiting[0]->threads[0], leader);
 
+  require_own_turn(program, warp, id);
   warp.synchronise();
-  join(arrivals.clock, warp.clock);
+  arrivals.clock.join(warp.clock);
+  arrivals.warps |= uint64_t{1} << warp.index;
   warp.arrived = true;
   if (barrier.blocks)
     arrivals.waiting.push_back(&warp);
@@ -103,15 +119,17 @@ void arrive(Program &program, Warp &warp) {
   arrivals.threads += warp.threads.size();
   if (arrivals.threads < (barrier.threads ? barrier.threads : program.threads.size()))
     return;
-  report_early_read(program);
+  if (arrivals.threads == program.threads.size())
+    report_early_read(program);
   ++program.launch.counts[leader.site()].barriers;
   for (Warp *member : arrivals.waiting) {
     member->clock = arrivals.clock;
     release(*member);
   }
   arrivals.waiting.clear();
-  arrivals.threads = 0;
-  arrivals.clock = {};
+  arrivals.threads = arrivals.warps = 0;
+  arrivals.filled = std::exchange(arrivals.clock, {});
+  arrivals.filled_at = leader.site();
 }
 
 // Runs a warp until it reaches a barrier, ends or pauses. Returns whether it could run at all.
@@ -149,22 +167,37 @@ void start(Program &program, uint64_t index) {
   program.number = index + 1;
   uint32_t latest = program.engine_stamp;
   for (Warp &warp : program.warps)
-    latest = std::max(latest, warp.clock[warp.index]);
+    latest = std::max(latest, warp.now);
   // Copies that the last program never waited for have left marks that no stamp outlives.
   program.engine_stamp = program.shadow.restart(std::exchange(program.copies_in_flight, 0) ? kInFlight : latest);
   for (Warp &warp : program.warps) {
     warp.live = warp.ready = ~uint64_t{0} >> (64 - warp.threads.size());
-    warp.clock.fill(program.engine_stamp);
+    warp.now = program.engine_stamp;
+    warp.clock.done.fill(warp.now);
+    warp.clock.fenced.fill(warp.now);
+    warp.released = 0;
+    warp.awaited.reset();
+    warp.held = false;
   }
   for (Thread &thread : program.threads) {
     thread.stack = program.stacks.prepare(thread.id, thread_main);
-    thread.iterations = thread.path[0] = 0;
+    thread.iterations = thread.path[0] = thread.latest_stamp = 0;
+    thread.handed_over.clear();
     for (Queue &queue : thread.queues) {
       queue.spans.clear();
       queue.groups.clear();
+      queue.reads.clear();
+      queue.finished_groups = 0;
     }
   }
-  program.barriers = {};
+  // A barrier's clocks may stay, unless the stamps have started again from one.
+  for (Program::Arrivals &arrivals : program.barriers) {
+    arrivals.waiting.clear();
+    arrivals.threads = arrivals.warps = 0;
+    if (latest >= program.engine_stamp)
+      arrivals = {};
+  }
+  program.history.clear();
   std::fill(program.shared.begin(), program.shared.end(), kJunk);
   program.arena = kNone;
   program.summing = false;
@@ -176,6 +209,17 @@ void start(Program &program, uint64_t index) {
   program.extension.reset();
 }
 
+Wait wait_of(Warp &warp) {
+  uint64_t lanes = warp.spun & warp.live ? warp.spun & warp.live : warp.live;
+  Thread &thread = first(warp, lanes);
+  if (!warp.arrived || warp.spun)
+    return {thread.id, thread.site(), warp.awaited};
+  Program &program = *thread.program;
+  Barrier barrier = warp.operand<Barrier>(0);
+  uint32_t id = barrier.id % program.barriers.size();
+  return {thread.id, thread.site(), {}, id, barrier.threads, program.barriers[id].threads};
+}
+
 // Blames a thread that is still running: a spinning one, if there is any.
 [[noreturn]] void stuck(Program &program, const char *kind) {
   Thread *blamed = nullptr;
@@ -184,16 +228,20 @@ void start(Program &program, uint64_t index) {
       if (!blamed && (warp.*lanes & warp.live))
         blamed = &first(warp, warp.*lanes & warp.live);
   current = blamed;
-  fail({.kind = kind, .site = blamed->site(), .thread = blamed->id});
+  Fault fault{.kind = kind, .site = blamed->site(), .thread = blamed->id};
+  for (Warp &warp : program.warps)
+    if (warp.live)
+      fault.waits.push_back(wait_of(warp));
+  fail(std::move(fault));
 }
 
 // No warp can run, so every live one waits at a barrier that the others will not reach.
 [[noreturn]] void blocked(Program &program) {
   Warp &waiting = *std::ranges::find_if(program.warps, &Warp::live);
   current = &waiting.threads[0];
-  if (waiting.operand<Barrier>(0).threads == 0)
+  if (Barrier barrier = waiting.operand<Barrier>(0); barrier.threads == 0)
     for (Warp &warp : program.warps)
-      if (!warp.live || warp.operand<Barrier>(0).id != waiting.operand<Barrier>(0).id)
+      if (!warp.live || (barrier.same_site && warp.operand<Barrier>(0).id != barrier.id))
         diverge(waiting.threads[0], warp.threads[0]);
   stuck(program, "blocked");
 }
@@ -214,7 +262,12 @@ Outcome run_slice(Program &program) {
       blocked(program);
   }
   bool working = std::ranges::any_of(program.warps, [](Warp &warp) { return warp.ran & ~warp.spun; });
-  return working || changes != program.launch.changes ? Outcome::working : Outcome::waiting;
+  if (working || changes != program.launch.changes)
+    return Outcome::working;
+  // No other program can end a wait at a barrier of this one.
+  if (std::ranges::all_of(program.warps, [](Warp &warp) { return !warp.ran || warp.held; }))
+    stuck(program, "blocked");
+  return Outcome::waiting;
 }
 
 // Returns true when the program ends, and false when it can only wait for another.
@@ -223,7 +276,11 @@ bool run_program(Program &program) {
   for (;;) {
     auto began = std::chrono::steady_clock::now();
     Outcome outcome = run_slice(program);
-    report_early_read(program);
+    // Another partition may take any time to make the write that a read has raced with.
+    if (outcome == Outcome::finished || launch.kernel.partitions.empty())
+      report_early_read(program);
+    if (outcome == Outcome::finished)
+      abandon_reads(program);
     if (outcome == Outcome::finished && program.extension)
       program.extension->finish();
     program.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
@@ -235,12 +292,28 @@ bool run_program(Program &program) {
   }
 }
 
+// Adds what the threads of two conflicting accesses had done before them, and who started a copy.
+void add_history(Fault &fault, const Program &program) {
+  uint32_t lanes = program.launch.kernel.lanes;
+  if (fault.stamp && fault.thread < kMaxThreads)
+    fault.events = program.history.before(fault.thread / lanes, fault.stamp);
+  if (!fault.other_stamp || fault.other_thread == engine_thread(kTensorCore))
+    return;
+  fault.other_is_copy = fault.other_thread >= kMaxThreads || fault.other_stamp == kInFlight;
+  if (fault.other_thread >= kMaxThreads) {
+    Record start = program.history.start_of_copy(fault.other_stamp);
+    fault.other_thread = start.thread;
+    fault.other_stamp = start.stamp;
+  }
+  fault.other_events = program.history.before(fault.other_thread / lanes, fault.other_stamp);
+}
+
 } // namespace
 
 Program::Program(Launch &launch)
     : launch(launch), stacks(launch.kernel.warps * launch.kernel.lanes, launch.kernel.stack_bytes),
       threads(launch.kernel.warps * launch.kernel.lanes), warps(launch.kernel.warps),
-      shared(launch.kernel.shared_bytes), shadow(launch.kernel.shared_bytes, launch.kernel.lanes) {
+      shared(launch.kernel.shared_bytes), shadow(launch.kernel.shared_bytes, launch.kernel.lanes, launch.kernel.warps) {
   uint32_t lanes = launch.kernel.lanes;
   for (uint32_t index = 0; index < warps.size(); ++index) {
     warps[index].index = index;
@@ -290,13 +363,19 @@ void Launch::run() {
 
 void fail(Fault fault) {
   // Only a race can explain an early read. Any other fault may be the work of the junk that it returned.
-  if (const std::optional<Fault> &held = current->program->early_read)
-    if (std::string_view(fault.kind) != "race" || (fault.site != held->site && fault.other_site != held->site))
+  const Program &program = *current->program;
+  if (const std::optional<Fault> &held = program.early_read) {
+    bool related =
+        fault.site == held->site || fault.other_site == held->site || !program.launch.kernel.partitions.empty();
+    if (std::string_view(fault.kind) != "race" || !related)
       fault = *held;
-  fault.program = current->program->id;
-  fault.arena = current->program->arena;
+  }
+  fault.program = program.id;
+  fault.arena = program.arena;
   if (fault.thread == kNone)
     fault.thread = current->id;
+  fault.origins = program.history.origins;
+  add_history(fault, program);
   // An exception cannot pass through the kernel's frames, so the thread is abandoned instead.
   if (on_fiber)
     on_host([&] { throw std::move(fault); });

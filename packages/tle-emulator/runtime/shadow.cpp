@@ -14,18 +14,39 @@ template <class T> static auto zeroed(size_t count) {
   return memory;
 }
 
-static bool may_mingle(uint32_t first, uint32_t second) {
-  const std::vector<Bounds> &sites = current->program->launch.kernel.sites;
-  return !sites[first].family || !sites[second].family || sites[first].family == sites[second].family;
+// TLE orders atomics only among the warps of one partition.
+static bool may_mingle(Record first, Record second) {
+  const Kernel &kernel = current->program->launch.kernel;
+  uint32_t one = kernel.sites[first.site].family, other = kernel.sites[second.site].family;
+  return !one || !other || one == other ||
+         (!kernel.partitions.empty() &&
+          kernel.partitions[first.thread / kernel.lanes] != kernel.partitions[second.thread / kernel.lanes]);
 }
 
-Shadow::Shadow(uint32_t bytes, uint32_t lanes)
-    : count_(bytes / 4 + 1), warp_shift_(std::countr_zero(lanes)), words_(zeroed<Cell>(count_)),
-      bytes_(zeroed<Cell>(4 * count_)), split_since_(zeroed<uint32_t>(count_)) {}
+[[noreturn]] static void conflict(const char *kind, Record earlier, Use use, const Access &access, uint32_t offset) {
+  fail({.kind = kind,
+        .site = access.record.site,
+        .thread = access.record.thread,
+        .use = access.use,
+        .address = offset,
+        .other_site = earlier.site,
+        .other_thread = earlier.thread,
+        .other_use = use,
+        .stamp = access.record.stamp,
+        .other_stamp = earlier.stamp});
+}
+
+Shadow::Shadow(uint32_t bytes, uint32_t lanes, uint32_t warps)
+    : count_(bytes / 4 + 1), warp_shift_(std::countr_zero(lanes)), warps_(warps), cells_(zeroed<Cell>(5 * count_)),
+      split_since_(zeroed<uint32_t>(count_)) {}
+
+inline Record &Shadow::spilled(const Cell &cell, uint32_t warp) const {
+  return spilled_[size_t{5} * count_ * warp + (&cell - cells_.get())];
+}
 
 uint32_t Shadow::restart(uint32_t latest) {
   if (latest > kInFlight / 2) {
-    *this = Shadow(4 * count_ - 1, 1u << warp_shift_);
+    *this = Shadow(4 * count_ - 1, 1u << warp_shift_, warps_);
     latest = 0;
   }
   return first_stamp_ = latest + 1;
@@ -36,40 +57,61 @@ template <class Visit> inline void Shadow::each_cell(uint32_t offset, uint32_t s
     uint32_t word = at / 4;
     if (split_since_[word] != first_stamp_) {
       if (at % 4 == 0 && end - at >= 4) {
-        visit(words_[word], at, 4);
+        visit(cells_[word], at, 4);
         at += 4;
         continue;
       }
-      std::fill_n(&bytes_[4 * word], 4, words_[word]);
+      for (Cell &byte : std::span(&cells_[count_ + 4 * word], 4)) {
+        byte = cells_[word];
+        each_lane(byte.spilled, [&](uint32_t warp) { spilled(byte, warp) = spilled(cells_[word], warp); });
+      }
       split_since_[word] = first_stamp_;
     }
-    visit(bytes_[at], at, 1);
+    visit(cells_[count_ + at], at, 1);
     ++at;
   }
 }
 
+inline uint32_t Shadow::agent(Record record) const {
+  return record.thread < kMaxThreads ? record.thread >> warp_shift_ : engine_agent(record.thread);
+}
+
 inline bool Shadow::ordered(Record earlier, const Access &access) const {
-  return access.clock[earlier.thread >> warp_shift_] > earlier.stamp || earlier.thread == access.record.thread;
+  return access.clock.done[agent(earlier)] > earlier.stamp ||
+         (earlier.thread == access.record.thread && earlier.stamp != kInFlight);
+}
+
+inline void Shadow::exclude(Record earlier, Use use, const Access &access, uint32_t offset) const {
+  if (!ordered(earlier, access)) [[unlikely]]
+    conflict("race", earlier, use, access, offset);
 }
 
 inline void Shadow::exclude(const Pair &pair, Use use, const Access &access, uint32_t offset) const {
   for (Record earlier : pair)
-    if (!ordered(earlier, access)) [[unlikely]]
-      fail({.kind = "race",
-            .site = access.record.site,
-            .thread = access.record.thread,
-            .use = access.use,
-            .address = offset,
-            .other_site = earlier.site,
-            .other_thread = earlier.thread,
-            .other_use = use});
+    exclude(earlier, use, access, offset);
+}
+
+inline void Shadow::exclude_reads(const Cell &cell, const Access &access, uint32_t offset) const {
+  exclude(cell.reads, Use::read, access, offset);
+  each_lane(cell.spilled, [&](uint32_t warp) { exclude(spilled(cell, warp), Use::read, access, offset); });
 }
 
 inline void Shadow::remember(Pair &pair, const Access &access) const {
-  bool other_warp = pair[0].thread >> warp_shift_ != access.record.thread >> warp_shift_;
-  if (!ordered(pair[0], access) && (other_warp || ordered(pair[1], access)))
+  if (!ordered(pair[0], access) && (agent(pair[0]) != agent(access.record) || ordered(pair[1], access)))
     pair[1] = pair[0];
   pair[0] = access.record;
+}
+
+inline void Shadow::remember_read(Cell &cell, const Access &access) {
+  auto [latest, oldest] = cell.reads;
+  if (agent(latest) != agent(access.record) && !ordered(oldest, access) && !ordered(latest, access)) {
+    if (!spilled_)
+      spilled_ = zeroed<Record>(size_t{5} * count_ * (warps_ + 1));
+    uint32_t warp = std::min(agent(oldest), warps_);
+    spilled(cell, warp) = oldest;
+    cell.spilled |= uint64_t{1} << warp;
+  }
+  remember(cell.reads, access);
 }
 
 void Shadow::check(const Access &access, uint32_t offset, uint32_t size, const char *before, const char *after) {
@@ -80,7 +122,8 @@ void Shadow::check(const Access &access, uint32_t offset, uint32_t size, const c
                 .site = access.record.site,
                 .thread = access.record.thread,
                 .use = access.use,
-                .address = at};
+                .address = at,
+                .stamp = access.record.stamp};
   };
   switch (access.use) {
   case Use::read:
@@ -88,7 +131,7 @@ void Shadow::check(const Access &access, uint32_t offset, uint32_t size, const c
       require_value(cell, at);
       exclude(cell.writes, Use::write, access, at);
       exclude(cell.atomics, Use::atomic_write, access, at);
-      remember(cell.reads, access);
+      remember_read(cell, access);
     });
   case Use::write:
     return each_cell(offset, size, [&](Cell &cell, uint32_t at, uint32_t width) {
@@ -97,8 +140,11 @@ void Shadow::check(const Access &access, uint32_t offset, uint32_t size, const c
         if (std::memcmp(before + (at - offset), after + (at - offset), width))
           exclude(cell.writes, Use::write, access, at);
       exclude(cell.atomics, Use::atomic_write, access, at);
-      exclude(cell.reads, Use::read, access, at);
+      exclude_reads(cell, access, at);
       remember(cell.writes, access);
+      // What follows this write follows those too.
+      cell.atomics = {};
+      cell.spilled = 0;
     });
   case Use::atomic_read:
   case Use::atomic_write:
@@ -106,18 +152,31 @@ void Shadow::check(const Access &access, uint32_t offset, uint32_t size, const c
       if (access.use == Use::atomic_read)
         require_value(cell, at);
       else
-        exclude(cell.reads, Use::read, access, at);
+        exclude_reads(cell, access, at);
       for (Record earlier : cell.atomics)
-        if (!may_mingle(earlier.site, access.record.site))
-          exclude({earlier, earlier}, Use::atomic_write, access, at);
+        if (!may_mingle(earlier, access.record))
+          exclude(earlier, Use::atomic_write, access, at);
       exclude(cell.writes, Use::write, access, at);
       remember(cell.atomics, access);
     });
   }
 }
 
-void Shadow::take_off(uint32_t offset, uint32_t size, uint32_t site) {
-  each_cell(offset, size, [&](Cell &cell, uint32_t, uint32_t) { cell.writes[0] = {kInFlight, kEngine, site}; });
+void Shadow::require_fenced(const Access &access, uint32_t offset, uint32_t size) {
+  const std::vector<Bounds> &sites = current->program->launch.kernel.sites;
+  auto require = [&](Record write, Use use, uint32_t at) {
+    if (access.clock.fenced[agent(write)] <= write.stamp && sites[write.site].needs_fence) [[unlikely]]
+      conflict("unfenced", write, use, access, at);
+  };
+  each_cell(offset, size, [&](Cell &cell, uint32_t at, uint32_t) {
+    require(cell.writes[0], Use::write, at);
+    if (access.use == Use::read)
+      require(cell.atomics[0], Use::atomic_write, at);
+  });
+}
+
+void Shadow::take_off(uint32_t offset, uint32_t size, Record record) {
+  each_cell(offset, size, [&](Cell &cell, uint32_t, uint32_t) { cell.writes[0] = record; });
 }
 
 void Shadow::land(uint32_t offset, uint32_t size, Record record) {

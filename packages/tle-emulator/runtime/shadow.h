@@ -1,35 +1,14 @@
 // Who last touched each byte of shared memory, and whether a new access is ordered after them.
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <cstdint>
 #include <cstdlib>
 #include <memory>
 
+#include "clock.h"
+
 namespace emu {
 
-constexpr uint32_t kMaxThreads = 1024;
-// The copy engines count as one more thread, in a warp of its own.
-constexpr uint32_t kEngine = kMaxThreads;
-// The stamp of a copy in flight, which no clock ever passes.
-constexpr uint32_t kInFlight = UINT32_MAX;
-
-// A vector clock: a warp's accesses stamped below its entry have happened. Warps have 16 lanes or more.
-using Clock = std::array<uint32_t, kMaxThreads / 16 + 1>;
-
-inline void join(Clock &into, const Clock &other) {
-  for (size_t i = 0; i < into.size(); ++i)
-    into[i] = std::max(into[i], other[i]);
-}
-
 enum class Use : uint32_t { read, write, atomic_read, atomic_write };
-
-struct Record {
-  uint32_t stamp;
-  uint32_t thread : 11;
-  uint32_t site : 21;
-};
 
 struct Access {
   Use use;
@@ -39,14 +18,16 @@ struct Access {
 
 class Shadow {
 public:
-  Shadow(uint32_t bytes, uint32_t lanes);
+  Shadow(uint32_t bytes, uint32_t lanes, uint32_t warps);
 
   // Forgets every access, in constant time, and returns the stamp at which clocks now start.
   uint32_t restart(uint32_t latest);
   // Faults on a race or an uninitialised read. A write passes the bytes before and after it.
   void check(const Access &access, uint32_t offset, uint32_t size, const char *before, const char *after);
-  // Turns the latest write into a copy in flight, and such a copy into a finished write.
-  void take_off(uint32_t offset, uint32_t size, uint32_t site);
+  // Faults on a write that no proxy fence has made visible to this access of an engine.
+  void require_fenced(const Access &access, uint32_t offset, uint32_t size);
+  // Gives the latest write to a copy, and a copy in flight the record of its end.
+  void take_off(uint32_t offset, uint32_t size, Record record);
   void land(uint32_t offset, uint32_t size, Record record);
 
 private:
@@ -54,18 +35,28 @@ private:
   using Pair = std::array<Record, 2>;
   struct Cell {
     Pair writes, atomics, reads;
+    // A bit for each warp whose read has left `reads` for `spilled_`.
+    uint64_t spilled;
   };
   template <class T> using Zeroed = std::unique_ptr<T[], decltype(&std::free)>;
 
   template <class Visit> void each_cell(uint32_t offset, uint32_t size, Visit visit);
+  uint32_t agent(Record record) const;
   bool ordered(Record earlier, const Access &access) const;
+  void exclude(Record earlier, Use use, const Access &access, uint32_t offset) const;
   void exclude(const Pair &pair, Use use, const Access &access, uint32_t offset) const;
+  void exclude_reads(const Cell &cell, const Access &access, uint32_t offset) const;
   void remember(Pair &pair, const Access &access) const;
+  void remember_read(Cell &cell, const Access &access);
+  Record &spilled(const Cell &cell, uint32_t warp) const;
 
-  uint32_t count_, warp_shift_, first_stamp_ = 0;
-  // A word has one cell until part of it is accessed, and then one a byte.
-  Zeroed<Cell> words_, bytes_;
+  uint32_t count_, warp_shift_, warps_, first_stamp_ = 0;
+  // A word has one cell until part of it is accessed, and then one a byte. The words' cells come first.
+  Zeroed<Cell> cells_;
   Zeroed<uint32_t> split_since_;
+  // A read for each cell and each warp, and one for the tensor core. A write must follow all its readers, and
+  // partitions release a buffer one by one.
+  Zeroed<Record> spilled_{nullptr, std::free};
 };
 
 } // namespace emu

@@ -100,3 +100,50 @@ def test_rounding_and_its_warning(tle, tmp_path):
     text = tle("explain", "rounded.py", "--target", "nvidia").stdout
     assert "  rounded square: [32, 48] was rounded up to [32, 64]; nv_mma_shared_layout=False" in text
     assert "  warning rounded.py:6: this pointer arithmetic" in text
+
+
+PIPED = """import torch, triton, triton.language as tl, triton_tle.language as tle
+from triton.tools.tensor_descriptor import TensorDescriptor
+@triton.jit
+def load(x, writer, done):
+    tle.gpu.copy(x, writer.acquire(0).tile, [64, 64], [0, 0])
+    writer.commit(0)
+    tle.gpu.barrier_wait(done)
+@triton.jit
+def square(reader, y, done):
+    tile = reader.wait(0).slot.tile
+    sums = tle.gpu.wgmma_wait(tle.gpu.wgmma(tile, tile))
+    small = tle.gpu.alloc([64, 16], tl.float32, init_value=0)
+    sums += tle.gpu.wgmma_wait(tle.gpu.wgmma(small, small, input_precision="ieee", trans_b=True))
+    tl.store(y + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :], sums)
+    tle.gpu.barrier_arrive(done)
+@triton.jit
+def kernel(x, y):
+    tiles = tle.gpu.alloc([2, 64, 64], tl.float16)
+    pipe = tle.pipe(capacity=2, name="factors", readers=("main",), tile=tiles)
+    done = tle.gpu.alloc_barrier(256)
+    spare = tle.gpu.alloc_barriers(3, 2, tle.gpu.READY)
+    tle.gpu.barrier_wait(spare, 0)
+    reader, writer = pipe.reader("main"), pipe.writer()
+    tle.gpu.warp_specialize([(square, (reader, y, done)), (load, (x, writer, done))], [4], [40])
+kernel[(1,)](TensorDescriptor.from_tensor(torch.ones(64, 64).half(), [64, 64]), torch.zeros(64, 64))
+"""
+
+
+def test_partitions_pipes_barriers_and_engines(tle, tmp_path):
+    (tmp_path / "piped.py").write_text(PIPED)
+    done = tle("explain", "piped.py", "--target", "nvidia")
+    assert done.returncode == 0, done.stderr
+    assert "signal  done" not in done.stdout
+    for row in [
+        "swizzle tiles: panels of 64 rows by 128 bytes",
+        "part    square: 4 warps from warp 0, ",
+        "part    load: 4 warps from warp 4, 40 registers a thread, piped.py:24",
+        "pipe    factors: 2 stages of tile (in tiles), read by main, piped.py:19",
+        "signal  spare: 3 mbarriers of 2 arrivals",
+        "named   done: hardware barrier 15 for 256 threads, piped.py:20",
+        "engine  TMA load, piped.py:5",
+        "engine  wgmma, piped.py:11",
+        "plain   no wgmma: ",
+    ]:
+        assert f"\n  {row}" in done.stdout

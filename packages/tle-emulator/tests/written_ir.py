@@ -16,7 +16,17 @@ def ptx(text, *operands, result="void"):
     return f'call {result} asm sideeffect "{text}", "{constraints}"({", ".join(operands)})'
 
 
-def run(body, target="nvidia", warps=2, shared=1024, functions="", buffers=(), accesses=None, **settings):
+def run(
+    body,
+    target="nvidia",
+    warps=2,
+    shared=1024,
+    functions="",
+    buffers=(),
+    accesses=None,
+    signals=(),
+    **settings,
+):
     """Return the 32-bit `%out` of each thread, and the report. Line n of `body` is line n of "k.py".
 
     The body sees `%tid`, `%out`, and `%mine`, the thread's own word of shared memory.
@@ -40,7 +50,7 @@ def run(body, target="nvidia", warps=2, shared=1024, functions="", buffers=(), a
         '!1 = distinct !DISubprogram(name: "k", file: !0)',
         *(f"!{n + 1} = !DILocation(line: {n}, column: 1, scope: !1)" for n in range(1, len(lines) + 1)),
     ]
-    source = Source("k", "\n".join(ir), warps, shared, buffers, accesses or {}, "/triton/")
+    source = Source("k", "\n".join(ir), warps, shared, buffers, accesses or {}, "/triton/", signals=signals)
     out = torch.zeros(warps * session.target.lanes, dtype=torch.int32)
     Kernel(source, session.target).launch(session, (1, 1, 1), [("out", out)])
     return out.tolist(), session.report

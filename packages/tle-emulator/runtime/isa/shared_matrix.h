@@ -29,8 +29,7 @@ void read_operand(uint32_t site, uint64_t descriptor, Format format, bool transp
       uint32_t address = start + row / 8 * (swapped ? leading : stride) + row % 8 * row_bytes +
                          byte / row_bytes * (swapped ? stride : leading) + byte % row_bytes;
       Span span{shared_offset(site, swizzle(address, level), kChunk, kChunk, Use::read), kChunk, site};
-      enqueue(Channel::matrix, span);
-      unpack(format, read_shared(span), packed, [&](uint32_t i) -> double & {
+      unpack(format, start_read(Channel::matrix, span), packed, [&](uint32_t i) -> double & {
         return transposed ? place(index - first + i, k) : place(index - first, k + i);
       });
     }

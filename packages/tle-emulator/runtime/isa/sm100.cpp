@@ -1,13 +1,12 @@
 // Blackwell's tcgen05 instructions, for one program at a time: `cta_group::1`.
 #include <utility>
 
+#include "mbarrier.h"
 #include "shared_matrix.h"
 #include "tensor_memory.h"
 #include "warp_matrix.h"
 
 namespace emu::nvidia {
-
-EMU_CALL(uint64_t, mbarrier_arrive)(uint32_t site, uint32_t address, uint32_t count, uint32_t bytes);
 
 namespace {
 
@@ -86,10 +85,10 @@ struct Multiplication {
 void hand_over_reads() {
   Program &program = *current->program;
   std::vector<Span> &spans = current->queues[size_t(Channel::matrix)].spans;
-  if (program.launch.sanitize)
-    for (Span span : spans)
-      program.shadow.check({Use::read, {program.engine_stamp, kTensorCore * kLanes, span.site}, current->warp->clock},
-                           span.offset, span.size, nullptr, nullptr);
+  for (Span span : spans) {
+    Record record{program.engine_stamp, engine_thread(kTensorCore), span.site};
+    program.shadow.check({Use::read, record, current->warp->clock}, span.offset, span.size, nullptr, nullptr);
+  }
   spans.clear();
 }
 
@@ -179,7 +178,7 @@ EMU_CALL(void, tcgen05_mma)(uint32_t site, Kind kind, uint32_t d, uint64_t a, ui
 
 // The products so far have ended for those who see the mbarrier's phase end, which the issuer too must wait for.
 EMU_CALL(void, tcgen05_commit)(uint32_t site, uint32_t barrier) {
-  uint32_t &known = current->warp->clock[kTensorCore];
+  uint32_t &known = current->warp->clock.done[kTensorCore];
   uint32_t before = std::exchange(known, ++current->program->engine_stamp);
   tle_emulator_mbarrier_arrive(site, barrier, 1, 0);
   known = before;

@@ -149,7 +149,6 @@ EMU_CALL(void, cp_async)(uint32_t site, uint32_t target, uint64_t source, uint32
   Span span{shared_offset(site, target, size, size, Use::write), size, site};
   current->program->launch.banks.note(site, current->lane, span.offset, size);
   start_copy(span, data);
-  enqueue(Channel::copies_in, span);
 }
 
 EMU_CALL(uint32_t, vprintf)(uint32_t site, uint64_t pattern, uint64_t arguments) {

@@ -1,45 +1,13 @@
-// Hopper's mbarrier, tensor copies and wgmma.
+// Hopper's tensor copies, proxy fence and wgmma.
 #include <cmath>
 #include <cstring>
-#include <unordered_map>
 
+#include "mbarrier.h"
 #include "shared_matrix.h"
 #include "warp_matrix.h"
 
 namespace emu::nvidia {
 namespace {
-
-struct Mbarrier {
-  int64_t expected = 0, pending = 0, bytes = 0;
-  uint32_t phase = 0;
-  Clock arrivals = {}, released = {};
-  // Copies count towards a phase at once, but stay in flight until a thread has seen it end.
-  std::vector<Span> copies, unseen;
-
-  void settle() {
-    ++current->program->launch.changes;
-    if (pending || bytes)
-      return;
-    ++phase;
-    pending = expected;
-    released = arrivals;
-    unseen.insert(unseen.end(), copies.begin(), copies.end());
-    copies.clear();
-  }
-};
-
-using Mbarriers = std::unordered_map<uint32_t, Mbarrier>;
-
-Mbarriers &mbarriers() { return state_of<Mbarriers>(current->program->state); }
-
-Mbarrier &mbarrier(uint32_t site, uint32_t address) {
-  uint32_t offset = shared_offset(site, address, 8, 8, Use::atomic_read);
-  auto found = mbarriers().find(offset);
-  if (found == mbarriers().end())
-    fail({.kind = "uninitialised", .site = site, .use = Use::atomic_read, .address = offset});
-  read_shared({offset, 8, site}, Use::atomic_read);
-  return found->second;
-}
 
 // The 128 bytes of a descriptor are opaque to kernels. `_isa/tensor_map.py` writes this layout.
 struct TensorMap {
@@ -130,65 +98,23 @@ void reduce_element(Store store, uint32_t type, char *target, const char *source
 
 } // namespace
 
-EMU_CALL(void, mbarrier_init)(uint32_t site, uint32_t address, uint32_t count) {
-  uint64_t contents = count;
-  store_shared(site, address, 8, 8, &contents);
-  Mbarrier &barrier = mbarriers()[address - kSharedBase] = {};
-  barrier.expected = barrier.pending = count;
-}
-
-EMU_CALL(void, mbarrier_inval)(uint32_t site, uint32_t address) {
-  uint64_t contents = 0;
-  store_shared(site, address, 8, 8, &contents);
-  mbarriers().erase(address - kSharedBase);
-}
-
-EMU_CALL(uint64_t, mbarrier_arrive)(uint32_t site, uint32_t address, uint32_t count, uint32_t bytes) {
-  Mbarrier &barrier = mbarrier(site, address);
-  uint32_t phase = barrier.phase;
-  if (count) {
-    current->warp->synchronise();
-    join(barrier.arrivals, current->warp->clock);
-  }
-  barrier.bytes += bytes;
-  barrier.pending -= count;
-  barrier.settle();
-  return phase;
-}
-
-// Makes the phase wait for the thread's `cp.async` copies so far. With `counted`, their end is an arrival.
-EMU_CALL(void, mbarrier_track_copies)(uint32_t site, uint32_t address, uint32_t counted) {
-  Mbarrier &barrier = mbarrier(site, address);
-  Queue &queue = current->queues[size_t(Channel::copies_in)];
-  barrier.copies.insert(barrier.copies.end(), queue.spans.begin(), queue.spans.end());
-  queue.spans.clear();
-  for (auto &group : queue.groups)
-    group.first = 0;
-  barrier.pending -= counted;
-  barrier.settle();
-}
-
-EMU_CALL(uint32_t, mbarrier_test)(uint32_t site, uint32_t address, uint32_t parity) {
-  Mbarrier &barrier = mbarrier(site, address);
-  if (barrier.phase % 2 == parity % 2) {
-    spin(site);
-    return false;
-  }
-  if (!barrier.unseen.empty()) {
-    Program &program = *current->program;
-    for (Span span : barrier.unseen)
-      finish_copy(span, kEngine, program.engine_stamp);
-    barrier.unseen.clear();
-    barrier.arrivals[kEngine / kLanes] = barrier.released[kEngine / kLanes] = ++program.engine_stamp;
-  }
-  join(current->warp->clock, barrier.released);
-  return true;
+// Covers the warp's own writes so far, and all that it has synchronised with.
+EMU_CALL(void, proxy_fence)(uint32_t site) {
+  gather(site, nullptr, [](Warp &warp, uint64_t) {
+    Clock &clock = warp.clock;
+    for (uint32_t agent = 0; agent < kAgents; ++agent)
+      clock.fenced[agent] = std::max(clock.fenced[agent], clock.done[agent]);
+    clock.fenced[warp.index] = ++warp.now;
+  });
 }
 
 EMU_CALL(void, tensor_load)(uint32_t site, uint32_t shared, uint64_t descriptor, uint32_t rank, const int32_t *origin,
                             uint32_t barrier_address) {
   TensorMap map = read_map(site, descriptor, rank);
-  Mbarrier &barrier = mbarrier(site, barrier_address);
+  // The site's buffers are those of the data, so the mbarrier is not held to them.
+  Mbarrier &barrier = Mbarrier::at(site, barrier_address - kSharedBase);
+  Record copy = barrier.add_copy(site);
+  uint32_t landed = 0;
   each_chunk(site, map, origin, shared, Use::write, [&](Span span, const char *source, uint32_t bytes) {
     uint32_t data[kChunk / 4];
     std::fill_n(data, kChunk / 4, map.fill ? 0x7FF77FF7 : 0); // a NaN in every float type
@@ -198,11 +124,10 @@ EMU_CALL(void, tensor_load)(uint32_t site, uint32_t shared, uint64_t descriptor,
         double value = std::bit_cast<float>(word);
         encode(Format::tf32, &value, 1, &word);
       }
-    start_copy(span, data);
-    barrier.copies.push_back(span);
-    barrier.bytes -= kChunk;
+    write_as_copy(span, data, copy);
+    landed += kChunk;
   });
-  barrier.settle();
+  barrier.land(site, landed);
 }
 
 EMU_CALL(void, tensor_store)(uint32_t site, uint32_t shared, uint64_t descriptor, uint32_t rank, const int32_t *origin,
@@ -211,14 +136,14 @@ EMU_CALL(void, tensor_store)(uint32_t site, uint32_t shared, uint64_t descriptor
   each_chunk(site, map, origin, shared, Use::read, [&](Span span, char *target, uint32_t bytes) {
     if (!(span.size = bytes))
       return;
-    const char *source = read_shared(span);
-    enqueue(Channel::copies_out, span);
+    const char *source = start_read(Channel::copies_out, span);
     if (store == Store::plain)
       std::memcpy(target, source, bytes);
     else
       for (uint32_t at = 0; at < bytes; at += kTypeBytes[map.type])
         reduce_element(store, map.type, target + at, source + at);
   });
+  end_reads(Channel::copies_out);
   ++current->program->launch.changes;
 }
 
@@ -247,6 +172,7 @@ EMU_CALL(void, wgmma)(uint32_t site, uint32_t n, uint32_t k, Format a_format, Fo
                    [&](uint32_t row, uint32_t depth) -> double & { return product.a.at(row, depth); });
     read_operand(site, b_descriptor, b_format, b_transposed, 0, n, k,
                  [&](uint32_t column, uint32_t depth) -> double & { return product.b.at(depth, column); });
+    end_reads(Channel::matrix);
     for (double &value : product.a.values)
       value *= sign;
     if (keep_c)
@@ -258,18 +184,33 @@ EMU_CALL(void, wgmma)(uint32_t site, uint32_t n, uint32_t k, Format a_format, Fo
   });
 }
 
-// The warp's first lane holds its reads.
-EMU_CALL(void, wgmma_commit)() {
-  if (current->lane == 0)
-    commit(Channel::matrix);
-}
+EMU_CALL(void, wgmma_commit)() { commit(Channel::matrix); }
 
+// Every lane counts groups, but only the first holds the warp's reads.
 EMU_CALL(void, wgmma_wait)(uint32_t site, uint32_t keep) {
   gather(site, nullptr, [keep](Warp &warp, uint64_t lanes) {
     require_lanes(warp, lanes, kWholeWarp, false);
-    drain(Channel::matrix, keep);
+    for (Thread &thread : warp.threads) {
+      current = &thread;
+      drain(Channel::matrix, keep);
+    }
     warp.synchronise();
   });
+}
+
+// Names the wgmma just started at `site`: the number of its group, above the site. See `_llvm/results.py`.
+EMU_CALL(uint64_t, ticket)(uint32_t site) {
+  const Queue &queue = current->queues[size_t(Channel::matrix)];
+  return uint64_t{queue.finished_groups + queue.groups.size() + 1} << 32 | site;
+}
+
+// A use before the commit passes. Triton adds up fp8 products so, and leaves the wait to the assembler.
+EMU_CALL(void, redeem)(uint32_t site, uint64_t ticket) {
+  const Queue &queue = current->queues[size_t(Channel::matrix)];
+  uint32_t group = ticket >> 32;
+  bool running = group > queue.finished_groups && group <= queue.finished_groups + queue.groups.size();
+  if (running && current->program->launch.sanitize)
+    fail({.kind = "early_result", .site = site, .other_site = uint32_t(ticket)});
 }
 
 } // namespace emu::nvidia

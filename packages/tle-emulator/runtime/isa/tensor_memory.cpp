@@ -67,7 +67,7 @@ void TensorMemory::require_done(const Mark &earlier, Use use, uint32_t site, uin
                                 bool by_tensor_core) const {
   const Warp &warp = *current->warp;
   bool in_order = earlier.warp == warp.index || (by_tensor_core && earlier.warp == kTensorCore);
-  if (earlier.warp == kNone || (earlier.stamp != kInFlight && (in_order || warp.clock[earlier.warp] > earlier.stamp)))
+  if (earlier.warp == kNone || (earlier.stamp != kInFlight && (in_order || warp.clock.done[earlier.warp] > earlier.stamp)))
     return;
   std::string other = "warp " + to_string(earlier.warp) + (use == Use::read ? " read" : " wrote");
   other += earlier.stamp != kInFlight ? ", with no barrier between"
@@ -122,7 +122,7 @@ void TensorMemory::wait(Use use) {
   for (Cell *cell : cells)
     for (Mark &mark : use == Use::read ? std::span<Mark>(cell->reads) : std::span(&cell->write, 1))
       if (mark.warp == warp.index)
-        mark.stamp = warp.clock[warp.index];
+        mark.stamp = warp.now;
   cells.clear();
 }
 

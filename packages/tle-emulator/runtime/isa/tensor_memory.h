@@ -7,9 +7,6 @@
 
 namespace emu::nvidia {
 
-// The tensor core counts as one more warp, after the copy engines. Only an mbarrier tells of its progress.
-constexpr uint32_t kTensorCore = kEngine / 32 + 1;
-
 // An address has the lane in its upper half, and the column in its lower.
 constexpr uint32_t tensor_address(uint32_t lane, uint32_t column) { return lane << 16 | column; }
 

@@ -11,7 +11,10 @@ from typing import Any
 from ._report import Report
 from ._session import Session
 
-_FROM_THE_COMPILER = ("buffers", "tiles", "tensor_memory", "barriers", "vectors", "block_loads", "warnings")
+_FROM_THE_COMPILER = (
+    *("buffers", "tiles", "tensor_memory", "barriers", "vectors", "block_loads", "warnings"),
+    *("partitions", "signals", "named_barriers", "pipes", "engines"),
+)
 
 
 def explain(script: Path, arguments: list[str], target: str) -> tuple[list[dict[str, Any]], str, bool]:
@@ -61,6 +64,29 @@ def _lines(kernel: dict[str, Any]) -> Iterator[str]:
             "{name}: {rounding}; nv_mma_shared_layout=False keeps the shape, {location}",
             [entry for entry in (*kernel["buffers"], *kernel["tiles"]) if entry.get("rounding")],
         ),
+        "swizzle": (
+            "{name}: panels of {rows} rows by {bytes} bytes",
+            [
+                {"name": entry["name"], **entry["swizzle"]}
+                for entry in kernel["buffers"]
+                if entry.get("swizzle")
+            ],
+        ),
+        "part": ("{name}: {warps} warps from warp {first_warp}{registers}, {location}", _partitions(kernel)),
+        "pipe": ("{name}: {stages} of {fields}{readers}, {location}", _pipes(kernel)),
+        "signal": (
+            "{name}: {count} mbarriers of {arrivals} arrivals at offset {offset}, {location}",
+            _signals(kernel),
+        ),
+        "named": (
+            "{name}: hardware barrier {id} for {threads} threads, {location}",
+            kernel["named_barriers"],
+        ),
+        "engine": ("{what}, {location}", [entry for entry in kernel["engines"] if not entry["declined"]]),
+        "plain": (
+            "no {what}: {declined}, {location}",
+            [entry for entry in kernel["engines"] if entry["declined"]],
+        ),
         "warning": ("{file}:{line}: {message}", kernel["warnings"]),
         "tmem": ("{buffers}: {columns} columns, {location}", kernel["tensor_memory"]),
         "barrier": ("between {after} and {before}", kernel["barriers"]),
@@ -75,3 +101,36 @@ def _lines(kernel: dict[str, Any]) -> Iterator[str]:
         for entry in entries:
             lists = {key: ", ".join(map(str, v)) or "none" for key, v in entry.items() if isinstance(v, list)}
             yield f"  {label:8}{template.format(**entry | lists)}"
+
+
+def _partitions(kernel: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        partition
+        | {
+            "registers": f", {partition['registers']} registers a thread" if partition["registers"] else "",
+            "location": region["location"],
+        }
+        for region in kernel["partitions"]
+        for partition in region["partitions"]
+    ]
+
+
+def _signals(kernel: dict[str, Any]) -> list[dict[str, Any]]:
+    """The arrays of mbarriers, but for those of pipes and those that are only used as named barriers."""
+    named = [entry["location"] for entry in kernel["named_barriers"]]
+    return [s for s in kernel["signals"] if s["pipe"] is None and named.count(s["location"]) < s["count"]]
+
+
+def _pipes(kernel: dict[str, Any]) -> list[dict[str, Any]]:
+    def field(name: str, buffers: list[int]) -> str:
+        return f"{name} (in {' or '.join(kernel['buffers'][index]['name'] for index in buffers)})"
+
+    return [
+        pipe
+        | {
+            "stages": f"{pipe['capacity']}{' one-shot' if pipe['one_shot'] else ''} stages",
+            "fields": [field(*each) for each in pipe["fields"].items()],
+            "readers": f", read by {' and '.join(pipe['readers'])}" if any(pipe["readers"]) else "",
+        }
+        for pipe in kernel["pipes"]
+    ]

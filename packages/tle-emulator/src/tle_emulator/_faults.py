@@ -1,13 +1,14 @@
 """Puts the runtime's faults into words."""
 
-import linecache
 from collections.abc import Sequence
 
+from . import _pipes, _waits
 from ._arguments import Region
 from ._caches import caches_of
 from ._errors import DeviceAssertionError, EmulatorError, SanitizerError, UnsupportedError
-from ._llvm.builder import Site
-from ._runtime import ENGINE, NONE, TAG_SHIFT, Fault
+from ._llvm.builder import Site, Use
+from ._names import Names, quote
+from ._runtime import MAX_THREADS, NONE, TAG_SHIFT, Fault
 from ._session import Session
 from ._source import Source
 
@@ -18,40 +19,47 @@ _PAST_VERBS = ("read", "wrote", "atomically accessed", "atomically accessed")
 def explain(
     fault: Fault, source: Source, sites: Sequence[Site], regions: Sequence[Region], session: Session
 ) -> EmulatorError:
-    def thread(number: int) -> str:
-        return f"thread {number} (warp {number // session.target.lanes})"
-
-    who, verb = thread(fault.thread), _VERBS[fault.use]
+    names = Names(fault, source, sites, session.target.lanes)
+    thread, shared = names.thread, names.shared(fault.address)
+    who, verb = _actor(names, fault.thread, fault.site), _VERBS[fault.use]
     text = fault.text.decode(errors="replace").strip()
     error: type[EmulatorError] = SanitizerError
+    places = quote("at", sites[fault.site])
+    if fault.other_site != NONE:
+        places += quote("the other at", sites[fault.other_site])
     match fault.kind:
         case "race":
-            if fault.other_thread == ENGINE:
-                other = "while an asynchronous copy may still be writing it"
-            elif fault.other_thread > ENGINE:
-                other = "while a tensor core may still be reading it"
-            else:
-                earlier = f"{thread(fault.other_thread)} {_PAST_VERBS[fault.other_use]}"
-                other = f"which {earlier}, with no barrier between"
-            message = f"shared-memory race: {who} {verb} {_shared(fault, source, sites)}, {other}"
+            message = f"shared-memory race: {who} {verb} {shared}, {_other_access(names)}"
+            places += _pipes.misuses(names)
         case "uninitialised":
-            place = _shared(fault, source, sites)
-            message = f"read of uninitialised shared memory: {who} {verb} {place}, which nothing has written"
-        case "shared_bounds":
+            message = f"read of uninitialised shared memory: {who} {verb} {shared}, which nothing has written"
+            places += _pipes.misuses(names)
+        case "unfenced":
+            writer = _actor(names, fault.other_thread, fault.other_site)
             message = (
-                f"access out of bounds: {who} {verb} {fault.size} bytes at {_shared(fault, source, sites)}"
+                f"missing proxy fence: {who} {verb} {shared}, which {writer} wrote, "
+                "with no fence.proxy.async between"
             )
+        case "abandoned":
+            message = f"shared-memory race: the program ends while {who} may still be reading {shared}"
+        case "early_result":
+            message = f"result used before its wait: {who} needs the sums of a wgmma that may be running"
+        case _ if fault.phase:
+            message = _waits.miscount(names)
+            places += _pipes.stale_waits(names)
+        case "named_arrival":
+            message = _waits.named_arrival(names)
+        case "shared_bounds":
+            message = f"access out of bounds: {who} {verb} {fault.size} bytes at {shared}"
         case "shared_choice":
             message = (
-                f"access out of bounds: {who} {verb} {_shared(fault, source, sites)}, but in the same access "
-                f"{thread(fault.other_thread)} {verb} {_shared(fault, source, sites, fault.other_address)}"
+                f"access out of bounds: {who} {verb} {shared}, but in the same access "
+                f"{thread(fault.other_thread)} {verb} {names.shared(fault.other_address)}"
             )
         case "global_bounds":
             message = f"access out of bounds: {who} {verb} {fault.size} bytes at {_global(fault, regions)}"
         case "shared_alignment" | "global_alignment":
-            place = (
-                _shared(fault, source, sites) if fault.kind == "shared_alignment" else _global(fault, regions)
-            )
+            place = shared if fault.kind == "shared_alignment" else _global(fault, regions)
             message = f"misaligned access: {who} {verb} {place}, which is not aligned to {fault.size} bytes"
         case "descriptor_alignment":
             message = (
@@ -87,11 +95,29 @@ def explain(
             error, message = DeviceAssertionError, f"{who} trapped"
         case _:
             error, message = UnsupportedError, f"the emulator does not model {text}"
-    lines = [message, _program(fault, source, session)]
-    lines += _quote("at", sites[fault.site])
-    if fault.other_site != NONE:
-        lines += _quote("the other at", sites[fault.other_site])
-    return error("\n".join(lines))
+    if fault.waits:
+        headline, waits = _waits.deadlock(names)
+        message, places = headline or message, waits or places
+    return error("\n".join([message, _program(fault, source, session), *places]))
+
+
+def _actor(names: Names, thread: int, site: int) -> str:
+    if thread >= MAX_THREADS:
+        return "a tensor core"
+    engine = names.sites[site].engine
+    return f"the {engine} of {names.thread(thread)}" if engine else names.thread(thread)
+
+
+def _other_access(names: Names) -> str:
+    fault = names.fault
+    other = _actor(names, fault.other_thread, fault.other_site)
+    if fault.other_is_copy:
+        return f"while an asynchronous copy may still be writing it: {other}"
+    if fault.other_thread >= MAX_THREADS or (
+        names.sites[fault.other_site].engine and fault.other_use == Use.READ
+    ):
+        return f"while {other} may still be reading it"
+    return f"which {other} {_PAST_VERBS[fault.other_use]}, with no barrier between"
 
 
 def _program(fault: Fault, source: Source, session: Session) -> str:
@@ -114,34 +140,10 @@ def _cached_poll(
         f"program writes, and on a GPU may never see the write. {cause} Poll with "
         'tl.atomic_add(pointer, 0, sem="relaxed"), or with sem="acquire" if other data comes with the flag.',
         _program(fault, source, session),
-        *_quote("at", site._replace(position=position)),
-        *_quote("the write at", sites[fault.other_site]),
+        *quote("at", site._replace(position=position)),
+        *quote("the write at", sites[fault.other_site]),
     ]
     return SanitizerError("\n".join(lines))
-
-
-def _quote(lead: str, site: Site) -> list[str]:
-    lines = []
-    for file, line, _ in site.position, *site.merged:
-        code = linecache.getline(file, line).strip()
-        lines += [f"  {lead} {file}:{line}", *([f"    {code}"] if code else [])]
-        lead = "or, since the compiler may have merged them, at"
-    return lines
-
-
-def _shared(fault: Fault, source: Source, sites: Sequence[Site], address: int | None = None) -> str:
-    offset = ((fault.address if address is None else address) + 2**31) % 2**32 - 2**31
-    relative = offset - fault.arena
-    buffers = source.buffers_at(sites[fault.site])
-    if fault.kind != "shared_bounds":
-        others = source.buffers_at(sites[fault.other_site]) if fault.other_site != NONE else []
-        buffers = [b for b in buffers + others if 0 <= relative - b.offset < b.size]
-    if not buffers or fault.arena == NONE:
-        return f"byte {offset} of shared memory ({source.shared_bytes} bytes)"
-    name, start, size, location, _ = min(
-        buffers, key=lambda b: max(b.offset - relative, relative - b.offset - b.size)
-    )
-    return f"byte {relative - start} of buffer '{name}' ({size} bytes, allocated at {location})"
 
 
 def _global(fault: Fault, regions: Sequence[Region]) -> str:

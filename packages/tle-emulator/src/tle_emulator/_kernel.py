@@ -12,7 +12,7 @@ from ._llvm.translate import translate
 from ._merges import mark_merged
 from ._report import Report
 from ._session import Session
-from ._source import Source
+from ._source import CELL_BYTES, Source
 from ._targets import Target
 
 
@@ -44,7 +44,13 @@ class Kernel:
                 for site, family in zip(self.sites, _atomics.families(self.sites, ordered), strict=True)
             ],
         )
+        self._native.partitions = source.warp_groups()
+        self._native.signals = [(signal["offset"], CELL_BYTES * signal["count"]) for signal in source.signals]
+        self._native.named_barriers = sum({1 << barrier["id"] for barrier in source.named_barriers})
         for number, site in enumerate(self.sites):
+            # Triton's pipeliner feeds wgmma from `cp.async` with no fence, and GPUs run that correctly.
+            if site.engine == "TMA load" or (site.engine == "cp.async" and not site.from_tle):
+                self._native.exempt_from_fence(number)
             if site.poll:
                 self._native.watch(number, site.poll[0].likelihood)
 

@@ -3,8 +3,29 @@ from collections.abc import Callable, Sequence
 SHARED_BASE: int
 TAG_SHIFT: int
 MAX_THREADS: int
-ENGINE: int
 NONE: int
+
+class Phase:
+    offset: int
+    completions: int
+    needed: int
+    arrived: int
+    promised_bytes: int
+    landed_bytes: int
+
+class Wait:
+    thread: int
+    site: int
+    phase: Phase | None
+    barrier: int
+    needed_threads: int
+    arrived_threads: int
+
+class Event:
+    deed: int
+    site: int
+    offset: int
+    completions: int
 
 class Fault:
     kind: str
@@ -18,10 +39,19 @@ class Fault:
     other_site: int
     other_thread: int
     other_address: int
+    other_is_copy: bool
+    events: list[Event]
+    other_events: list[Event]
+    origins: dict[int, int]
+    phase: Phase | None
+    waits: list[Wait]
     program: list[int]
     arena: int
 
 class Kernel:
+    signals: Sequence[tuple[int, int]]
+    named_barriers: int
+    partitions: Sequence[int]
     def __init__(
         self,
         entry: int,
@@ -34,6 +64,7 @@ class Kernel:
         /,
     ) -> None: ...
     def watch(self, site: int, likelihood: int, /) -> None: ...
+    def exempt_from_fence(self, site: int, /) -> None: ...
     def run(
         self,
         grid: tuple[int, int, int],

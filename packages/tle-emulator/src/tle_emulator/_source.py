@@ -1,9 +1,14 @@
-"""What the emulator is told of a compiled kernel: its IR, and the buffers that TLE placed."""
+"""What the emulator is told of a compiled kernel: its IR, and TLE's buffers, partitions and barriers."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ._llvm.builder import Site
+
+#: One entry of a list in the kernel's metadata, such as `tle_pipes`.
+Entry = Mapping[str, Any]
+#: The size of an mbarrier.
+CELL_BYTES = 8
 
 
 class Buffer(NamedTuple):
@@ -12,6 +17,7 @@ class Buffer(NamedTuple):
     size: int
     location: str
     sync: str = "manual"
+    swizzle: Entry | None = None
 
 
 class Source(NamedTuple):
@@ -23,6 +29,10 @@ class Source(NamedTuple):
     accesses: Mapping[str, Sequence[int]]
     library: str  # lines under this directory are reported at their callers
     ttgir: str = ""
+    partitions: Sequence[Entry] = ()
+    signals: Sequence[Entry] = ()
+    named_barriers: Sequence[Entry] = ()
+    pipes: Sequence[Entry] = ()
 
     def choices_at(self, site: Site) -> list[list[Buffer]]:
         """The buffers of each access that `site` stands for."""
@@ -34,3 +44,8 @@ class Source(NamedTuple):
 
     def buffers_at(self, site: Site) -> list[Buffer]:
         return [buffer for choice in self.choices_at(site) for buffer in choice]
+
+    def warp_groups(self) -> list[int]:
+        """A number for each warp, equal for those that are never parted. Empty without partitions."""
+        firsts = {each["first_warp"] for region in self.partitions for each in region["partitions"]}
+        return [sum(first <= warp for first in firsts) for warp in range(self.warps)] if firsts else []

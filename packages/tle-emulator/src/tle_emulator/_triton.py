@@ -105,6 +105,10 @@ class Launcher:
                 getattr(metadata, "tle_accesses", {}),
                 library=f"{Path(triton.__file__).parent}/",
                 ttgir=self._ttgir,
+                partitions=getattr(metadata, "tle_partitions", ()),
+                signals=getattr(metadata, "tle_signals", ()),
+                named_barriers=getattr(metadata, "tle_named_barriers", ()),
+                pipes=getattr(metadata, "tle_pipes", ()),
             )
             kernel = Kernel(source, session.target)
             self._kernels = {ir: kernel}

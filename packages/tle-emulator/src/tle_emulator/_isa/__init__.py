@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from .._errors import UnsupportedError
 from .._llvm.builder import Builder
+from .._llvm.results import Asynchronous
 from .._llvm.syntax import Call, Value
 
 Handler = TypeVar("Handler", bound=Callable[..., object])
@@ -42,7 +43,9 @@ class InstructionSet:
         intrinsics: Table[Intrinsic],
         assembly: Callable[[Builder, Call], Value | None],
         replacements: dict[str, str] | None = None,
+        asynchronous: Asynchronous | None = None,
     ) -> None:
+        self.asynchronous = asynchronous
         self.replacements = replacements or {}
         self._intrinsics = intrinsics
         self._assembly = assembly

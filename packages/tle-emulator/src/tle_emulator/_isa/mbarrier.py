@@ -35,9 +35,7 @@ def _arrive(s: Statement, name: Match[str]) -> None:
 
 @hopper(rf"mbarrier\.expect_tx{_SCOPE}\.b64")
 def _expect(s: Statement, name: Match[str]) -> None:
-    s.b.runtime(
-        "i64", "mbarrier_arrive", s.b.site(), s.shared(s.operands[0]), 0, s.read(s.operands[1], "i32")
-    )
+    s.b.runtime("void", "mbarrier_expect", s.b.site(), s.shared(s.operands[0]), s.read(s.operands[1], "i32"))
 
 
 @ampere(rf"mbarrier\.test_wait(?:\.parity)?{_SCOPE}\.b64")

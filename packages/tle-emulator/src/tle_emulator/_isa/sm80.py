@@ -106,6 +106,7 @@ def _cp_async(s: Statement, name: Match[str]) -> None:
     if int(size, 0) not in (4, 8, 16):
         raise ValueError(size)
     sizes = [s.read(operand, "i32") for operand in (size, rest[0] if rest else size)]
+    s.b.engine = "cp.async"
     s.b.runtime("void", "cp_async", s.b.site(), s.shared(target), s.number(source), *sizes)
 
 

@@ -1,19 +1,25 @@
-"""What NVIDIA's Hopper adds: tensor copies, stmatrix and wgmma."""
+"""What NVIDIA's Hopper adds: tensor copies, the proxy fence, stmatrix and wgmma."""
 
 from re import Match
 
 from .._llvm import memory, types
 from .._llvm.builder import Builder, i32
 from .._llvm.memory import Address
+from .._llvm.results import Asynchronous
 from .._llvm.syntax import Call, Value
 from . import InstructionSet, Intrinsic, Table, generic, mbarrier, sm80, tensor_map
 from .generic import Format
 from .ptx import Instruction, Statement, members, translator
 from .sm80 import MATRIX_INPUT, Channel, check_fragment, fragment, vote, write_fragment
 
-ptx: Table[Instruction] = Table(sm80.ptx, mbarrier.hopper)
+ptx: Table[Instruction] = Table(mbarrier.hopper, sm80.ptx)
 intrinsics: Table[Intrinsic] = Table(sm80.intrinsics)
-INSTRUCTIONS = InstructionSet(intrinsics, translator(ptx))
+_WGMMA = Asynchronous(
+    marker="// tle.ready",
+    starts=r"wgmma\.mma_async",
+    passes=r"(?:wgmma\.(?:wait_group|commit_group|fence)[^;]*;?\s*)*",
+)
+INSTRUCTIONS = InstructionSet(intrinsics, translator(ptx), asynchronous=_WGMMA)
 
 _STORES = ("", "add", "min", "max", "and", "or", "xor")  # as in `sm90.cpp`
 _SHARED = r"shared::(?:cta|cluster)"
@@ -54,6 +60,16 @@ def _stmatrix_instruction(s: Statement, name: Match[str]) -> None:
     _stmatrix(s.b, s.shared(s.operands[0]), registers, bool(name[2]))
 
 
+@intrinsics(r"llvm\.nvvm\.fence\.proxy\.async(?:\.shared_(?:cta|cluster))?")
+def _proxy_fence_intrinsic(b: Builder, call: Call, name: Match[str]) -> None:
+    b.runtime("void", "proxy_fence", b.site())
+
+
+@ptx(rf"fence\.proxy\.async(?:\.{_SHARED})?")
+def _proxy_fence_instruction(s: Statement, name: Match[str]) -> None:
+    s.b.runtime("void", "proxy_fence", s.b.site())
+
+
 def _box(s: Statement, operand: str, rank: int) -> list[Value]:
     descriptor, origin = members(operand)
     coordinates = [s.read(coordinate, "i32") for coordinate in members(origin)]
@@ -68,6 +84,7 @@ def _box(s: Statement, operand: str, rank: int) -> list[Value]:
 )
 def _tensor_load(s: Statement, name: Match[str]) -> None:
     target, box, barrier = s.operands[:3]
+    s.b.engine = "TMA load"
     s.b.runtime(
         "void", "tensor_load", s.b.site(), s.shared(target), *_box(s, box, int(name[1])), s.shared(barrier)
     )
@@ -79,6 +96,7 @@ def _tensor_load(s: Statement, name: Match[str]) -> None:
 )
 def _tensor_store(s: Statement, name: Match[str]) -> None:
     box, source = s.operands[:2]
+    s.b.engine = "TMA store"
     store = _STORES.index(name[2] or "")
     s.b.runtime("void", "tensor_store", s.b.site(), s.shared(source), *_box(s, box, int(name[1])), store)
 
@@ -133,6 +151,7 @@ def _wgmma(s: Statement, name: Match[str]) -> None:
     transposed = [0, 0, *numbers[2:]][-2:]
     shape = [n, k, Format[name[5]], Format[name[6]], Format[name[4]], bool(name[3])]
     operands = [*a_operand, s.read(b_descriptor, "i64"), c, s.read(keep_c, "i1")]
+    b.engine = "wgmma"
     b.runtime("void", "wgmma", b.collective_site(), *shape, *operands, sign, *transposed)
     write_fragment(s, c, kinds)
 

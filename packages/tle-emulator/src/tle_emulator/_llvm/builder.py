@@ -28,6 +28,8 @@ class Site(NamedTuple):
     merged: tuple[Position, ...] = ()
     #: If a loop may wait with this load: how, and the position of the load that it repeats.
     poll: tuple[Poll, Position] | None = None
+    #: What makes the access while the thread goes on, such as "wgmma" or "TMA load".
+    engine: str = ""
 
 
 class Use(IntEnum):
@@ -44,6 +46,7 @@ class Helper(NamedTuple):
     sites: int
     converges: bool
     atomic: str
+    engine: str
     text: str
 
 
@@ -72,6 +75,8 @@ class Builder:
         self.converges = False
         # The operation of the latest read-modify-write.
         self.atomic = ""
+        # The engine that the latest instruction starts.
+        self.engine = ""
         self._first_site = first_site
         self._count = 0
         self._scratch: dict[str, int] = {}
@@ -109,10 +114,12 @@ class Builder:
             signature = ", ".join(map(str, [first_site, *parameters]))
             head = f"define internal {call.type} @{name}({signature}) nounwind {{"
             text = "\n".join([head, *inner.allocations(), *inner.lines, f"ret {result}", "}"])
-            self.unit.helpers[key] = Helper(name, inner.sites, inner.converges, inner.atomic, text)
+            self.unit.helpers[key] = Helper(
+                name, inner.sites, inner.converges, inner.atomic, inner.engine, text
+            )
         helper = self.unit.helpers[key]
         self.converges |= helper.converges
-        self.atomic = helper.atomic
+        self.atomic, self.engine = helper.atomic, helper.engine
         arguments = ", ".join(map(str, [self.site(helper.sites), *call.arguments]))
         return self.emit(call.type, f"call {call.type} @{helper.name}({arguments})")
 

@@ -14,6 +14,7 @@ from .builder import Builder, Site, Unit, i32
 from .debug import UNKNOWN, Positions
 from .effects import Caches, Effect, access_of
 from .polls import find_polls
+from .results import Asynchronous, Tickets
 from .syntax import Call, Function, Instruction, Module, Value
 
 ENTRY = "emu.entry"
@@ -29,6 +30,7 @@ class InstructionSet(Protocol):
 
     #: Applied to the IR's text, for types that the host lacks.
     replacements: dict[str, str]
+    asynchronous: Asynchronous | None
 
     def emit(self, b: Builder, call: Call) -> Value | None:
         """Emit the host code for a call to an intrinsic or to inline assembly."""
@@ -131,6 +133,7 @@ class _Translator:
         operands = " ".join(i.operands for block in function.blocks.values() for i in block)
         used = set(re.findall(r"%[\w.$-]+", operands))
         b = Builder(self.unit, sites=len(self.sites))
+        tickets = Tickets(function, self._module, self._instruction_set.asynchronous)
         blocks: dict[str, list[str]] = {}
         converging: set[str] = set()
         paths: dict[str, int] = {}
@@ -142,6 +145,7 @@ class _Translator:
             paths[label] = functools.reduce(operator.or_, earlier, 1 << next(self._block_numbers))
             for instruction in function.blocks[label]:
                 first_site = len(self.sites)
+                tickets.follow(b, label, instruction)
                 self._instruction(b, instruction, instruction.result in used, paths[label])
                 if self._polls:
                     self._watch_polls(b, function, instruction, first_site)
@@ -154,6 +158,7 @@ class _Translator:
                     meet = not converging.isdisjoint(graph.loops[header])
                     self._watch_loop(b, function, graph, header, blocks[header], meet)
 
+        tickets.add_phis(blocks)
         blocks[graph.order[0]][:0] = b.allocations()
         # The prefix keeps a kernel called `exp2` from standing in for the C library's function.
         parameters = ", ".join(map(str, function.parameters))
@@ -162,7 +167,7 @@ class _Translator:
         return f"{head} nounwind {{\n{body_text}\n}}"
 
     def _instruction(self, b: Builder, instruction: Instruction, result_used: bool, path: int) -> None:
-        from_tle, b.atomic = False, ""
+        from_tle, b.atomic, b.engine = False, "", ""
         try:
             if instruction.opcode == "call":
                 call = self._module.call(instruction.operands)
@@ -177,7 +182,7 @@ class _Translator:
             b.lines.append(f"{instruction.result} = freeze {result}")
         if b.sites > len(self.sites):
             site = self._site(instruction, from_tle)._replace(
-                atomic=b.atomic, result_used=result_used, path=path
+                atomic=b.atomic, engine=b.engine, result_used=result_used, path=path
             )
             self.sites += [site] * (b.sites - len(self.sites))
 

@@ -1,0 +1,54 @@
+// The happens-before order, as vector clocks.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+namespace emu {
+
+constexpr uint32_t kMaxThreads = 1024;
+
+// An agent makes accesses, and stamps them with rising numbers. Each warp is one; warps have 16 lanes or more.
+// The others are engines: Blackwell's tensor core, and one for the copies that each mbarrier tracks.
+constexpr uint32_t kMaxWarps = kMaxThreads / 16, kAgents = 128;
+constexpr uint32_t kTensorCore = kMaxWarps, kFirstCopier = kTensorCore + 1;
+
+// The thread number under which an engine's accesses are recorded.
+constexpr uint32_t engine_thread(uint32_t agent) { return kMaxThreads + agent - kMaxWarps; }
+constexpr uint32_t engine_agent(uint32_t thread) { return thread - kMaxThreads + kMaxWarps; }
+
+// The stamp of a copy in flight, which no clock ever passes.
+constexpr uint32_t kInFlight = UINT32_MAX;
+
+struct Clock {
+  // An agent's accesses that are stamped below its entry have happened.
+  std::array<uint32_t, kAgents> done = {};
+  // The same for those that a `fence.proxy.async` has since made visible to wgmma and tensor copies.
+  std::array<uint32_t, kAgents> fenced = {};
+
+  void join(const Clock &other) {
+    for (uint32_t i = 0; i < kAgents; ++i) {
+      done[i] = std::max(done[i], other.done[i]);
+      fenced[i] = std::max(fenced[i], other.fenced[i]);
+    }
+  }
+
+  void learn(uint32_t agent, uint32_t stamp) { done[agent] = std::max(done[agent], stamp); }
+
+  // Whether all that `other` knows has happened here, leaving aside what the agent `self` did.
+  bool follows(const Clock &other, uint32_t self) const {
+    bool behind = false;
+    for (uint32_t i = 0; i < kAgents; ++i)
+      behind |= (done[i] < other.done[i]) & (i != self);
+    return !behind;
+  }
+};
+
+struct Record {
+  uint32_t stamp;
+  uint32_t thread : 11;
+  uint32_t site : 21;
+};
+
+} // namespace emu
