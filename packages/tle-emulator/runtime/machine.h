@@ -99,6 +99,8 @@ struct Warp {
   std::span<Thread> threads;
   uint32_t index;
   uint64_t live, ready, gathering, at_barrier;
+  // Among those gathering: the lanes that need no others, and those at a `bar.warp.sync`.
+  uint64_t unhindered, at_warp_barrier;
   // Since the last look at progress: the lanes that ran, and those seen going round in a circle.
   uint64_t ran, spun;
   bool arrived, paused;
@@ -210,6 +212,12 @@ template <class Action> void gather(uint32_t site, void *operand, Action action)
   current->invoke = [](void *erased, Warp &warp, uint64_t lanes) { (*static_cast<Action *>(erased))(warp, lanes); };
   current->warp->gathering |= current->bit();
   suspend(site);
+}
+
+// The same for an instruction that each lane could run alone, and that therefore never waits behind a collective.
+template <class Action> void gather_unhindered(uint32_t site, void *operand, Action action) {
+  current->warp->unhindered |= current->bit();
+  gather(site, operand, action);
 }
 
 // Faults unless every lane of `members` is among `lanes`, or has exited where `or_exited` allows that.

@@ -132,6 +132,23 @@ void arrive(Program &program, Warp &warp) {
   arrivals.filled_at = leader.site();
 }
 
+// The gathering lanes whose turn it is. Since Volta, lanes may meet from different copies of a `bar.warp.sync`.
+uint64_t next_group(Warp &warp) {
+  uint64_t lanes = hindmost(warp, warp.gathering), elsewhere = warp.gathering & ~warp.at_warp_barrier;
+  if (!(lanes & warp.at_warp_barrier))
+    return lanes;
+  uint64_t members = warp.operand<uint64_t>(std::countr_zero(lanes)) & warp.live;
+  return members & elsewhere ? hindmost(warp, elsewhere) : lanes | (members & warp.at_warp_barrier);
+}
+
+void serve(Warp &warp, uint64_t lanes) {
+  current = &first(warp, lanes);
+  current->invoke(current->action, warp, lanes);
+  for (uint64_t *waiting : {&warp.gathering, &warp.unhindered, &warp.at_warp_barrier})
+    *waiting &= ~lanes;
+  warp.ready |= lanes;
+}
+
 // Runs a warp until it reaches a barrier, ends or pauses. Returns whether it could run at all.
 bool advance(Program &program, Warp &warp) {
   if (!warp.live || warp.arrived)
@@ -146,12 +163,11 @@ bool advance(Program &program, Warp &warp) {
         resume(warp.threads[lane]);
       });
       launch.banks.flush(launch.counts);
+    } else if (warp.unhindered) {
+      while (warp.unhindered)
+        serve(warp, hindmost(warp, warp.unhindered));
     } else if (warp.gathering) {
-      uint64_t lanes = hindmost(warp, warp.gathering);
-      current = &first(warp, lanes);
-      current->invoke(current->action, warp, lanes);
-      warp.gathering &= ~lanes;
-      warp.ready = lanes;
+      serve(warp, next_group(warp));
     } else {
       if (warp.at_barrier)
         arrive(program, warp);
@@ -450,7 +466,8 @@ EMU_CALL(void, barrier)(uint32_t site, uint32_t id, uint32_t threads, uint32_t s
 }
 
 EMU_CALL(void, warp_barrier)(uint32_t site, uint64_t members) {
-  gather(site, nullptr, [members](Warp &warp, uint64_t lanes) {
+  current->warp->at_warp_barrier |= current->bit();
+  gather(site, &members, [members](Warp &warp, uint64_t lanes) {
     require_lanes(warp, lanes, members);
     warp.synchronise();
   });

@@ -94,6 +94,14 @@ def test_ways_to_send(gpu, send, count):
     assert launch(send, f"{wait()} {FETCH}", counts=(count, 1), target=gpu)[32:] == list(range(32))
 
 
+def test_lanes_meet_from_different_copies_of_a_warp_barrier():
+    """LLVM makes such copies when it moves a branch on the lane out of a loop."""
+    others = f"{STORE} {WARP_BARRIER} {WARP_BARRIER} {wait(SECOND)} bra end;"
+    first = f"{STORE} {arrive()} {wait()} {WARP_BARRIER} mbarrier.arrive.shared.b64 _, {SECOND};"
+    send = f"@leader bra first; {others} first: {first} end:"
+    assert launch(send, f"{wait()} {FETCH}")[32:] == list(range(32))
+
+
 def test_an_arrival_alone_does_not_cover_a_copy():
     with raises(RACE, r"may still be writing it: the cp.async of thread 0"):
         launch(f"{COPY} {arrive()}", f"{wait()} {FETCH}")

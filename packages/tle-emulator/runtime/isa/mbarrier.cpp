@@ -197,7 +197,7 @@ EMU_CALL(uint32_t, mbarrier_test)(uint32_t site, uint32_t address, uint32_t pari
     uint32_t offset, parity;
     bool passed;
   } mine{offset_of(site, address), parity, false};
-  gather(site, &mine, [site](Warp &warp, uint64_t lanes) {
+  gather_unhindered(site, &mine, [site](Warp &warp, uint64_t lanes) {
     const Test *previous = nullptr;
     each_lane(lanes, [&](uint32_t lane) {
       Test &test = warp.operand<Test>(lane);

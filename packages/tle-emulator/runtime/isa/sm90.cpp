@@ -100,7 +100,7 @@ void reduce_element(Store store, uint32_t type, char *target, const char *source
 
 // Covers the warp's own writes so far, and all that it has synchronised with.
 EMU_CALL(void, proxy_fence)(uint32_t site) {
-  gather(site, nullptr, [](Warp &warp, uint64_t) {
+  gather_unhindered(site, nullptr, [](Warp &warp, uint64_t) {
     Clock &clock = warp.clock;
     for (uint32_t agent = 0; agent < kAgents; ++agent)
       clock.fenced[agent] = std::max(clock.fenced[agent], clock.done[agent]);
