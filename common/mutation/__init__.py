@@ -1,1 +1,1 @@
-"""Removes TLE's barriers one at a time, to see whether the sanitiser flags the kernel without each."""
+"""Removes TLE's barriers, waits, arrivals and fences one at a time, to see whether the sanitiser notices."""

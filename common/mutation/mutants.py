@@ -1,4 +1,4 @@
-"""Runs a piece of code once for each barrier in its kernels, without that barrier."""
+"""Runs a piece of code once for each barrier, wait, arrival and fence in its kernels, without that one."""
 
 from __future__ import annotations
 
@@ -6,14 +6,16 @@ import functools
 from collections.abc import Callable
 from enum import IntEnum
 
-from mutation.marks import Barrier, barriers, without
-from tle_emulator import SanitizerError
+from mutation.marks import Piece, pieces, replaced
+from tle_emulator import DeviceAssertionError, SanitizerError
 from tle_emulator._session import Session
 from tle_emulator._triton import driving
 
+_TRAP = "  call void @llvm.trap()\n"
+
 
 class Outcome(IntEnum):
-    """In rising order of what it shows, so that the greatest speaks for a barrier that several tests use."""
+    """In rising order of what it shows, so that the greatest speaks for a piece that several tests use."""
 
     NEVER_REACHED = 0
     UNNOTICED = 1
@@ -21,31 +23,34 @@ class Outcome(IntEnum):
     FLAGGED = 3
 
 
-def mutate(target: str, run: Callable[[], object], outcomes: dict[Barrier, Outcome]) -> None:
-    """Add to `outcomes` the barriers that `run` launches. Call this inside `marks.marking()`."""
-    found: set[Barrier] = set()
+def mutate(target: str, run: Callable[[], object], outcomes: dict[Piece, Outcome]) -> None:
+    """Add to `outcomes` the pieces that `run` launches. Call this inside `marks.marking()`."""
+    found: set[Piece] = set()
 
-    @functools.cache
     def note(ir: str) -> str:
-        found.update(barriers(ir))
+        found.update(pieces(ir))
         return ir
 
-    session = Session(target, transform=note)
-    with driving(session):
+    _run(target, run, note)
+    for piece in sorted(found):
+        if (outcome := outcomes.get(piece, Outcome.NEVER_REACHED)) != Outcome.FLAGGED:
+            outcomes[piece] = max(outcome, _try_without(target, run, piece))
+
+
+def _run(target: str, run: Callable[[], object], transform: Callable[[str], str]) -> None:
+    with driving(Session(target, transform=functools.cache(transform))):
         run()
-    reached = {(line.file, line.line) for line in session.report.lines if line.barriers}
-    for barrier in sorted(found):
-        outcome = outcomes.setdefault(barrier, Outcome.NEVER_REACHED)
-        if barrier.mark in reached and outcome != Outcome.FLAGGED:
-            outcomes[barrier] = max(outcome, _try_without(target, run, barrier))
 
 
-def _try_without(target: str, run: Callable[[], object], barrier: Barrier) -> Outcome:
+def _try_without(target: str, run: Callable[[], object], piece: Piece) -> Outcome:
     try:
-        with driving(Session(target, transform=functools.cache(lambda ir: without(ir, barrier)))):
-            run()
+        _run(target, run, lambda ir: replaced(ir, piece))
     except SanitizerError:
         return Outcome.FLAGGED
     except AssertionError:
         return Outcome.WRONG_BUT_UNFLAGGED
-    return Outcome.UNNOTICED
+    try:
+        _run(target, run, lambda ir: replaced(ir, piece, _TRAP))
+    except DeviceAssertionError:
+        return Outcome.UNNOTICED
+    return Outcome.NEVER_REACHED

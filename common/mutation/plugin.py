@@ -1,4 +1,4 @@
-"""A pytest plugin that mutates the barriers of every test it runs, and fails if too few are flagged.
+"""A pytest plugin that mutates the synchronisation of every test it runs, and fails if too few are flagged.
 
 pytest common/conformance --tle-target=emulate:nvidia -p mutation.plugin
 """
@@ -10,18 +10,20 @@ import inspect
 
 import pytest
 
-from mutation.marks import INTERNAL, ORDERING, Barrier, marking
+from mutation.marks import INTERNAL, ORDERING, SIGNALS, Piece, marking
 from mutation.mutants import Outcome, mutate
 
 _REQUIRED = 0.95
+#: Each of these groups must reach that share by itself.
+_HELD = {"ordering barriers": (ORDERING,), "waits, arrivals and fences": SIGNALS}
 
 
 def pytest_configure(config: pytest.Config) -> None:
     names = config.getoption("--tle-target") or []
     if len(names) != 1 or not names[0].startswith("emulate:"):
-        raise pytest.UsageError("barrier mutation needs exactly one --tle-target=emulate:VENDOR[:ARCH]")
+        raise pytest.UsageError("mutation needs exactly one --tle-target=emulate:VENDOR[:ARCH]")
     if config.getoption("numprocesses", None):
-        raise pytest.UsageError("barrier mutation counts in one process: leave out -n")
+        raise pytest.UsageError("mutation counts in one process: leave out -n")
 
     stack = contextlib.ExitStack()
     stack.enter_context(marking())
@@ -32,8 +34,8 @@ def pytest_configure(config: pytest.Config) -> None:
 class _Mutation:
     def __init__(self, target: str) -> None:
         self._target = target
-        self._outcomes: dict[Barrier, Outcome] = {}
-        self._first_test: dict[Barrier, str] = {}
+        self._outcomes: dict[Piece, Outcome] = {}
+        self._first_test: dict[Piece, str] = {}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
@@ -45,23 +47,26 @@ class _Mutation:
         self._first_test = dict.fromkeys(self._outcomes, pyfuncitem.name) | self._first_test
         return True
 
-    def _score(self, kind: str) -> tuple[int, int]:
-        outcomes = [outcome for barrier, outcome in self._outcomes.items() if barrier.kind == kind]
+    def _score(self, kinds: tuple[str, ...]) -> tuple[int, int]:
+        outcomes = [outcome for piece, outcome in self._outcomes.items() if piece.kind in kinds]
         return outcomes.count(Outcome.FLAGGED), len(outcomes)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        flagged, total = self._score(ORDERING)
-        if not total or flagged < _REQUIRED * total:
+        scores = [self._score(kinds) for kinds in _HELD.values()]
+        if not any(total for _, total in scores) or any(
+            flagged < _REQUIRED * total for flagged, total in scores
+        ):
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        terminalreporter.section("barrier mutation")
-        for barrier, outcome in self._outcomes.items():
+        terminalreporter.section("mutation")
+        for piece, outcome in self._outcomes.items():
             if outcome != Outcome.FLAGGED:
-                verdict, test = outcome.name.lower().replace("_", " "), self._first_test[barrier]
-                terminalreporter.line(f"{verdict}: {barrier.kind} barrier at {barrier.position} in {test}")
-        for kind, need in ((ORDERING, f", and {_REQUIRED:.0%} must be"), (INTERNAL, "")):
-            flagged, total = self._score(kind)
-            terminalreporter.line(
-                f"{kind} barriers: {flagged} of {total} flagged ({flagged / (total or 1):.1%}{need})"
-            )
+                verdict, test = outcome.name.lower().replace("_", " "), self._first_test[piece]
+                terminalreporter.line(f"{verdict}: {piece.kind} at {piece.position} in {test}")
+        groups = {"internal barriers": (INTERNAL,), **_HELD, **{f"  {kind}": (kind,) for kind in SIGNALS}}
+        for name, kinds in groups.items():
+            flagged, total = self._score(kinds)
+            need = f", and {_REQUIRED:.0%} must be" if name in _HELD else ""
+            if total:
+                terminalreporter.line(f"{name}: {flagged} of {total} flagged ({flagged / total:.1%}{need})")

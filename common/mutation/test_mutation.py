@@ -1,7 +1,10 @@
 import pytest
+import torch
 import triton
 import triton.experimental.tle.language as tle
 import triton.language as tl
+
+from tle_testing.kernels import places
 
 pytestmark = pytest.mark.compiler
 
@@ -18,7 +21,7 @@ def outcomes_of(target, request):
         outcomes = {}
         with marking():
             mutate(name, run, outcomes)
-        return [(barrier.kind, outcome.name) for barrier, outcome in sorted(outcomes.items())]
+        return [(piece.kind, outcome.name) for piece, outcome in sorted(outcomes.items())]
 
     return outcomes_of
 
@@ -47,3 +50,40 @@ def test_the_outcome_follows_the_input(target, outcomes_of, shift, outcome):
             tl.store(y + i, tl.load(tle.gpu.local_ptr(buffer, ((i + shift) % 512,))))
 
     assert outcomes_of(lambda: kernel[(1,)](target.zeros(512), shift)) == [("ordering", outcome)]
+
+
+@triton.jit
+def send(x, writer, steps):
+    for step in range(steps):
+        writer.acquire(step).tile.store(tl.load(x + step * 1024 + places(64, 16)))
+        writer.commit(step)
+
+
+@triton.jit
+def multiply(y, reader, steps):
+    sums = tl.zeros([64, 64], tl.float32)
+    for step in range(steps):
+        tile = reader.wait(step).slot.tile
+        sums = tle.gpu.wgmma_wait(tle.gpu.wgmma(tile, tile, sums, trans_b=True))
+        reader.release(step)
+    tl.store(y + places(64, 64), sums)
+
+
+@pytest.mark.parametrize(("steps", "second_round"), [(3, "FLAGGED"), (2, "UNNOTICED")])
+def test_a_pipe_needs_its_acquire_and_release_from_the_second_round_on(
+    target, outcomes_of, steps, second_round
+):
+    if triton.runtime.driver.active.get_current_target().arch != 90:
+        pytest.skip("only Hopper has wgmma and its fence")
+
+    @triton.jit
+    def kernel(x, y, steps):
+        pipe = tle.pipe(capacity=2, tile=tle.gpu.alloc([2, 64, 16], tl.float16))
+        tle.gpu.warp_specialize(
+            [(multiply, (y, pipe.reader(), steps)), (send, (x, pipe.writer(), steps))], [4], [80]
+        )
+
+    x, y = target.randint(0, 9, 192, 16, dtype=torch.float16), target.zeros(64, 64, dtype=torch.float32)
+    outcomes = [pair for pair in outcomes_of(lambda: kernel[(1,)](x, y, steps)) if pair[0] != "ordering"]
+    always = [(kind, "FLAGGED") for kind in ("wait", "arrival", "dot-wait", "fence")]
+    assert sorted(outcomes) == sorted([*always, ("wait", second_round), ("arrival", second_round)])
