@@ -29,18 +29,20 @@ class Contest:
         self.forms[form][tuning] = run
 
     def check(self, run: Run) -> bool:
-        """Whether it fits the GPU. A wrong result is an error."""
+        """Whether it fits the GPU. A wrong result, in the output or returned, is an error."""
         self._output.fill_(torch.nan)
         try:
-            run()
+            result = run()
         except triton.OutOfResources:
             return False
-        error = float((self._output.float() - self._expected).norm() / self._expected.norm())
+        result = result if isinstance(result, torch.Tensor) else self._output
+        error = float((result.float() - self._expected).norm() / self._expected.norm())
         if not error < self._tolerance:
             raise AssertionError(f"{run} is off by {error}")
         return True
 
-    def report(self, operations: float) -> None:
+    def report(self, operations: float, peer: str = "plain") -> None:
+        """The forms whose names start with "TLE" are compared with those that start with `peer`."""
         with ThreadPoolExecutor() as pool:
             for warmup in self._warmups:
                 pool.submit(warmup)  # A failure shows again in `check`.
@@ -59,10 +61,8 @@ class Contest:
             print(f"{torch.cuda.get_device_name()}, {load}")
             for form, time in final.items():
                 print(f"{form:24} {time:8.1f} us {operations / time / 1e6:6.0f} TFLOP/s  {best[form]}")
-            plain, ours = (
-                min(t for form, t in final.items() if form.startswith(name)) for name in ("plain", "TLE")
-            )
-            print(f"TLE's speed is {plain / ours:.3f} of the best plain Triton's")
+            best_of = {name: min(t for f, t in final.items() if f.startswith(name)) for name in (peer, "TLE")}
+            print(f"TLE's speed is {best_of[peer] / best_of['TLE']:.3f} of the best {peer} form's")
 
 
 def _rested(run: Run) -> float:

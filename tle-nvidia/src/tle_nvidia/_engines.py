@@ -30,7 +30,8 @@ def _descriptor(emit: Emitter, panels: Panels) -> Value:
     start = emit.op("arith.divui", [address, emit.constant(_UNIT)], "i32")
     # An instruction never leaves its panel along the depth, so the hardware then ignores that distance.
     panel = 1 if panels.along_depth else panels.stride % _ADDRESSES // _UNIT
-    low = emit.op("arith.addi", [start, emit.constant(panels.offset // _UNIT | panel << 16)], "i32")
+    # LLVM would hoist a plain addition out of loops, and keep a register for each instruction's descriptor.
+    (low,) = emit.asm(f"add.s32 $0, $1, {panels.offset // _UNIT | panel << 16};", "=r,r", [start], ["i32"])
     high = _PERIOD * panels.width // _UNIT | _SWIZZLES[panels.width] << 30
     (whole,) = emit.regroup([low, emit.constant(high - (high >> 31 << 32))], "i64")
     return whole

@@ -33,22 +33,20 @@ class Mbarriers(SignalLowering):
             instruction(emit, "mbarrier.arrive.shared.b64 _, [$0]", self._lanes(emit, lane, left), [cell])
 
     def _until(self, form: str) -> str:
-        return f"{{ .reg .pred done; again: mbarrier.{self._test}{form}.shared.b64 done, [$0], $1; @!done bra again; }}"
+        test = f"mbarrier.{self._test}{form}.shared.b64 done, [$0], $1"
+        return f"{{ .reg .pred done; again: {test}; @!done bra again; }}"
 
     def wait(self, emit: Emitter, cell: Value, parity: Value) -> None:
         emit.asm(self._until(".parity"), "r,r", [cell, parity])
 
     def meet(self, emit: Emitter, cell: Value, count: int, lane: Value) -> None:
         """An arrival returns its phase, so nobody has to count the meetings."""
-
-        def arrive_and_wait(emit: Emitter) -> list[Value]:
-            text = "mbarrier.arrive.shared.b64 $0, [$1]" + f", {count}" * self._counts
-            emit.asm(self._until(""), "r,l", [cell, *emit.asm(f"{text};", "=l,r", [cell], ["i64"])])
-            return []
-
         instruction(emit, _WHOLE_WARP)
-        emit.when(self._lanes(emit, lane, 1 if self._counts else count), arrive_and_wait)
-        instruction(emit, _WHOLE_WARP)
+        text = "mbarrier.arrive.shared.b64 $0, [$1]" + f", {count}" * self._counts
+        arriving = self._lanes(emit, lane, 1 if self._counts else count)
+        (own,) = instruction(emit, text, arriving, [cell], [emit.constant(0, "i64")])
+        phase = emit.call("__tle_shuffle_i64", [own, emit.constant(0)], "i64")
+        emit.asm(self._until(""), "r,l", [cell, phase])
 
     def named(self, emit: Emitter, number: int, threads: int, waits: bool) -> None:
         instruction(emit, f"bar.{'sync' if waits else 'arrive'} {number}, {threads}")

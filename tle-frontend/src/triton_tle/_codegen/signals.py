@@ -19,6 +19,8 @@ from triton_tle._ir.ops.signals import (
     WaitOp,
 )
 
+_FEW = 32
+
 
 def signals(thread: Thread) -> SignalLowering:
     return cast(SignalLowering, thread.vendor.signals)
@@ -26,12 +28,15 @@ def signals(thread: Thread) -> SignalLowering:
 
 @lowers(InitBarriersOp)
 def _initialise(thread: Thread, op: InitBarriersOp) -> list[SSAValue]:
-    for first in range(0, op.count, thread.scope.threads):
-        index = thread.arith("addi", thread.id, first)
-        cell = thread.arith("addi", op.cell, thread.arith("muli", index, CELL_BYTES))
-        signals(thread).initialise(
-            thread, cell, op.arrivals * ARRIVAL, thread.compare("ult", index, op.count)
+    """One thread sets up a few barriers fastest, since its addresses are then constants."""
+    spread = thread.scope.threads if op.count > _FEW else 1
+    own = thread.id if spread > 1 else thread.constant(0)
+    for first in range(0, op.count, spread):
+        cell = thread.arith(
+            "addi", op.cell, thread.arith("muli", thread.arith("addi", own, first), CELL_BYTES)
         )
+        mask = thread.compare("ult", thread.id, min(spread, op.count - first))
+        signals(thread).initialise(thread, cell, op.arrivals * ARRIVAL, mask)
     return []
 
 

@@ -26,6 +26,7 @@ from triton_tle._passes.carriers.unpark import unpark
 from triton_tle._passes.context import Context, Pass
 from triton_tle._passes.engines.choose import use_engines
 from triton_tle._passes.engines.copies import start_thread_copies
+from triton_tle._passes.engines.epilogues import keep_sums_in_place, restore_stores
 from triton_tle._passes.engines.fragments import arrange_dots
 from triton_tle._passes.engines.ordering import check_descriptors, drain_stores, insert_fences
 from triton_tle._passes.engines.pending import check_dots
@@ -57,7 +58,7 @@ def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
         *_if_concurrent(check_partitions, check_dots, trace_slots),
         *_named(raise_accesses, check_tensor_memory, verify),
         *own,
-        *_if_concurrent(drop_flags, use_engines),
+        *_if_concurrent(drop_flags, use_engines, keep_sums_in_place),
         *_named(check_arena, expand_tiles, drop_hints, keep_loops_in_order, stage_buffers),
         *_named(park, shield_factors, hide_masks, number_pins),
     ]
@@ -66,7 +67,7 @@ def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
 def after_layouts() -> list[tuple[str, Pass]]:
     return [
         *_named(check_pins, unshield_factors, restore_constants, unpark),
-        *_if_concurrent(check_descriptors, inline_helpers, form_partitions),
+        *_if_concurrent(restore_stores, check_descriptors, inline_helpers, form_partitions),
         *_if_concurrent(check_ends, count_meetings, number_barriers),
         *_named(lower_staged_buffers, overlap, spread_tensor_memory, place_tensor_memory, read_layouts),
         *_if_concurrent(arrange_dots, start_thread_copies, drain_stores, insert_fences),

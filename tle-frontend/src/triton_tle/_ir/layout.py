@@ -151,12 +151,12 @@ class Layouts:
     """Those of the values that `tle` ops take and give, once Triton has chosen them."""
 
     scopes: Scopes
-    #: By the text of the type.
+    #: By the text of the type, with `i32` for its elements.
     tensors: Mapping[str, Layout]
 
     def of(self, op: Operation, kind: Type) -> Layout:
         """For a value of `op`. Every thread of its scope holds a scalar."""
         if kind.shape:
-            return self.tensors[kind.data]
+            return self.tensors[kind.of("i32").data]
         scope = self.scopes.of(op)
         return Layout.scalar(scope.lanes, scope.warps)

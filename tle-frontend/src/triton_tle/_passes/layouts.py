@@ -25,12 +25,11 @@ def read_layouts(module: Module, context: Context) -> None:
     for op in ops:
         kinds = (type_of(value) for value in (*op.operands, *op.results))
         by_warps[context.scopes.of(op).warps].update((kind, op) for kind in kinds if kind.shape)
-    layouts = {}
+    layouts: dict[str, Layout] = {}
     for warps, owners in by_warps.items():
-        found = _read(module, context, warps, owners)
+        layouts |= (found := _read(module, context, warps, owners))
         for kind, op in owners.items():
-            layouts[kind.data] = layout = found[kind.of("i32").data]
-            if not layout.is_simple:
+            if not found[kind.of("i32").data].is_simple:
                 raise source.error(
                     module, op, f"TLE cannot work in the layout of {kind.data}; please report it"
                 )

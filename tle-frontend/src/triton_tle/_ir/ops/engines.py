@@ -184,3 +184,14 @@ class FenceOp(TleOp):
     """Engines see the stores that the thread has made or seen before it."""
 
     name = "tle.fence"
+
+
+@define(Effect.WRITES_GLOBAL)
+class DirectStoreOp(TleOp):
+    """A `tt.store` that takes its value's layout, where Triton would change that through shared memory."""
+
+    name = "tle.direct_store"
+
+    arguments = var_operand_def(Type)
+    #: The store's own properties.
+    text = required(str)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
@@ -74,9 +75,8 @@ def unpark(module: Module, context: Context) -> None:
             _at_the_body(module, each)
     for anchor in anchors:
         replace(anchor)
-    for op in reversed(ops) if sources else ():  # A vendor's dot is not pure, so nothing else would erase it.
-        if op in sources and op.parent and all(result.first_use is None for result in op.results):
-            erase(op)
+    if sources:
+        _erase_dot_anchors(ops, sources)
     for each in parked:
         if each.kind.CARRIER is Carrier.SINK:
             _check_sink(module, each)
@@ -85,6 +85,16 @@ def unpark(module: Module, context: Context) -> None:
             _at_the_assertion(module, each)
         elif each.kind.CARRIER is Carrier.LOAD:
             _at_the_pin(module, each)
+
+
+def _erase_dot_anchors(ops: list[Op], sources: Container[object]) -> None:
+    """Triton has turned each into a vendor's dot, which is not pure, and may have put a fence before that."""
+    for op in reversed(ops):
+        if op in sources and op.parent and all(result.first_use is None for result in op.results):
+            fence = op.prev_op
+            if Effect.UNKNOWN in op.effects and fence and not (fence.operands or fence.results):
+                erase(fence)
+            erase(op)
 
 
 def recover(module: Module, kind: type[Kind]) -> list[Kind]:
