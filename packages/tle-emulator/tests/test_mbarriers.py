@@ -163,6 +163,14 @@ def test_too_many_arrivals():
         launch(arrive(), arrive())
 
 
+def test_bytes_must_be_promised_before_an_arrival_of_their_phase():
+    """Warp 1 runs second here, but on a GPU it may have ended the phase by then."""
+    promise = f"@leader mbarrier.expect_tx.shared.b64 {FIRST}, 0;"
+    assert launch(f"{promise} {arrive()}", arrive(), counts=(2, 1)) == list(range(64))
+    with raises("wrong phase", "thread 0 .*may or may not count towards phase 0 of barrier 'first'"):
+        launch(f"{arrive()} {promise}", arrive(), counts=(2, 1))
+
+
 def test_bytes_that_never_land():
     with raises(
         "wrong byte count", "phase 0 of barrier 'first' .*expects 512 bytes and 0 have landed.*warp 1: waits"

@@ -264,10 +264,14 @@ def test_a_barrier_is_told_from_an_earlier_one_that_may_have_had_its_bytes():
 
 
 @triton.jit
-def load_tiles(x, writer, steps):
+def load_tiles(x, writer, steps, MISTAKE: tl.constexpr):
     for step in range(steps):
-        tle.gpu.copy(x, writer.acquire(step).tile, [64, 64], [step * 64, 0])
-        writer.commit(step)
+        tile = writer.acquire(step % 2 if MISTAKE == "wrong round" else step).tile
+        if MISTAKE == "early commit":
+            writer.commit(step)
+        tle.gpu.copy(x, tile, [64, 64], [step * 64, 0])
+        if MISTAKE != "early commit":
+            writer.commit(step)
 
 
 @triton.jit
@@ -291,7 +295,10 @@ def multiplied(x, y, out, steps, MISTAKE: tl.constexpr):
     tiles = tle.gpu.alloc([2, 64, 64], tl.float16)
     pipe = tle.pipe(capacity=2, name="factors", tile=tiles)
     tle.gpu.warp_specialize(
-        [(square_tiles, (pipe.reader(), y, out, steps, MISTAKE)), (load_tiles, (x, pipe.writer(), steps))],
+        [
+            (square_tiles, (pipe.reader(), y, out, steps, MISTAKE)),
+            (load_tiles, (x, pipe.writer(), steps, MISTAKE)),
+        ],
         [1],
         [40],
     )
@@ -315,6 +322,17 @@ def multiply(mistake):
 def test_an_engine_that_is_still_running(mistake, parts):
     report = report_of(lambda: multiply(mistake))
     assert_says(report, RACE, "partition 'square_tiles'", *parts)
+
+
+def test_a_copy_after_its_commit():
+    report = report_of(lambda: multiply("early commit"))
+    written = "field 'tile' of pipe 'factors' is written after its commit"
+    assert_says(report, RACE, "at <tle.gpu.copy(x, tile, ", written)
+
+
+def test_a_writer_that_acquires_an_earlier_round():
+    report = report_of(lambda: multiply("wrong round"))
+    assert_says(report, "wrong phase", "'full' barrier of stage 0 of pipe 'factors'", "<writer.commit(step)>")
 
 
 def test_sums_that_are_used_without_their_wait():

@@ -19,6 +19,25 @@ Record now(uint32_t site) { return {current->warp->now, current->id, site}; }
 
 uint32_t offset_of(uint32_t site, uint32_t address) { return shared_offset(site, address, 8, 8, Use::atomic_read); }
 
+void drop_earlier(std::vector<Record> &records) {
+  const Warp &warp = *current->warp;
+  std::erase_if(records, [&](Record record) {
+    return record.thread / kLanes == warp.index || warp.clock.done[record.thread / kLanes] > record.stamp;
+  });
+}
+
+// Blames an earlier instruction, which the current thread's at `site` could overtake by ending the phase.
+[[noreturn]] void overtaken(const char *kind, Record earlier, uint32_t site, const Phase &phase) {
+  fail({.kind = kind,
+        .site = earlier.site,
+        .thread = earlier.thread,
+        .other_site = site,
+        .other_thread = current->id,
+        .stamp = earlier.stamp + 1,
+        .other_stamp = current->warp->now,
+        .phase = phase});
+}
+
 bool is_signal(uint32_t offset) {
   const Program &program = *current->program;
   return program.arena != kNone && std::ranges::any_of(program.launch.kernel.signals, [&](Range signals) {
@@ -54,9 +73,7 @@ void Mbarrier::contribute(uint32_t site, const char *kind) {
   const Warp &warp = *current->warp;
   if (strict_ && current->program->launch.sanitize && !warp.clock.follows(latest_, warp.index))
     fault(kind, site, ended_, ending_);
-  std::erase_if(unordered_waits_, [&](Record wait) {
-    return wait.thread / kLanes == warp.index || warp.clock.done[wait.thread / kLanes] > wait.stamp;
-  });
+  drop_earlier(unordered_waits_);
 }
 
 void Mbarrier::settle(uint32_t site) {
@@ -64,17 +81,10 @@ void Mbarrier::settle(uint32_t site) {
   contribution_ = now(site);
   if (!phase_.complete())
     return;
-  if (!unordered_waits_.empty()) {
-    Record wait = unordered_waits_.front();
-    fail({.kind = "phase_overtaken",
-          .site = wait.site,
-          .thread = wait.thread,
-          .other_site = site,
-          .other_thread = current->id,
-          .stamp = wait.stamp + 1,
-          .other_stamp = current->warp->now,
-          .phase = phase_});
-  }
+  if (!unordered_waits_.empty())
+    overtaken("phase_overtaken", unordered_waits_.front(), site, phase_);
+  if (!unordered_promises_.empty())
+    overtaken("stray_copy", unordered_promises_.front(), site, phase_);
   ended_ = phase_;
   ending_ = contribution_;
   phase_ = {.offset = ended_.offset, .completions = ended_.completions + 1, .needed = ended_.needed};
@@ -89,15 +99,18 @@ uint32_t Mbarrier::arrive(uint32_t site, uint32_t count, const Clock &clock) {
   uint32_t number = phase_.completions;
   phase_.arrived += count;
   arrivals_.join(clock);
+  drop_earlier(unordered_promises_);
   settle(site);
   return number;
 }
 
 void Mbarrier::expect(uint32_t site, uint32_t bytes) {
-  contribute(site, "early_arrival");
+  contribute(site, "stray_copy");
   if (strict_ && phase_.arrived == phase_.needed)
     fault("byte_count", site, phase_, contribution_);
   phase_.promised_bytes += bytes;
+  if (strict_ && current->program->launch.sanitize)
+    unordered_promises_.push_back(now(site));
 }
 
 Record Mbarrier::add_copy(uint32_t site) {
@@ -115,7 +128,7 @@ void Mbarrier::land(uint32_t site, uint32_t bytes) {
   // The engine counts its bytes through the async proxy, where it must find the mbarrier initialised.
   if (Program &program = *current->program; strict_ && program.launch.sanitize)
     program.shadow.require_fenced({Use::atomic_write, now(site), current->warp->clock}, phase_.offset, 8);
-  contribute(site, ended_.landed_bytes ? "late_bytes" : "early_arrival");
+  contribute(site, "stray_copy");
   phase_.landed_bytes += bytes;
   settle(site);
 }

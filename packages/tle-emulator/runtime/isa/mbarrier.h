@@ -38,6 +38,8 @@ private:
   std::optional<Record> contribution_, ending_;
   // The waits that passed on the latest phase, and that nothing yet orders before the end of this one.
   std::vector<Record> unordered_waits_;
+  // The promises of bytes that nothing yet orders before an arrival of this phase.
+  std::vector<Record> unordered_promises_;
   // How many completions each warp has seen.
   std::array<uint32_t, kMaxWarps> seen_ = {};
 };

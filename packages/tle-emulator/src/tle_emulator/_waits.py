@@ -35,10 +35,10 @@ def miscount(names: Names) -> str:
                 f"too many arrivals: {who} arrives at {barrier} with more than is missing from phase "
                 f"{number}, which has {arrived} of {needed}"
             )
-        case "late_bytes":
+        case "stray_copy":
             return (
-                f"wrong byte count: phase {number} of {barrier} expected {phase.promised_bytes} bytes, and "
-                f"has ended with them, but {who} copies more"
+                f"wrong phase: {who} starts a copy that may or may not count towards phase {number} of "
+                f"{barrier}, as the phase may end first. {_stray_copy(names, phase)}"
             )
     return _bytes(names, phase)
 
@@ -105,6 +105,16 @@ def _advice(names: Names, phase: Phase) -> str:
         "full": "Each commit needs an acquire before it",
         "empty": "Each release needs a wait before it",
     }.get(signal.get("role", ""), "Either the barrier's count is too small, or a wait is missing")
+
+
+def _stray_copy(names: Names, phase: Phase) -> str:
+    signal, _ = names.signal(phase.offset) or ({}, 0)
+    if signal.get("pipe") is None:
+        return _advice(names, phase)
+    source, written = names.source, names.source.buffers_at(names.sites[names.fault.site])
+    fields = source.pipes[signal["pipe"]]["fields"]
+    named = [repr(name) for name in fields if any(source.buffers[i] in written for i in fields[name])]
+    return f"Field {' or '.join(named or fields)} is written after its commit, or before its acquire"
 
 
 def _times(number: int) -> str:
