@@ -27,7 +27,7 @@ def matmul(ours: dict[str, Any], size: int) -> Contest:
     c = torch.empty_like(a)
     race = Contest(c, a.float() @ b.float(), tolerance=1e-3)
     race.add("cuBLAS", "", lambda: torch.matmul(a, b, out=c))
-    grid = (torch.cuda.get_device_properties().multi_processor_count,)
+    grid = ours["grid"](c)
     for (stages, width), band in itertools.product(ROOM, BANDS):
         run = race.launcher(ours["product"], grid, *ours["arguments"](a, b, c, width), stages, band)
         race.add("TLE", f"{stages} stages, bands of {band}", run)

@@ -25,7 +25,9 @@ def tiles_of_program(heads: tl.tensor, length: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def locate(tile: tl.tensor, length: tl.tensor, CAUSAL: tl.constexpr) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+def locate(
+    tile: tl.tensor, length: tl.tensor, CAUSAL: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """The first row of a tile's queries, that of its last keys, and its number of steps.
 
     A program takes a late tile and then the matching early one, so causal programs have equal work.
@@ -44,7 +46,8 @@ def send(pipe, step: tl.tensor, matrix, row: tl.tensor) -> None:
 
 
 @triton.jit
-def fetch(queries, keys, values, q, k, v, heads: tl.tensor, length: tl.tensor, CAUSAL: tl.constexpr) -> None:
+def fetch(writers, q, k, v, heads: tl.tensor, length: tl.tensor, CAUSAL: tl.constexpr) -> None:
+    queries, keys, values = writers
     step = 0
     for tile in range(tiles_of_program(heads, length)):
         first, row, steps = locate(tile, length, CAUSAL)
@@ -60,10 +63,18 @@ def fetch(queries, keys, values, q, k, v, heads: tl.tensor, length: tl.tensor, C
 
 @triton.jit
 def attend(
-    queries, keys, values, turns, out, heads: tl.tensor, length: tl.tensor, scale: tl.tensor, CAUSAL: tl.constexpr, SIDE: tl.constexpr, TURNS: tl.constexpr
+    readers,
+    turns,
+    out,
+    heads: tl.tensor,
+    length: tl.tensor,
+    scale: tl.tensor,
+    CAUSAL: tl.constexpr,
+    SIDE: tl.constexpr,
 ) -> None:
+    queries, keys, values = readers
     outgoing = tle.gpu.alloc([HALF, FEATURES], out.dtype)
-    if TURNS and SIDE == 1:
+    if SIDE == 1:  # The upper half goes first.
         tle.gpu.barrier_arrive(turns[0])
     step = 0
     for tile in range(tiles_of_program(heads, length)):
@@ -81,12 +92,10 @@ def attend(
 
         for _step in range(1, steps):
             next_keys = keys.wait(step + 1).slot.rows
-            if TURNS:
-                tle.gpu.barrier_wait(turns[SIDE])
+            tle.gpu.barrier_wait(turns[SIDE])
             running = tle.gpu.wgmma(own, next_keys, trans_b=True)
             sums = tle.gpu.wgmma(factor, values.wait(step).slot.rows, sums)
-            if TURNS:
-                tle.gpu.barrier_arrive(turns[1 - SIDE])
+            tle.gpu.barrier_arrive(turns[1 - SIDE])
             scores = tle.gpu.wgmma_wait(1, running)  # The product with the values runs on.
             keys.release(step + 1)
             higher = tl.maximum(peak, tl.max(scores, 1) * scale)
@@ -112,15 +121,20 @@ def ring(STAGES: tl.constexpr, dtype: tl.constexpr, name: tl.constexpr):
 
 
 @triton.jit
-def forward(q, k, v, out, heads: tl.tensor, length: tl.tensor, scale: tl.tensor, CAUSAL: tl.constexpr, TURNS: tl.constexpr = True) -> None:
-    queries, keys, values = ring(1, q.dtype, "queries"), ring(2, k.dtype, "keys"), ring(2, v.dtype, "values")
+def forward(
+    q, k, v, out, heads: tl.tensor, length: tl.tensor, scale: tl.tensor, CAUSAL: tl.constexpr
+) -> None:
+    queries, keys, values = ring(2, q.dtype, "queries"), ring(2, k.dtype, "keys"), ring(2, v.dtype, "values")
     # Without phases, a barrier counts threads: those that wait for their turn, and those that give it.
     turns = tle.gpu.alloc_barriers(2, arrive_count=256)
+    writers = queries.writer(), keys.writer(), values.writer()
+    upper = queries.reader("upper"), keys.reader("upper"), values.reader("upper")
+    lower = queries.reader("lower"), keys.reader("lower"), values.reader("lower")
     tle.gpu.warp_specialize(
         [
-            (fetch, (queries.writer(), keys.writer(), values.writer(), q, k, v, heads, length, CAUSAL)),
-            (attend, (queries.reader("upper"), keys.reader("upper"), values.reader("upper"), turns, out, heads, length, scale, CAUSAL, 0, TURNS)),
-            (attend, (queries.reader("lower"), keys.reader("lower"), values.reader("lower"), turns, out, heads, length, scale, CAUSAL, 1, TURNS)),
+            (fetch, (writers, q, k, v, heads, length, CAUSAL)),
+            (attend, (upper, turns, out, heads, length, scale, CAUSAL, 0)),
+            (attend, (lower, turns, out, heads, length, scale, CAUSAL, 1)),
         ],
         worker_num_warps=[4, 4],
         worker_num_regs=[232, 232],
@@ -148,6 +162,8 @@ if __name__ == "__main__":
     device = triton.runtime.driver.active.get_active_torch_device()
     q, k, v = torch.randn(3, 1, 3, 256, 128, device=device).bfloat16()
     for causal in (False, True):
-        expected = torch.nn.functional.scaled_dot_product_attention(q.float(), k.float(), v.float(), is_causal=causal)
+        expected = torch.nn.functional.scaled_dot_product_attention(
+            q.float(), k.float(), v.float(), is_causal=causal
+        )
         torch.testing.assert_close(attention(q, k, v, causal).float(), expected, rtol=2e-2, atol=2e-2)
     print("Attention over 256 tokens, causal and not, matches torch.")

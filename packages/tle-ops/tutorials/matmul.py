@@ -64,7 +64,9 @@ def multiply(factors, c, m: tl.tensor, n: tl.tensor, k: tl.tensor, BAND: tl.cons
 
 
 @triton.jit
-def product(a, b, c, m: tl.tensor, n: tl.tensor, k: tl.tensor, STAGES: tl.constexpr, BAND: tl.constexpr) -> None:
+def product(
+    a, b, c, m: tl.tensor, n: tl.tensor, k: tl.tensor, STAGES: tl.constexpr, BAND: tl.constexpr
+) -> None:
     left = tle.gpu.alloc([STAGES, ROWS, DEPTH], a.dtype)
     right = tle.gpu.alloc([STAGES, DEPTH, COLUMNS], b.dtype)
     factors = tle.pipe(capacity=STAGES, name="factors", left=left, right=right)
@@ -82,10 +84,19 @@ def arguments(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, width: int = 12
     return (*map(TensorDescriptor.from_tensor, (a, b, c), blocks), *c.shape, a.shape[1])
 
 
+def grid(c: torch.Tensor) -> tuple[int]:
+    """The fewest programs that need no more rounds of tiles than one on each multiprocessor would.
+
+    Programs with equal shares stay in step, and so find each other's factors in the cache.
+    """
+    tiles = triton.cdiv(c.shape[0], ROWS.value) * triton.cdiv(c.shape[1], COLUMNS.value)
+    most = torch.cuda.get_device_properties(c.device).multi_processor_count if c.is_cuda else 2
+    return (triton.cdiv(tiles, triton.cdiv(tiles, most)),)
+
+
 def matmul(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     c = a.new_empty(a.shape[0], b.shape[1])
-    programs = torch.cuda.get_device_properties(a.device).multi_processor_count if a.is_cuda else 2
-    product[(programs,)](*arguments(a, b, c), STAGES=4, BAND=16)
+    product[grid(c)](*arguments(a, b, c), STAGES=4, BAND=16)
     return c
 
 

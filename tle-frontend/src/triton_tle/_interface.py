@@ -189,15 +189,15 @@ class SignalLowering(ABC):
     def initialise(self, emit: Emitter, cell: Value, count: int, mask: Value) -> None: ...
 
     @abstractmethod
-    def arrive(self, emit: Emitter, cell: Value, count: int, lane: Value) -> None:
-        """Arrive `count` times for the warp, after the earlier accesses of all its lanes."""
+    def arrive(self, emit: Emitter, cell: Value, count: int) -> None:
+        """Arrive `count` times, after the thread's earlier accesses."""
 
     @abstractmethod
     def wait(self, emit: Emitter, cell: Value, parity: Value) -> None:
         """Block while the number of the current phase has this parity."""
 
     @abstractmethod
-    def meet(self, emit: Emitter, cell: Value, count: int, lane: Value) -> None:
+    def meet(self, emit: Emitter, cell: Value, count: int) -> None:
         """`arrive`, and wait for the end of that phase."""
 
     @abstractmethod
@@ -208,7 +208,7 @@ class SignalLowering(ABC):
     def copy(
         self, emit: Emitter, address: Value, source: Value, size: int, mask: Value | None, reads: Value | None
     ) -> None:
-        """Start a copy of 4, 8 or 16 bytes from the `i64` global address `source`, or zeros unless it `reads`."""
+        """Start a copy of 4, 8 or 16 bytes from the `i64` address `source`, or zeros unless it `reads`."""
 
     @abstractmethod
     def hold_for_copies(self, emit: Emitter, cell: Value) -> None:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from tle_nvidia._assembly import instruction
-from tle_nvidia._limits import WARP
 from triton_tle.plugin import Emitter, SignalLowering, Value
 
-_WHOLE_WARP = "bar.warp.sync 0xffffffff"
+_EQUAL = "predicate = 0 : i64"
 
 
 class Mbarriers(SignalLowering):
@@ -19,18 +18,16 @@ class Mbarriers(SignalLowering):
     def initialise(self, emit: Emitter, cell: Value, count: int, mask: Value) -> None:
         instruction(emit, f"mbarrier.init.shared.b64 [$0], {count}", mask, [cell])
 
-    def _lanes(self, emit: Emitter, lane: Value, count: int) -> Value:
-        return emit.op("arith.cmpi", [lane, emit.constant(count)], "i1", "predicate = 6 : i64")  # Below.
+    def arrive(self, emit: Emitter, cell: Value, count: int) -> None:
+        def once(emit: Emitter, left: Value) -> tuple[Value, Value]:
+            instruction(emit, "mbarrier.arrive.shared.b64 _, [$0]", None, [cell])
+            left = emit.op("arith.subi", [left, emit.constant(1)], "i32")
+            return left, emit.op("arith.cmpi", [left, emit.constant(0)], "i1", _EQUAL)
 
-    def arrive(self, emit: Emitter, cell: Value, count: int, lane: Value) -> None:
-        instruction(emit, _WHOLE_WARP)
-        if self._counts:
-            instruction(
-                emit, f"mbarrier.arrive.shared.b64 _, [$0], {count}", self._lanes(emit, lane, 1), [cell]
-            )
-            return
-        for left in range(count, 0, -WARP):
-            instruction(emit, "mbarrier.arrive.shared.b64 _, [$0]", self._lanes(emit, lane, left), [cell])
+        if count == 1 or self._counts:
+            instruction(emit, "mbarrier.arrive.shared.b64 _, [$0]" + f", {count}" * (count > 1), None, [cell])
+        else:
+            emit.repeat(emit.constant(count), once)
 
     def _until(self, form: str) -> str:
         test = f"mbarrier.{self._test}{form}.shared.b64 done, [$0], $1"
@@ -39,13 +36,11 @@ class Mbarriers(SignalLowering):
     def wait(self, emit: Emitter, cell: Value, parity: Value) -> None:
         emit.asm(self._until(".parity"), "r,r", [cell, parity])
 
-    def meet(self, emit: Emitter, cell: Value, count: int, lane: Value) -> None:
+    def meet(self, emit: Emitter, cell: Value, count: int) -> None:
         """An arrival returns its phase, so nobody has to count the meetings."""
-        instruction(emit, _WHOLE_WARP)
-        text = "mbarrier.arrive.shared.b64 $0, [$1]" + f", {count}" * self._counts
-        arriving = self._lanes(emit, lane, 1 if self._counts else count)
-        (own,) = instruction(emit, text, arriving, [cell], [emit.constant(0, "i64")])
-        phase = emit.call("__tle_shuffle_i64", [own, emit.constant(0)], "i64")
+        if count > 1:
+            self.arrive(emit, cell, count - 1)
+        (phase,) = emit.asm("mbarrier.arrive.shared.b64 $0, [$1];", "=l,r", [cell], ["i64"])
         emit.asm(self._until(""), "r,l", [cell, phase])
 
     def named(self, emit: Emitter, number: int, threads: int, waits: bool) -> None:

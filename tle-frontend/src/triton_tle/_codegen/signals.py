@@ -1,4 +1,4 @@
-"""Barriers between partitions, warp by warp."""
+"""Barriers between partitions, thread by thread."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from triton_tle._codegen.emitter import Thread
 from triton_tle._codegen.registry import lowers
 from triton_tle._interface import SignalLowering
 from triton_tle._ir.ops.signals import (
-    ARRIVAL,
     CELL_BYTES,
     ArriveOp,
     InitBarriersOp,
@@ -36,7 +35,7 @@ def _initialise(thread: Thread, op: InitBarriersOp) -> list[SSAValue]:
             "addi", op.cell, thread.arith("muli", thread.arith("addi", own, first), CELL_BYTES)
         )
         mask = thread.compare("ult", thread.id, min(spread, op.count - first))
-        signals(thread).initialise(thread, cell, op.arrivals * ARRIVAL, mask)
+        signals(thread).initialise(thread, cell, op.arrivals * op.weight, mask)
     return []
 
 
@@ -50,13 +49,13 @@ def _wait(thread: Thread, op: WaitOp) -> list[SSAValue]:
 def _arrive(thread: Thread, op: ArriveOp) -> list[SSAValue]:
     if op.after_copies:
         signals(thread).hold_for_copies(thread, op.cell)
-    signals(thread).arrive(thread, op.cell, op.count * ARRIVAL // thread.scope.warps, thread.lane())
+    signals(thread).arrive(thread, op.cell, op.count * op.weight // thread.scope.threads)
     return []
 
 
 @lowers(MeetOp)
 def _meet(thread: Thread, op: MeetOp) -> list[SSAValue]:
-    signals(thread).meet(thread, op.cell, ARRIVAL // thread.scope.warps, thread.lane())
+    signals(thread).meet(thread, op.cell, op.weight // thread.scope.threads)
     return []
 
 

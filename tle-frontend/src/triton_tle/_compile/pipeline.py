@@ -45,7 +45,7 @@ from triton_tle._passes.staging.buffers import drop_hints, stage_buffers
 from triton_tle._passes.staging.descriptors import lower_staged_buffers, overlap
 from triton_tle._passes.sync.barriers import insert_barriers
 from triton_tle._passes.sync.calls import isolate_calls, mark_convergent
-from triton_tle._passes.sync.signals import check_ends, count_meetings, number_barriers
+from triton_tle._passes.sync.signals import check_ends, count_meetings, number_barriers, weigh_arrivals
 from triton_tle._passes.tmem.place import check_tensor_memory, place_tensor_memory
 from triton_tle._passes.tmem.spread import spread_tensor_memory
 from triton_tle._passes.verify import verify
@@ -68,7 +68,7 @@ def after_layouts() -> list[tuple[str, Pass]]:
     return [
         *_named(check_pins, unshield_factors, restore_constants, unpark),
         *_if_concurrent(restore_stores, check_descriptors, inline_helpers, form_partitions),
-        *_if_concurrent(check_ends, count_meetings, number_barriers),
+        *_if_concurrent(check_ends, count_meetings, weigh_arrivals, number_barriers),
         *_named(lower_staged_buffers, overlap, spread_tensor_memory, place_tensor_memory, read_layouts),
         *_if_concurrent(arrange_dots, start_thread_copies, drain_stores, insert_fences),
         *_named(reserve_scratch, place_buffers, isolate_calls, insert_barriers, verify, describe_kernel),

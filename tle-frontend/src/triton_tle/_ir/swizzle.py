@@ -13,9 +13,9 @@ PERIOD = 8
 class Swizzle(NamedTuple):
     """The buffer is a sequence of matrices, each of `rows` rows of `pitch` bytes. All are powers of two.
 
-    A matrix is cut into *panels* that are `width` bytes wide, and these are stored one after the other. Within
-    a panel, the pieces of each row change places by an exclusive or with the row's number, so that a column of
-    pieces lies in different banks. The mapping is linear: `place(a ^ b) == place(a) ^ place(b)`.
+    A matrix is cut into *panels* that are `width` bytes wide, and these are stored one after the other.
+    Within a panel, the pieces of each row change places by an exclusive or with the row's number, so that a
+    column of pieces lies in different banks. The mapping is linear: `place(a ^ b) == place(a) ^ place(b)`.
     """
 
     width: int

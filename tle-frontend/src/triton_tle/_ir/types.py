@@ -101,7 +101,7 @@ class Type(Data[str], TypeAttribute):
 
     @property
     def block(self) -> Type:
-        """What a tensor descriptor moves, with its encoding in shared memory. Triton 3.6 writes `tensor<>`."""
+        """What a descriptor moves, with its encoding in shared memory. Triton 3.6 writes `tensor<>`."""
         inside = ", ".join(_parameters(self.data, "!tt.tensordesc"))
         return type_(inside if inside.startswith("tensor<") else f"tensor<{inside}>")
 

@@ -42,7 +42,7 @@ class Pipe(NamedTuple):
 
 @dataclass
 class Context:
-    """One kernel's compile. The fields after `most_registers` are what earlier passes leave for later ones."""
+    """One kernel's compile. The fields after `most_registers` are what passes leave for later ones."""
 
     vendor: Backend
     warps: int

@@ -11,7 +11,7 @@ from triton_tle._ir.types import Type
 
 @define()
 class ForkOp(ConcurrentOp):
-    """The calls of the workers come right before it. What follows it, up to a join, is the default partition."""
+    """The workers' calls come right before it. What follows, up to a join, is the default partition."""
 
     name = "tle.fork"
 
@@ -32,7 +32,7 @@ class JoinOp(ConcurrentOp):
 
 @define(traits=TleOp.TRAITS | Trait.ERASABLE)
 class BaseOp(TleOp):
-    """The pointer that a buffer's `tle.alloc` gave. A worker makes its own, and so needs no register for it."""
+    """The pointer that a buffer's `tle.alloc` gave. A worker makes its own, which saves a register."""
 
     name = "tle.base"
 

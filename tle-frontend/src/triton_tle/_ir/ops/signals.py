@@ -16,8 +16,6 @@ from triton_tle._ir.ops.tle import ConcurrentOp, Ints, TleOp, assigned, define, 
 from triton_tle._ir.types import I32, Type
 
 CELL_BYTES = 8
-#: One arrival of a partition counts this much. Each warp adds its share, and so waits for no other warp.
-ARRIVAL = 32
 
 _TRAITS = TleOp.TRAITS | Trait.DEREFERENCES
 
@@ -35,6 +33,9 @@ class SignalOp(ConcurrentOp):
     #: The builtin that made it and, for a pipe, the name of the end. The writer's is empty.
     call = optional(str)
     end = optional(str)
+    #: What the hardware counts for one arrival of a partition. Each thread adds its share, and so waits for
+    #: no other.
+    weight = assigned(int)
 
     def touched_buffers(self) -> Ints:
         return self.buffers
@@ -125,7 +126,7 @@ class PipeOp(ConcurrentOp):
 
 @define(forwards=(0,), traits=_TRAITS)
 class HeldOp(SignalOp):
-    """`pointer`, which leads into a stage that an end of a pipe holds. `cell` says when that stage is full."""
+    """`pointer`, which leads into a stage that a pipe's end holds. `cell` says when that stage is full."""
 
     name = "tle.held"
 

@@ -96,7 +96,7 @@ class Dots:
                     if not any(user in running for user in users(dot.result)):
                         make_ready(build, dot.result)
                 running = []
-            if op in self._unawaited:
+            if isinstance(op, DotOp) and op in self._unawaited:
                 running.append(op)
 
     def _needs_them(self, op: Op, running: list[DotOp]) -> bool:

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from triton_tle._analysis.flow import Flow, only_forwards, reach
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.layout import Layout
-from triton_tle._ir.module import Module, find, following, location, unconverted, uses, walk
+from triton_tle._ir.module import Module, find, following, location, loops_around, unconverted, uses, walk
 from triton_tle._ir.ops.engines import DotOp, FactorOp, ReadyOp, WaitDotsOp
 from triton_tle._ir.types import type_of
 from triton_tle._passes.context import Context
@@ -42,7 +42,7 @@ def _suits(layout: Layout) -> bool:
 
 
 def arrange_dots(module: Module, context: Context) -> None:
-    """No op may read a running dot's registers. So one whose result changes layout first is waited for at once."""
+    """No op may read a running dot's registers, so a dot whose result changes layout is awaited at once."""
     factor, flow = None, Flow(module)
     for op in walk(module.root):
         if isinstance(op, FactorOp):
@@ -54,7 +54,10 @@ def arrange_dots(module: Module, context: Context) -> None:
             if factor:
                 value, groups = unconverted(factor.value), tuple((rows, 0) for rows, _ in layout.warps[2:])
                 wanted = _fragment(type_of(value).shape, 4 // type_of(value).bytes, groups)
-                op.operands = [*op.operands, Builder(op).in_layout(value, wanted.encoding)]
+                # A factor that a loop does not change is rearranged once, before it.
+                loops = (loop for loop in reversed(loops_around(op)) if not loop.is_ancestor(value.owner))
+                build = Builder(next(loops, op), location(op))
+                op.operands = [*op.operands, build.in_layout(value, wanted.encoding)]
                 replace(factor)
                 factor = None
             if not _stays_in_place(op.result, flow):

@@ -64,7 +64,7 @@ def insert_fences(module: Module, context: Context) -> None:
 
 
 def drain_stores(module: Module, context: Context) -> None:
-    """A copy out of a buffer that only one scope uses runs on until the next write to it. Others end at once."""
+    """A copy out of one scope's own buffer runs on until the next write to it. Others end at once."""
     touching: dict[int, list[TleOp]] = defaultdict(list)
     for op in find(module.root, TleOp):
         for number in op.touched_buffers():

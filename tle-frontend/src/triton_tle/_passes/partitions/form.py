@@ -46,7 +46,8 @@ def _form(module: Module, context: Context, fork: ForkOp, given: Sequence[Share]
     earlier: Operation | None = fork
     while len(calls) < len(fork.warps):
         earlier = cast(Operation, earlier).prev_op
-        calls[:0] = [earlier] * isinstance(earlier, tt.Call)
+        if isinstance(earlier, tt.Call):
+            calls.insert(0, earlier)
     captures = list(dict.fromkeys(v for call in calls for v in call.operands if not _is_cheap(v, _DEEPEST)))
     workers = [_worker(module.functions[call.callee], call, captures) for call in calls]
     inside = context.triton.captures_on_partitions()

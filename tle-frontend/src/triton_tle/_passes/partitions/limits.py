@@ -80,15 +80,15 @@ def check_partitions(module: Module, context: Context) -> None:
     offer, forks = context.limits.concurrency, find(module.root, ForkOp)
     if offer is None:
         rule = (
-            f"partitions, barriers, pipes and wgmma need an NVIDIA GPU and a current tle-nvidia, and this kernel "
-            f"is compiled for {context.vendor.target.backend}:{context.vendor.target.arch}; "
+            f"partitions, barriers, pipes and wgmma need an NVIDIA GPU and a current tle-nvidia, and this "
+            f"kernel is compiled for {context.vendor.target.backend}:{context.vendor.target.arch}; "
             'test hasattr(tle.gpu, "warp_specialize"), and launch another kernel where that is false'
         )
         raise MissingFeatureError(source.error(module, find(module.root, ConcurrentOp)[0], rule).message)
     for fork in forks:
         if context.warps % offer.group_warps:
-            rule = f"warp_specialize needs a num_warps that is a multiple of {offer.group_warps}, got {context.warps}"
-            raise source.error(module, fork, rule)
+            rule = f"warp_specialize needs a num_warps that is a multiple of {offer.group_warps}"
+            raise source.error(module, fork, f"{rule}, got {context.warps}")
         _check_warps(module, context, fork, offer)
     for fork in forks:
         if _barriers([each.warps for each in forks], offer) > offer.named_barriers:

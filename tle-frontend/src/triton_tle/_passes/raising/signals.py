@@ -21,7 +21,7 @@ from triton_tle._passes.context import Context, Pipe
 
 
 def trace_slots(module: Module, context: Context) -> None:
-    """Note each `tle.held` on the accesses whose pointer certainly comes from it. It then passes nothing on."""
+    """Note each `tle.held` on the accesses whose pointer certainly comes from it. It then does nothing."""
 
     def moved(pointer: SSAValue) -> list[SSAValue]:
         return [

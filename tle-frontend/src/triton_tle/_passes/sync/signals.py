@@ -18,6 +18,9 @@ from triton_tle._ir.scope import Scope
 from triton_tle._passes.context import Context
 from triton_tle._passes.partitions.limits import reserved_barriers
 
+#: The most that the hardware can count in one phase.
+_MOST_COUNT = (1 << 20) - 1
+
 
 def _around(op: Operation) -> ttg.WarpSpecialize | None:
     return next((outer for outer in ancestors(op) if isinstance(outer, ttg.WarpSpecialize)), None)
@@ -36,7 +39,7 @@ def check_ends(module: Module, context: Context) -> None:
 
 
 def count_meetings(module: Module, context: Context) -> None:
-    """`wait_drained` takes one arrival from each partition that uses its pipe. One alone needs only a barrier."""
+    """`wait_drained` takes an arrival from each partition of its pipe. One alone needs only a barrier."""
     ops = [op for op in find(module.root, SignalOp) if not isinstance(op, InitBarriersOp)]
     counts: dict[int, int] = {}
     for meet in (op for op in ops if isinstance(op, MeetOp)):
@@ -60,6 +63,22 @@ def count_meetings(module: Module, context: Context) -> None:
                 replace(op)
 
 
+def weigh_arrivals(module: Module, context: Context) -> None:
+    """An arrival weighs as much as the largest partition that makes one has threads."""
+    ops = find(module.root, SignalOp)
+    weight = max(
+        (context.scopes.of(op).threads for op in ops if isinstance(op, (ArriveOp, MeetOp))), default=1
+    )
+    counted = {buffer for op in ops if isinstance(op, (WaitOp, ArriveOp)) for buffer in op.buffers}
+    for op in ops:
+        op.weight = weight
+        if isinstance(op, InitBarriersOp) and op.role == "barrier" and counted.isdisjoint(op.buffers):
+            replace(op)  # These are all named barriers, or unused.
+        elif isinstance(op, InitBarriersOp) and op.arrivals * weight > _MOST_COUNT:
+            rule = f"in this kernel a barrier can count {_MOST_COUNT // weight} arrivals, got {op.arrivals}"
+            raise source.error(module, op, rule)
+
+
 def number_barriers(module: Module, context: Context) -> None:
     """Named barriers take the hardware's numbers from the last one down, since Triton starts at the first."""
     offer = cast(Concurrency, context.limits.concurrency)
@@ -71,14 +90,14 @@ def number_barriers(module: Module, context: Context) -> None:
     reserved = reserved_barriers(module, offer)
     for op in find(module.root, NamedBarrierOp):
         if len(op.buffers) > 1:
-            rule = "a barrier without phaseIdx must be known at compile time; pass phaseIdx, or use an if for each"
-            raise source.error(module, op, rule)
+            rule = "a barrier without phaseIdx must be known at compile time"
+            raise source.error(module, op, f"{rule}; pass phaseIdx, or use an if for each")
         if not with_phase[op.buffers[0]].isdisjoint((None, op.slot)):
             rule = "this barrier is used both with and without phaseIdx; allocate one for each way"
             raise source.error(module, op, rule)
         if op.threads < (own := context.scopes.of(op).threads):
-            rule = f"without phaseIdx, arrive_count counts threads: it is {op.threads}, and this partition has {own}"
-            raise source.error(module, op, rule)
+            rule = f"without phaseIdx, arrive_count counts threads: it is {op.threads}"
+            raise source.error(module, op, f"{rule}, and this partition has {own}")
         op.number = numbers.setdefault((op.buffers[0], op.slot), offer.named_barriers - 1 - len(numbers))
         if op.number < reserved:
             rule = (

@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 
 from triton_tle._analysis.flow import Flow
 from triton_tle._ir import source
+from triton_tle._ir.attributes import WARPS_ATTRIBUTE
 from triton_tle._ir.module import Module, ancestors, find, function_of, holder, loops_around, uses
 from triton_tle._ir.ops import scf, tt
 from triton_tle._ir.ops.base import Op
@@ -48,6 +49,12 @@ class Liveness:
         for buffer in self.buffers:
             self._spread(buffer, flow)
         for op in self.ops:
+            # Each of the kernel's threads keeps its elements in its own lane, and has its own handle.
+            if function_of(op).get(WARPS_ATTRIBUTE) is not None:
+                rule = (
+                    "a worker cannot use tensor memory; use it in the default partition, or use shared memory"
+                )
+                raise source.error(module, op, rule)
             if isinstance(op, (TmemAllocOp, TmemFreeOp)):
                 self._check_place(op)
         self._kernel()
