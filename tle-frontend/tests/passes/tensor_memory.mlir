@@ -14,6 +14,20 @@
 %t = "tle.tmem_alloc"() <{elements = 131072, bytes = 4, label = "t"}> : () -> i32
 // CHECK: error: {{.*}}t needs 1024 columns
 
+// --- a worker's threads own no part of a buffer
+// RUN: check-tensor-memory
+"tt.func"() <{sym_name = "kernel"}> ({
+  %t = "tle.tmem_alloc"() <{elements = 512, bytes = 4, label = "t"}> : () -> i32
+  "tt.call"(%t) <{callee = @worker}> : (i32) -> ()
+  "tt.return"() : () -> ()
+}) : () -> ()
+"tt.func"() <{sym_name = "worker", sym_visibility = "private"}> ({
+^bb0(%handle: i32):
+  %x = "tle.tmem_load"(%handle) : (i32) -> tensor<512xi32>
+  "tt.return"() : () -> ()
+}) {tle.warps = 4 : i32, tle.worker = 1 : i32} : () -> ()
+// CHECK: error: {{.*}}a worker cannot use tensor memory
+
 // --- a block is reserved first and released last
 // RUN: place-tensor-memory
 %t = "tle.tmem_alloc"() <{elements = 512, bytes = 4, label = "t"}> : () -> i32
