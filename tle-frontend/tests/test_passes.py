@@ -1,8 +1,9 @@
 """IR in, IR out: each case in `passes/*.mlir` goes through the passes of its `RUN` line, then filecheck.
 
 A case is a module's functions or, if it has none, the body of a kernel with the arguments in `KERNEL`. What
-stands before a file's first case, its `RUN` line and its aliases, holds for all. The kernel's metadata is
-printed after the IR.
+stands before a file's first case holds for all: its `RUN` line, its aliases, and ops with which each body
+starts. `ARCH` names the GPU, and `MODULE` the module's attributes. The kernel's metadata is printed after
+the IR.
 """
 
 import dataclasses
@@ -76,8 +77,13 @@ def cases():
             yield pytest.param(header, case, id=f"{path.stem}: {title}")
 
 
+def setting(name, header, case, default=""):
+    """The case's own line overrides that of its file."""
+    return [default, *re.findall(rf"(?m)^// {name}:(.*)$", header + case)][-1].strip()
+
+
 def passes_of(header, case):
-    return [f"tle-{name}" for name in re.findall(r"(?m)^// RUN:(.*)$", header + case)[-1].split()]
+    return [f"tle-{name}" for name in setting("RUN", header, case).split()]
 
 
 def verify(module):
@@ -86,10 +92,11 @@ def verify(module):
 
 
 def run(header, case):
-    functions = case if '"tt.func"' in case else KERNEL.format(case)
-    module = read(f'{header}"builtin.module"() ({{\n{functions}\n}}) : () -> ()')
-    arch = re.findall(r"(?m)^// ARCH: (\d+)", f"// ARCH: 90\n{header}{case}")[-1]
-    context = Context(Vendor(GPUTarget("cuda", int(arch), 32)), 4, Triton())
+    aliases, ops = ("".join(re.findall(rf"(?m)^{start}.*\n", header)) for start in ("#", '[%"]'))
+    functions = case if '"tt.func"' in case else KERNEL.format(ops + case)
+    attributes = setting("MODULE", header, case)
+    module = read(f'{aliases}"builtin.module"() ({{\n{functions}\n}}) {{{attributes}}} : () -> ()')
+    context = Context(Vendor(GPUTarget("cuda", int(setting("ARCH", header, case, "90")), 32)), 4, Triton())
     try:
         verify(module)
         pipeline.run_pipeline([(name, PASSES[name]) for name in passes_of(header, case)], module, context)
