@@ -126,6 +126,26 @@ def test_named_barriers_count_threads(target, num_warps, worker_warps):
 
 
 @triton.jit
+def take_turns(buffer, n):
+    turns = tle.gpu.alloc_barriers(2, arrive_count=160)
+    tle.gpu.warp_specialize([(ping, (buffer, turns, n)), (pong, (buffer, turns, n))], [1], [64])
+
+
+def test_each_call_of_a_helper_has_its_own_named_barriers(target):
+    @triton.jit
+    def kernel(x, n):
+        buffer = tle.gpu.alloc([256], tl.int32, init_value=tl.load(x + tl.arange(0, 256)))
+        take_turns(buffer, n)
+        take_turns(buffer, n)
+        tl.store(x + tl.arange(0, 256), buffer.load())
+
+    x = target.randperm(256)
+    expected = x * 16 + 15
+    kernel[(1,)](x, 2)
+    target.expect(x, expected)
+
+
+@triton.jit
 def write_half(x, tile, written, HALF: tl.constexpr):
     tile.subslice(HALF * 32, 32).store(tl.load(x + places(32, 32)) + HALF)
     tle.gpu.barrier_arrive(written, phaseIdx=0)

@@ -117,6 +117,28 @@ def test_entry_and_join_order_accesses_in_a_loop_and_twice_in_a_kernel(target):
     target.expect(y, 11 * x.flip(0) + 8 * x + 15 * x.sum())
 
 
+@triton.jit
+def first_thread(y):
+    thread = tl.inline_asm_elementwise("mov.u32 $0, %tid.x;", "=r", [], tl.int32, True, 1)
+    tl.store(y, thread)
+
+
+@pytest.mark.compiler
+def test_calls_whose_workers_differ_by_whole_groups_of_warps(target):
+    """Idle warps pad the smaller call, and may come before its workers."""
+
+    @triton.jit
+    def kernel(y):
+        tle.gpu.warp_specialize([(idle, ()), (first_thread, (y,))], [1], [24])
+        tle.gpu.warp_specialize(
+            [(idle, ()), (first_thread, (y + 1,)), (first_thread, (y + 2,))], [2, 8], [24, 24]
+        )
+
+    y = target.zeros(3)
+    calls = kernel[(1,)](y).metadata.tle_partitions
+    target.expect(y, [32 * worker["first_warp"] for call in calls for worker in call["partitions"][1:]])
+
+
 Span = collections.namedtuple("Span", "start step")
 
 

@@ -29,6 +29,27 @@
 "tle.fork"() <{warps = [32], registers = [24], names = "a,b"}> : () -> ()
 // CHECK: tle.fork
 
+// --- each call of a worker, and of its helper, gets its own function
+// RUN: copy-helpers
+"tt.func"() <{sym_name = "kernel"}> ({
+  "tt.call"() <{callee = @worker}> : () -> ()
+  "tt.call"() <{callee = @worker}> : () -> ()
+  "tt.return"() : () -> ()
+}) : () -> ()
+"tt.func"() <{sym_name = "worker", sym_visibility = "private"}> ({
+  "tt.call"() <{callee = @helper}> : () -> ()
+  "tt.return"() : () -> ()
+}) {tle.warps = 1 : i32, tle.worker = 1 : i32} : () -> ()
+"tt.func"() <{sym_name = "helper", sym_visibility = "private"}> ({
+  "tt.return"() : () -> ()
+}) {tle.warps = 1 : i32} : () -> ()
+// CHECK: callee = @worker}
+// CHECK-NEXT: callee = @"worker_copy1"
+// CHECK: sym_name = "worker_copy1"
+// CHECK: callee = @helper}
+// CHECK: sym_name = "worker"
+// CHECK: callee = @"helper_copy1"
+
 // --- a helper is inlined, and a worker is not
 // RUN: inline-helpers
 "tt.func"() <{sym_name = "kernel"}> ({

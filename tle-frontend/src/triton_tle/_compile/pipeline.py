@@ -32,7 +32,7 @@ from triton_tle._passes.engines.ordering import check_descriptors, drain_stores,
 from triton_tle._passes.engines.pending import check_dots
 from triton_tle._passes.layouts import read_layouts
 from triton_tle._passes.partitions.form import form_partitions
-from triton_tle._passes.partitions.inline import inline_helpers
+from triton_tle._passes.partitions.inline import copy_helpers, inline_helpers
 from triton_tle._passes.partitions.limits import check_partitions
 from triton_tle._passes.placement.buffers import check_arena, place_buffers
 from triton_tle._passes.placement.frames import align_frames
@@ -54,7 +54,7 @@ from triton_tle._passes.verify import verify
 def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
     own = [(name, _of_vendor(run)) for name, run in vendor.passes.items()]
     return [
-        *_named(raise_markers, warn_of_rounding, warn_of_threads),
+        *_named(copy_helpers, raise_markers, warn_of_rounding, warn_of_threads),
         *_if_concurrent(check_partitions, check_dots, trace_slots),
         *_named(raise_accesses, check_tensor_memory, verify),
         *own,

@@ -18,7 +18,7 @@ from triton_tle._ir.ops.partitions import BaseOp, ForkOp, JoinOp
 from triton_tle._ir.ops.shared import AllocOp
 from triton_tle._ir.types import type_of
 from triton_tle._passes.context import Context
-from triton_tle._passes.partitions.limits import Share, check_registers, shares
+from triton_tle._passes.partitions.limits import Share, check_registers, idle_groups, shares
 
 #: A worker computes an argument again if that takes no more ops than this in a row.
 _DEEPEST = 4
@@ -27,9 +27,10 @@ _DEEPEST = 4
 def form_partitions(module: Module, context: Context) -> None:
     forks, functions = find(module.root, ForkOp), module.functions
     given = {fork: shares(fork, forks, context) for fork in forks}
+    idle = {fork: idle_groups(fork, forks, context) for fork in forks}
     context.metadata["tle_partitions"] = [_describe(module, fork, given[fork]) for fork in forks]
     for fork in forks:
-        check_registers(module, context, _form(module, context, fork, given[fork]), given[fork])
+        check_registers(module, context, _form(module, context, fork, given[fork], idle[fork]), given[fork])
     for function in functions.values():
         if function.get(WORKER_ATTRIBUTE) is not None:
             erase(function)
@@ -41,7 +42,9 @@ def _describe(module: Module, fork: ForkOp, given: Sequence[Share]) -> dict[str,
     return {"location": str(source.position(module, fork)), "partitions": partitions}
 
 
-def _form(module: Module, context: Context, fork: ForkOp, given: Sequence[Share]) -> ttg.WarpSpecialize:
+def _form(
+    module: Module, context: Context, fork: ForkOp, given: Sequence[Share], idle: Sequence[tuple[int, int]]
+) -> ttg.WarpSpecialize:
     calls: list[tt.Call] = []
     earlier: Operation | None = fork
     while len(calls) < len(fork.warps):
@@ -50,6 +53,8 @@ def _form(module: Module, context: Context, fork: ForkOp, given: Sequence[Share]
             calls.insert(0, earlier)
     captures = list(dict.fromkeys(v for call in calls for v in call.operands if not _is_cheap(v, _DEEPEST)))
     workers = [_worker(module.functions[call.callee], call, captures) for call in calls]
+    workers += [_idle_worker(fork, captures) for _ in idle]
+    warps, registers = zip(*zip(fork.warps, fork.registers, strict=True), *idle, strict=True)
     inside = context.triton.captures_on_partitions()
     holding = Block([ttg.Partitions.make(captures * inside, [], workers)])
     locate(holding.first_op, location(fork))
@@ -60,9 +65,9 @@ def _form(module: Module, context: Context, fork: ForkOp, given: Sequence[Share]
     ]
     outer_uses = [[use for use in uses(value) if not default.is_ancestor(use[0])] for value in results]
     end.operands = results
-    properties = f"partitionNumWarps = {_array(fork.warps)}"
+    properties = f"partitionNumWarps = {_array(warps)}"
     if given[0].registers:
-        properties += f", requestedRegisters = {_array(fork.registers)}"
+        properties += f", requestedRegisters = {_array(registers)}"
     types = list(map(type_of, results))
     op = Builder(fork).opaque(
         ttg.WarpSpecialize.name, captures * (not inside), types, properties, [default, Region(holding)]
@@ -126,6 +131,12 @@ def _worker(function: tt.Function, call: tt.Call, captures: Sequence[SSAValue]) 
         Builder(end).opaque(ttg.WarpReturn.name, [], [])
         erase(end)
     return body
+
+
+def _idle_worker(fork: ForkOp, captures: Sequence[SSAValue]) -> Region:
+    end = ttg.WarpReturn.make([], [], [])
+    locate(end, location(fork))
+    return Region(Block([end], arg_types=[value.type for value in captures]))
 
 
 def _take_default(fork: ForkOp) -> tuple[Region, OpaqueOp]:

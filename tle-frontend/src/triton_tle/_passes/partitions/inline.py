@@ -5,6 +5,10 @@ Before 3.9, a barrier in a callee waits for every warp of the program, which par
 
 from __future__ import annotations
 
+from collections import Counter
+from typing import cast
+
+from triton_tle._ir import syntax
 from triton_tle._ir.attributes import WORKER_ATTRIBUTE
 from triton_tle._ir.builder import Builder, detach, erase, replace
 from triton_tle._ir.cloning import Cloner
@@ -13,6 +17,31 @@ from triton_tle._ir.ops import scf, tt
 from triton_tle._ir.ops.partitions import ForkOp
 from triton_tle._ir.types import type_of
 from triton_tle._passes.context import Context
+
+
+def copy_helpers(module: Module, context: Context) -> None:
+    """Give each call its own function, so that analyses tell apart the buffers and barriers of two calls.
+
+    All will be inlined, so this adds no code.
+    """
+    functions = module.functions
+    if all(function.get(WORKER_ATTRIBUTE) is None for function in functions.values()):
+        return
+    bodies = {name: Cloner().op(each) for name, each in functions.items() if each.regions[0].blocks}
+    calls, pending = Counter[str](), [module.kernel]
+    while pending:
+        for call in (call for call in find(pending.pop(), tt.Call) if call.callee in bodies):
+            name = call.callee
+            function = functions[name]
+            if calls[name]:
+                copy = cast(tt.Function, Cloner().op(bodies[name]))
+                symbol = syntax.quote(f"{name}_copy{calls[name]}")
+                copy.set_properties({"sym_name": symbol})
+                call.set_properties({"callee": f"@{symbol}"})
+                Builder(function, location(function)).insert(copy)
+                function = copy
+            calls[name] += 1
+            pending.append(function)
 
 
 def inline_helpers(module: Module, context: Context) -> None:

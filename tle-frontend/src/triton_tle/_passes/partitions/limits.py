@@ -50,15 +50,31 @@ def _barriers(workers: Sequence[Sequence[int]], offer: Concurrency) -> int:
     return _FIRST_WORKER_BARRIER + max(len(warps) + (extra - sum(warps)).bit_count() for warps in workers)
 
 
+def _padding(fork: ForkOp, forks: Sequence[ForkOp], offer: Concurrency) -> list[int]:
+    """The warps of the idle workers that make up the kernel's number."""
+    missing = _extra_warps([each.warps for each in forks], offer) - sum(fork.warps)
+    return [1 << bit for bit in reversed(range(missing.bit_length())) if missing >> bit & 1]
+
+
+def idle_groups(fork: ForkOp, forks: Sequence[ForkOp], context: Context) -> list[tuple[int, int]]:
+    """The warps and registers of the idle workers that share no group with a busy one.
+
+    Triton would give these fewer registers than `setmaxnreg` accepts, and then fail.
+    """
+    offer = cast(Concurrency, context.limits.concurrency)
+    return [(warps, _FEWEST) for warps in _padding(fork, forks, offer) if warps >= offer.group_warps]
+
+
 def shares(fork: ForkOp, forks: Sequence[ForkOp], context: Context) -> list[Share]:
     """As Triton will deal them out, the default partition first. It gets the registers that are left."""
     offer, own = cast(Concurrency, context.limits.concurrency), context.warps
     total = own + _extra_warps([each.warps for each in forks], offer)
-    order = sorted(range(len(fork.warps)), key=lambda index: -fork.warps[index])
-    starts = {index: own + sum(fork.warps[i] for i in order[:place]) for place, index in enumerate(order)}
+    sizes = [*fork.warps, *_padding(fork, forks, offer)]
+    order = sorted(range(len(sizes)), key=lambda index: -sizes[index])
+    starts = [own + sum(sizes[i] for i in order[: order.index(index)]) for index in range(len(fork.warps))]
     # A group of warps has one budget, the largest that any of its workers asks for.
     groups = dict.fromkeys(range(own // offer.group_warps, total // offer.group_warps), _FEWEST)
-    for index, first in starts.items():
+    for index, first in enumerate(starts):
         for warp in range(first, first + fork.warps[index]):
             groups[warp // offer.group_warps] = max(groups[warp // offer.group_warps], fork.registers[index])
     left = 0
@@ -115,7 +131,7 @@ def _check_warps(module: Module, context: Context, fork: ForkOp, offer: Concurre
 def check_registers(module: Module, context: Context, op: ttg.WarpSpecialize, given: Sequence[Share]) -> None:
     """A dot on tensor cores keeps all its sums in registers, so the assembler could not spill them."""
     regions = [op.regions[0], *op.terminator(1).regions]
-    for region, share in zip(regions, given, strict=True):
+    for region, share in zip(regions, given, strict=False):  # Idle workers come last.
         for dot in (inner for block in region.blocks for top in block.ops for inner in (top, *walk(top))):
             if share.registers and Effect.ASYNCHRONOUS in context.effects(dot) and dot.results:
                 sums = type_of(dot.results[0])
