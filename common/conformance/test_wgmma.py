@@ -68,6 +68,7 @@ def test_every_dtype(target, dtypes):
         (torch.bfloat16, True, True, True),
         (torch.float32, True, False, False),
         (torch.float8_e5m2, False, False, False),
+        (torch.float8_e5m2, True, True, False),
     ],
 )
 def test_transposed_factors_and_a_in_registers(target, dtype, trans_a, trans_b, registers):

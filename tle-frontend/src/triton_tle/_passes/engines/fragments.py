@@ -8,6 +8,7 @@ from triton_tle._analysis.flow import Flow, only_forwards, reach
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.layout import Layout
 from triton_tle._ir.module import Module, find, following, location, loops_around, unconverted, uses, walk
+from triton_tle._ir.ops import tt
 from triton_tle._ir.ops.engines import DotOp, FactorOp, ReadyOp, WaitDotsOp
 from triton_tle._ir.types import type_of
 from triton_tle._passes.context import Context
@@ -57,7 +58,10 @@ def arrange_dots(module: Module, context: Context) -> None:
                 # A factor that a loop does not change is rearranged once, before it.
                 loops = (loop for loop in reversed(loops_around(op)) if not loop.is_ancestor(value.owner))
                 build = Builder(next(loops, op), location(op))
-                op.operands = [*op.operands, build.in_layout(value, wanted.encoding)]
+                value = build.in_layout(value, wanted.encoding)
+                if type_of(value).element.startswith("f8"):  # LLVM has no such types.
+                    value = build.value(tt.Bitcast.name, [value], type_of(value).of("i8"))
+                op.operands = [*op.operands, value]
                 replace(factor)
                 factor = None
             if not _stays_in_place(op.result, flow):
