@@ -1,18 +1,17 @@
 import pytest
 
-_QUICK_BATCH = 40
-
 
 def pytest_addoption(parser):
     parser.addoption("--fuzz-first", type=int, default=0, metavar="SEED", help="the first random program")
-    parser.addoption("--fuzz-count", type=int, default=_QUICK_BATCH, metavar="N", help="how many to run")
+    parser.addoption("--fuzz-count", type=int, metavar="N", help="how many of each family to run")
 
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         # The options exist only when this folder is named on the command line.
         first = metafunc.config.getoption("--fuzz-first", 0)
-        count = metafunc.config.getoption("--fuzz-count", _QUICK_BATCH)
+        count = metafunc.config.getoption("--fuzz-count", None)
+        count = metafunc.module.QUICK_BATCH if count is None else count
         metafunc.parametrize("seed", range(first, first + count))
 
 

@@ -7,17 +7,13 @@ import math
 from fuzz import values
 from fuzz.descriptors import descriptor
 from fuzz.scope import Buffer, Scope, Shape
-from fuzz.values import BYTES, SMALL_DTYPES, encode, result, word
+from fuzz.values import BYTES, SMALL_DTYPES, bytes_of, encode, result, word
 
 _MOST_BYTES = 4096
 
 
-def _bytes(dtype: str) -> int:
-    return BYTES.get(dtype, 1)
-
-
 def _buffer(scope: Scope, shape: Shape, dtype: str, *options: str) -> str:
-    scope.plan.bytes_left -= math.prod(shape) * _bytes(dtype)
+    scope.plan.bytes_left -= math.prod(shape) * bytes_of(dtype)
     name = scope.let("b", f"tle.gpu.alloc({', '.join([str(list(shape)), f'tl.{dtype}', *options])})")
     if options and dtype in BYTES and scope.chance(0.3):
         scope.buffers.append(Buffer(name, shape, dtype, manual=False))
@@ -62,8 +58,8 @@ def _staged(scope: Scope, shape: Shape, dtype: str) -> str:
     shape = shape[::-1] if turned else shape
     ring = _buffer(scope, (slots, *shape), dtype)
     for slot in range(slots):
-        if scope.chance(0.4) and shape[1] * _bytes(dtype) >= 16:
-            source, offsets = descriptor(scope, values.small(dtype), shape, _bytes(dtype))
+        if scope.chance(0.4) and shape[1] * bytes_of(dtype) >= 16:
+            source, offsets = descriptor(scope, values.small(dtype), shape, bytes_of(dtype))
             scope.lines.append(f"tle.gpu.copy({source}, {ring}.slot({slot}), {list(shape)}, {offsets})")
         else:
             mask = f", mask={values.mask(scope, shape)}" * scope.chance(0.3)
@@ -92,8 +88,8 @@ def _factor(scope: Scope, shape: Shape, dtype: str) -> str:
 
 def dot(scope: Scope) -> None:
     dtype = scope.pick(*SMALL_DTYPES, "float16")
-    room = min(_MOST_BYTES // _bytes(dtype), max(scope.plan.elements, 1024))
-    inner = scope.pick(*(size for size in (16, 32, 64) if size * _bytes(dtype) >= 32 and size * 16 <= room))
+    room = min(_MOST_BYTES // bytes_of(dtype), max(scope.plan.elements, 1024))
+    inner = scope.pick(*(size for size in (16, 32, 64) if size * bytes_of(dtype) >= 32 and size * 16 <= room))
     sizes = [size for size in (16, 32, 64, 64) if size * inner <= room]
     rows, columns = scope.pick(*sizes), scope.pick(*sizes)
     left, right = _factor(scope, (rows, inner), dtype), _factor(scope, (inner, columns), dtype)

@@ -13,9 +13,9 @@ from fuzz.scope import Index, Plan, Scope, Shape
 ARGUMENTS = {"sixteen": 16, "three": 3}
 PROGRAMS = 2
 _MAX_THREADS, _MAX_TRIPS, _MAX_DEPTH = 1024, 3, 3
-_SCALARS = (Index("sixteen", 15, 16), Index("three", 2, 3), Index("program", 0, PROGRAMS - 1))
-_PARAMETERS = f"x, out, program, {', '.join(ARGUMENTS)}"
-_PRELUDE = """INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+SCALARS = (Index("sixteen", 15, 16), Index("three", 2, 3), Index("program", 0, PROGRAMS - 1))
+PARAMETERS = f"x, out, program, {', '.join(ARGUMENTS)}"
+PRELUDE = """INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 
 
 @triton.jit
@@ -23,11 +23,22 @@ def for_dot(factor):  # Triton's interpreter multiplies the bits of bfloat16 as 
     return factor.to(tl.float32) if INTERPRETED else factor"""
 
 
+class HostDescriptor(NamedTuple):
+    """Of a contiguous tensor that starts at this word of the input."""
+
+    start: int
+    dtype: str
+    shape: Shape
+    block: Shape
+
+
 class Program(NamedTuple):
     text: str
     warps: int
     #: How many words of results all its instances write.
     results: int
+    #: The kernel's last arguments.
+    descriptors: tuple[HostDescriptor, ...] = ()
 
 
 def generate(seed: int, lanes: int) -> Program:
@@ -36,23 +47,23 @@ def generate(seed: int, lanes: int) -> Program:
     warps = min(source.choice([1, 2, 4, 4, 8, 16]), _MAX_THREADS // lanes)
     threads = warps * lanes
     elements = min(16 * threads, 4096)
-    shapes = [_shape(source, threads, elements // 2) for _ in range(source.randint(1, 3))]
+    shapes = [random_shape(source, threads, elements // 2) for _ in range(source.randint(1, 3))]
     plan = Plan(
         source, [*shapes * 3, ()], elements, bytes_left=24 * 1024, statements_left=source.randint(6, 14)
     )
-    scope = Scope(plan, [*_SCALARS])
+    scope = Scope(plan, [*SCALARS])
     while plan.statements_left > 0:
-        _block(scope, 3)
+        block(scope, 3)
         if scope.chance(0.03):
             scope.nest(f"if {values.condition(scope)}:", ["return"])
     buffers.retire(scope)
     values.observe(scope, values.word(scope, shapes[0]), shapes[0])
     head = ["program = tl.program_id(0)", f"out += program * {scope.results}"]
-    kernel = _function("@triton.jit", f"kernel(x, out, {', '.join(ARGUMENTS)})", head + scope.lines)
-    return Program("\n\n\n".join([_PRELUDE, *plan.helpers, kernel]), warps, PROGRAMS * scope.results)
+    kernel = function("@triton.jit", f"kernel(x, out, {', '.join(ARGUMENTS)})", head + scope.lines)
+    return Program("\n\n\n".join([PRELUDE, *plan.helpers, kernel]), warps, PROGRAMS * scope.results)
 
 
-def _shape(source: random.Random, threads: int, most: int) -> Shape:
+def random_shape(source: random.Random, threads: int, most: int) -> Shape:
     count = min(source.choice([1, 4, 16, 64, *(threads * n // 2 for n in (1, 2, 2, 4, 8, 8, 16))]), most)
     bits, rank = count.bit_length() - 1, source.choice([1, 1, 2, 2, 3])
     if rank == 2 and source.random() < 0.5:
@@ -61,11 +72,11 @@ def _shape(source: random.Random, threads: int, most: int) -> Shape:
     return tuple(1 << high - low for low, high in zip([0, *cuts], [*cuts, bits], strict=True))
 
 
-def _function(decorator: str, signature: str, lines: list[str]) -> str:
+def function(decorator: str, signature: str, lines: list[str]) -> str:
     return "\n    ".join([f"{decorator}\ndef {signature}:", *(lines or ["pass"])])
 
 
-def _block(scope: Scope, most: int) -> None:
+def block(scope: Scope, most: int) -> None:
     mix = _STATEMENTS | (_NESTING if scope.depth < _MAX_DEPTH and scope.plan.statements_left > 1 else {})
     for statement in scope.plan.random.choices(list(mix), list(mix.values()), k=scope.between(1, most)):
         scope.plan.statements_left -= 1
@@ -76,7 +87,7 @@ def _branch(scope: Scope) -> None:
     buffers.any_buffer(scope)
     for head in [f"if {values.condition(scope)}:", "else:"][: scope.pick(1, 2)]:
         inner = scope.inner()
-        _block(inner, 2)
+        block(inner, 2)
         if inner.chance(0.3):
             buffers.swap(inner)
         scope.results = inner.results
@@ -94,7 +105,7 @@ def _loop(scope: Scope) -> None:
     if walker:
         inner.pick(accesses.load, accesses.store)(inner, walker)
         inner.lines.append(f"{walker.name} += {step}")
-    _block(inner, 3)
+    block(inner, 3)
     if inner.chance(0.5):
         buffers.swap(inner)
     body = [
@@ -119,21 +130,21 @@ def _call(scope: Scope) -> None:
     # A function that is not inlined takes and returns only scalars.
     words = [word for word in scope.words[-3:] if inlined or not word.shape]
     places = [place for place in scope.places[-2:] if inlined or not place.shape]
-    inner = Scope(scope.plan, [*_SCALARS], words, [buffer._replace(name=scope.name("w"), twin=None)], places)
+    inner = Scope(scope.plan, [*SCALARS], words, [buffer._replace(name=scope.name("w"), twin=None)], places)
     passed = [word.name for word in words]
     for place in places:
         keys = None if place.keys.distinct else place.keys.text
         passed += filter(None, [place.name, place.mask, keys])
-    signature = f"{name}({', '.join([_PARAMETERS, inner.buffers[0].name, *passed])})"
+    signature = f"{name}({', '.join([PARAMETERS, inner.buffers[0].name, *passed])})"
     inner.depth = scope.depth + 1
-    _block(inner, 3)
+    block(inner, 3)
     shape = scope.shape() if inlined else ()
     inner.lines.append(f"return {values.word(inner, shape)}")
     decorator = "@triton.jit" if inlined else "@triton.jit(noinline=True)"
-    scope.plan.helpers.append(_function(decorator, signature, inner.lines))
+    scope.plan.helpers.append(function(decorator, signature, inner.lines))
     twin = next((other.name for other in scope.buffers if other.name == buffer.twin), buffer.name)
     for argument in [buffer.name, twin][: scope.pick(1, 2)]:
-        shared = _PARAMETERS.replace("out", scope.claim(inner.results))
+        shared = PARAMETERS.replace("out", scope.claim(inner.results))
         values.result(scope, f"{name}({', '.join([shared, argument, *passed])})", shape)
 
 

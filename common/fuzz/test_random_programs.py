@@ -8,6 +8,8 @@ from fuzz.program import generate
 from fuzz.values import SMALL_DTYPES
 from tle_testing.twin import skipping_tritons_own_failures
 
+QUICK_BATCH = 40
+
 
 @pytest.mark.compiler
 def test_lowered_code_agrees_with_the_interpreter(target, seed, reference, tmp_path):

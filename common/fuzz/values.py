@@ -21,11 +21,17 @@ SMALL_COUNT = 1 << 14
 SMALL_DTYPES = ("float64", "float32", "float16", "bfloat16", "int8", "float8e5")
 
 
+def small_start(dtype: str) -> int:
+    """The word at which those of `dtype` start. Each type has the room of the widest."""
+    return INPUT_WORDS + 2 * SMALL_COUNT * SMALL_DTYPES.index(dtype)
+
+
 def small(dtype: str) -> str:
-    """A pointer to those of `dtype`. Each type has the room of the widest."""
-    return (
-        f"(x + {INPUT_WORDS + 2 * SMALL_COUNT * SMALL_DTYPES.index(dtype)}).to(tl.pointer_type(tl.{dtype}))"
-    )
+    return f"(x + {small_start(dtype)}).to(tl.pointer_type(tl.{dtype}))"
+
+
+def bytes_of(dtype: str) -> int:
+    return 1 if dtype == "float8e5" else BYTES[dtype]
 
 
 def is_integer(dtype: str) -> bool:
