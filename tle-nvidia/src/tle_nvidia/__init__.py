@@ -5,11 +5,12 @@ from __future__ import annotations
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from tle_nvidia._exits import meeting_at_any_exit
 from tle_nvidia._limits import limits
 from tle_nvidia._lowering import Ptx
-from triton_tle.plugin import Backend, Limits, Lowering, Target, Tool
+from triton_tle.plugin import Backend, Limits, Lowering, Stage, Target, Tool
 
 if TYPE_CHECKING:  # Importing it loads xDSL, which a kernel without TLE must not pay for.
     from triton_tle import ir
@@ -42,6 +43,10 @@ class Nvidia(Backend):
         from tle_nvidia._ops import EFFECTS
 
         return EFFECTS
+
+    def adapt(self, stages: dict[str, Stage], options: Any) -> None:
+        if self.limits.tensor_memory:
+            stages["llir"] = meeting_at_any_exit(stages["llir"])
 
     def overlap(self, module: ir.Module, tiles: Sequence[ir.Tile]) -> None:
         from tle_nvidia._overlap import overlap
