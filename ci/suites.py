@@ -48,6 +48,7 @@ OPS = "packages/tle-ops/tests"
 NVIDIA = "tle-nvidia/tests"
 PTX = "tle-nvidia/tests/test_ptx.py"
 TENSOR_MEMORY = "tle-nvidia/tests/test_tensor_memory.py"
+BY_GENERATION = [PTX, TENSOR_MEMORY, "tle-nvidia/tests/test_partitions.py"]
 HCU = "tle-hcu/tests"
 ASSEMBLY = "tle-hcu/tests/test_assembly.py"
 METAX = "tle-metax/tests"
@@ -86,7 +87,7 @@ TABLE = [
     Run("shared", LATER, ["emulate:nvidia"], [FRONTEND, EMULATOR], LATER_SHARE),
     Run("nvidia", FIRST, ["emulate:nvidia:sm_90", "nvidia"], [CONFORMANCE, MUTATION, NVIDIA, FUZZ, OPS]),
     Run("nvidia", LATER, ["emulate:nvidia:sm_90", "nvidia"], [CONFORMANCE, MUTATION, NVIDIA]),
-    Run("nvidia", ALL, ["emulate:nvidia:sm_80", "emulate:nvidia:sm_100"], [CONFORMANCE, PTX, TENSOR_MEMORY]),
+    Run("nvidia", ALL, ["emulate:nvidia:sm_80", "emulate:nvidia:sm_100"], [CONFORMANCE, *BY_GENERATION]),
     Run("nvidia", FIRST, ["emulate:portable"], [f"{CONFORMANCE}/test_portable.py"]),
     Run("nvidia", FIRST, ["portable"], [CONFORMANCE, OPS]),
     Run("hcu", FIRST, ["emulate:hcu:gfx942", "hcu"], [CONFORMANCE, FUZZ, OPS], offline=[HCU]),

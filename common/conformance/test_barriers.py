@@ -244,3 +244,40 @@ FAULTS = {
 def test_faults_that_show_only_when_the_kernel_runs(target, tmp_path, line):
     only_interpreted(target)
     check_refusal(target, tmp_path, "", PRELUDE + line, FAULTS[line], line)
+
+
+@triton.jit
+def restarting(ring, data, tiles, STEPS: tl.constexpr, WRITES: tl.constexpr):
+    for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):
+        for k in range(STEPS):
+            stage, at = k % 2, data + (tile * STEPS + k) * 512 + places(16, 32)
+            if WRITES:
+                tle.gpu.barrier_wait(ring.empty[stage], phaseIdx=k // 2)
+                ring.slots.slot(stage).store(tl.load(at))
+                tle.gpu.barrier_arrive(ring.full[stage], phaseIdx=k // 2)
+            else:
+                tle.gpu.barrier_wait(ring.full[stage], phaseIdx=k // 2)
+                tl.store(at, ring.slots.slot(stage).load())
+                tle.gpu.barrier_arrive(ring.empty[stage], phaseIdx=k // 2)
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize("steps", [1, 2, 3, 4, 5])
+def test_phases_that_start_again_for_each_tile(target, steps, recwarn):
+    """As in FlagGems' `w8a8_block_fp8_bmm`. Only with 4 steps is that right as it stands."""
+
+    @triton.jit
+    def kernel(x, y, tiles, STEPS: tl.constexpr):
+        full, empty = tle.gpu.alloc_barriers(2), tle.gpu.alloc_barriers(2, init=tle.gpu.READY)
+        ring = Ring(tle.gpu.alloc([2, 16, 32], tl.int32), full, empty)
+        tle.gpu.warp_specialize(
+            [(restarting, (ring, y, tiles, STEPS, False)), (restarting, (ring, x, tiles, STEPS, True))],
+            [1],
+            [80],
+        )
+
+    x = torch.arange(7 * steps * 512, dtype=torch.int32, device=target.device)
+    y = torch.zeros_like(x)
+    kernel[(2,)](x, y, 7, steps)
+    target.expect(y, x)
+    assert sum("phaseIdx starts again" in str(each.message) for each in recwarn) == 2 * (steps != 4)

@@ -192,6 +192,10 @@ class SignalLowering(ABC):
     def arrive(self, emit: Emitter, cell: Value, count: int) -> None:
         """Arrive `count` times, after the thread's earlier accesses."""
 
+    def arrive_as_warp(self, emit: Emitter, cell: Value, count: int, leader: Value) -> None:
+        """As `arrive`, but the lane that is the `leader` may arrive for all."""
+        self.arrive(emit, cell, count)
+
     @abstractmethod
     def wait(self, emit: Emitter, cell: Value, parity: Value) -> None:
         """Block while the number of the current phase has this parity."""

@@ -95,3 +95,21 @@
 // RUN: number-barriers
 "tle.named_barrier"(%n) <{waits = 1, threads = 64, slot = 0, buffers = [0]}> : (i32) -> ()
 // CHECK: error: {{.*}}it is 64, and this partition has 128
+
+// --- one lane arrives for its warp, except in a partition whose threads touch what it hands over
+// RUN: elect-lanes
+"ttg.warp_specialize"(%n) <{partitionNumWarps = array<i32: 2>}> ({
+  "tle.store"(%n, %on, %n) <{buffers = [1]}> : (i32, i1, i32) -> ()
+  "tle.arrive"(%n) <{count = 1, buffers = [0]}> : (i32) -> ()
+  "ttg.warp_yield"() : () -> ()
+}, {
+  "ttg.warp_specialize.partitions"() ({
+  ^bb0(%m: i32):
+    "tle.wait_dots"() <{pendings = 0, buffers = [1]}> : () -> ()
+    "tle.arrive"(%m) <{count = 1, buffers = [0]}> : (i32) -> ()
+    "ttg.warp_return"() : () -> ()
+  }) : () -> ()
+}) : (i32) -> ()
+// CHECK-NOT: by_warp
+// CHECK: tle.wait_dots
+// CHECK-NEXT: "tle.arrive"{{.*}}by_warp = 1

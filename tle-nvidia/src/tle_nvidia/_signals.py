@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tle_nvidia._assembly import instruction
+from tle_nvidia._limits import WARP
 from triton_tle.plugin import Emitter, SignalLowering, Value
 
 _EQUAL = "predicate = 0 : i64"
@@ -28,6 +29,13 @@ class Mbarriers(SignalLowering):
             instruction(emit, "mbarrier.arrive.shared.b64 _, [$0]" + f", {count}" * (count > 1), None, [cell])
         else:
             emit.repeat(emit.constant(count), once)
+
+    def arrive_as_warp(self, emit: Emitter, cell: Value, count: int, leader: Value) -> None:
+        if self._counts:
+            instruction(emit, "bar.warp.sync 0xffffffff")
+            instruction(emit, f"mbarrier.arrive.shared.b64 _, [$0], {count * WARP}", leader, [cell])
+        else:
+            self.arrive(emit, cell, count)
 
     def _until(self, form: str) -> str:
         test = f"mbarrier.{self._test}{form}.shared.b64 done, [$0], $1"

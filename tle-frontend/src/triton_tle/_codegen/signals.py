@@ -49,7 +49,11 @@ def _wait(thread: Thread, op: WaitOp) -> list[SSAValue]:
 def _arrive(thread: Thread, op: ArriveOp) -> list[SSAValue]:
     if op.after_copies:
         signals(thread).hold_for_copies(thread, op.cell)
-    signals(thread).arrive(thread, op.cell, op.count * op.weight // thread.scope.threads)
+    share = op.count * op.weight // thread.scope.threads
+    if op.by_warp:
+        signals(thread).arrive_as_warp(thread, op.cell, share, thread.compare("eq", thread.lane(), 0))
+    else:
+        signals(thread).arrive(thread, op.cell, share)
     return []
 
 

@@ -38,6 +38,7 @@ from triton_tle._passes.placement.buffers import check_arena, place_buffers
 from triton_tle._passes.placement.frames import align_frames
 from triton_tle._passes.raising.accesses import raise_accesses
 from triton_tle._passes.raising.markers import raise_markers
+from triton_tle._passes.raising.phases import continue_phases
 from triton_tle._passes.raising.rounding import warn_of_rounding
 from triton_tle._passes.raising.signals import drop_flags, trace_slots
 from triton_tle._passes.raising.tiles import expand_tiles
@@ -45,7 +46,13 @@ from triton_tle._passes.staging.buffers import drop_hints, stage_buffers
 from triton_tle._passes.staging.descriptors import lower_staged_buffers, overlap
 from triton_tle._passes.sync.barriers import insert_barriers
 from triton_tle._passes.sync.calls import isolate_calls, mark_convergent
-from triton_tle._passes.sync.signals import check_ends, count_meetings, number_barriers, weigh_arrivals
+from triton_tle._passes.sync.signals import (
+    check_ends,
+    count_meetings,
+    elect_lanes,
+    number_barriers,
+    weigh_arrivals,
+)
 from triton_tle._passes.tmem.place import check_tensor_memory, place_tensor_memory
 from triton_tle._passes.tmem.spread import spread_tensor_memory
 from triton_tle._passes.verify import verify
@@ -55,7 +62,7 @@ def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
     own = [(name, _of_vendor(run)) for name, run in vendor.passes.items()]
     return [
         *_named(copy_helpers, raise_markers, warn_of_rounding, warn_of_threads),
-        *_if_concurrent(check_partitions, check_dots, trace_slots),
+        *_if_concurrent(check_partitions, check_dots, trace_slots, continue_phases),
         *_named(raise_accesses, check_tensor_memory, verify),
         *own,
         *_if_concurrent(drop_flags, use_engines, keep_sums_in_place),
@@ -68,7 +75,7 @@ def after_layouts() -> list[tuple[str, Pass]]:
     return [
         *_named(check_pins, unshield_factors, restore_constants, unpark),
         *_if_concurrent(restore_stores, check_descriptors, inline_helpers, form_partitions),
-        *_if_concurrent(check_ends, count_meetings, weigh_arrivals, number_barriers),
+        *_if_concurrent(check_ends, count_meetings, weigh_arrivals, elect_lanes, number_barriers),
         *_named(lower_staged_buffers, overlap, spread_tensor_memory, place_tensor_memory, read_layouts),
         *_if_concurrent(arrange_dots, start_thread_copies, drain_stores, insert_fences),
         *_named(reserve_scratch, place_buffers, isolate_calls, insert_barriers, verify, describe_kernel),

@@ -79,6 +79,8 @@ class ArriveOp(ArrivingOp):
     count = required(int)
     #: Set if the phase must also wait for the `CopyOp`s that the partition has started.
     after_copies = optional(int)
+    #: Set if one lane may arrive for its warp.
+    by_warp = optional(int)
 
 
 @define(traits=_TRAITS)

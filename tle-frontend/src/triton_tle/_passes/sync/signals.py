@@ -12,8 +12,9 @@ from triton_tle._ir import source
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.module import Module, ancestors, find
 from triton_tle._ir.ops import ttg
-from triton_tle._ir.ops.shared import BarrierOp
+from triton_tle._ir.ops.shared import AccessOp, BarrierOp
 from triton_tle._ir.ops.signals import ArriveOp, InitBarriersOp, MeetOp, NamedBarrierOp, SignalOp, WaitOp
+from triton_tle._ir.ops.tle import TleOp
 from triton_tle._ir.scope import Scope
 from triton_tle._passes.context import Context
 from triton_tle._passes.partitions.limits import reserved_barriers
@@ -77,6 +78,26 @@ def weigh_arrivals(module: Module, context: Context) -> None:
         elif isinstance(op, InitBarriersOp) and op.arrivals * weight > _MOST_COUNT:
             rule = f"in this kernel a barrier can count {_MOST_COUNT // weight} arrivals, got {op.arrivals}"
             raise source.error(module, op, rule)
+
+
+def elect_lanes(module: Module, context: Context) -> None:
+    """One arrival for a warp is cheaper than one for each lane, and as correct.
+
+    But compute-sanitizer's racecheck does not extend it to the other lanes' accesses. So it is kept for
+    partitions that hand over only what engines read and write.
+    """
+    touching: dict[int, set[Scope]] = defaultdict(set)
+    for op in find(module.root, TleOp):
+        for buffer in op.touched_buffers():
+            touching[buffer].add(context.scopes.of(op))
+    handed = {buffer for buffer, scopes in touching.items() if len(scopes) > 1}
+    handed.update(n for pipe in context.pipes.values() for field in pipe.fields.values() for n in field)
+    by_thread = {
+        context.scopes.of(op) for op in find(module.root, AccessOp) if handed.intersection(op.buffers)
+    }
+    for arrive in find(module.root, ArriveOp):
+        if len(touching[arrive.buffers[0]]) > 1 and context.scopes.of(arrive) not in by_thread:
+            arrive.by_warp = 1
 
 
 def number_barriers(module: Module, context: Context) -> None:
