@@ -29,6 +29,8 @@ class Channel:
     readers: dict[int, list[Buffer]]
     #: Of the writer and the readers together.
     threads: int
+    #: For a field whose ring is half of a wider one: that view.
+    halves: dict[str, str]
     #: Whether it has only one step, before the partitions' loops.
     once: bool = False
     #: Whether it outlives its partitions, so that its steps count on in their next `turn`.
@@ -43,10 +45,10 @@ class Channel:
         return MOST_STEPS
 
     def declare(self) -> list[str]:
-        return [
-            f"{field.name} = tle.gpu.alloc({[self.stages, *field.shape]}, tl.{field.dtype})"
-            for field in self.fields
-        ]
+        return [f"{field.name} = {self._ring(field)}" for field in self.fields]
+
+    def _ring(self, field: Buffer) -> str:
+        return f"tle.gpu.alloc({[self.stages, *field.shape]}, tl.{field.dtype})"
 
     def arguments(self, end: int) -> dict[str, str]:
         """The parameters of a partition that has this end, with what it is passed."""
@@ -85,6 +87,9 @@ class _Ring(Channel):
     @property
     def stages(self) -> int:
         return self.capacity
+
+    def _ring(self, field: Buffer) -> str:
+        return self.halves.get(field.name) or super()._ring(field)
 
     def _count(self, step: str) -> str:
         return f"(turn * (steps + {int(self.closes)}) + {step})" if self.persistent else step

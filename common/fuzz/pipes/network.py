@@ -32,7 +32,12 @@ def choose_warps(scope: Scope, own: int) -> tuple[list[int], int]:
     return [*workers[:default], own, *workers[default:]], default
 
 
-def _field(scope: Scope, factor: str | None, room: int) -> Buffer:
+def choose_factor(scope: Scope) -> str | None:
+    """The dtype of the matrices that dots read, if there are any."""
+    return scope.pick(*_FACTORS) if scope.chance(0.6) else None
+
+
+def random_field(scope: Scope, factor: str | None, room: int) -> Buffer:
     room = min(room, _MOST_STAGE_BYTES)
     if factor and scope.chance(0.8):
         shapes: list[Shape] = [
@@ -46,6 +51,37 @@ def _field(scope: Scope, factor: str | None, room: int) -> Buffer:
     shape, dtype = scope.shape() or (1,), scope.pick(*BYTES, *["int32"] * 5, "float16")
     field = Buffer(scope.name("field"), shape, dtype, manual=False)
     return field if field.elements * BYTES[dtype] <= room else field._replace(shape=(16,))
+
+
+class _Rings:
+    """Makes fields. Some are halves of one wide ring, which two channels may then share."""
+
+    def __init__(self, scope: Scope, factor: str | None, budget: Budget) -> None:
+        self._scope, self._factor, self._budget = scope, factor, budget
+        self.halves: dict[str, str] = {}
+        #: By capacity, a field and the view of the half beside it.
+        self.spare: dict[int, tuple[Buffer, str]] = {}
+
+    def field(self, capacity: int) -> Buffer:
+        scope = self._scope
+        if capacity in self.spare and scope.chance(0.7):
+            model, view = self.spare.pop(capacity)
+            field = model._replace(name=scope.name(model.name.rstrip("0123456789")))
+            self.halves[field.name] = view
+            return field
+        copies = scope.pick(1, 1, 1, 1, 1, 2)
+        field = random_field(scope, self._factor, self._budget.ring_bytes // capacity // copies)
+        self._budget.ring_bytes -= copies * capacity * field.elements * bytes_of(field.dtype)
+        if copies == 1:
+            return field
+        shape = [capacity, *field.shape]
+        axis = scope.pick(1, len(shape) - 1, len(shape) - 1)
+        size, shape[axis] = shape[axis], 2 * shape[axis]
+        ring = scope.let("ring", f"tle.gpu.alloc({shape}, tl.{field.dtype})")
+        own, other = (f"{ring}.subslice({which * size}, {size}, {axis})" for which in scope.shuffled(2))
+        field = field._replace(contiguous=False)
+        self.halves[field.name], self.spare[capacity] = own, (field, other)
+        return field
 
 
 def _links(scope: Scope, count: int) -> list[tuple[int, list[int]]]:
@@ -66,8 +102,11 @@ def _links(scope: Scope, count: int) -> list[tuple[int, list[int]]]:
     return links
 
 
-def choose_channels(scope: Scope, warps: list[int], budget: Budget, serial: bool) -> list[Channel]:
-    factor, links = scope.pick(*_FACTORS) if scope.chance(0.5) else None, _links(scope, len(warps))
+def choose_channels(
+    scope: Scope, warps: list[int], factor: str | None, budget: Budget, serial: bool
+) -> list[Channel]:
+    """The rings that several fields share are allocated in `scope`."""
+    rings, links = _Rings(scope, factor, budget), _links(scope, len(warps))
     channels = []
     for writer, readers in links:
         kind: type[Channel] = scope.pick(Pipe, Pipe, Pipe, Phases)
@@ -75,10 +114,9 @@ def choose_channels(scope: Scope, warps: list[int], budget: Budget, serial: bool
             kind, budget.named = Named, False
         once = kind is not Named and len(links) > 1 and scope.chance(0.2)
         capacity = scope.pick(1, 2) if once or kind is Named else scope.pick(1, 2, 2, 3, 3, 4)
-        fields = []
-        for _ in range(scope.pick(1, 1, 2, 2, 3)):
-            fields.append(field := _field(scope, factor, budget.ring_bytes // capacity))
-            budget.ring_bytes -= capacity * field.elements * bytes_of(field.dtype)
+        if rings.spare and kind is not Named:
+            capacity = scope.pick(*rings.spare)
+        fields = [rings.field(capacity) for _ in range(scope.pick(1, 1, 2, 2, 3))]
         taken = {
             reader: [field for field in fields if len(readers) == 1 or scope.chance(0.7)] or fields[:1]
             for reader in readers
@@ -90,6 +128,7 @@ def choose_channels(scope: Scope, warps: list[int], budget: Budget, serial: bool
             writer,
             taken,
             threads=_LANES * sum(warps[number] for number in (writer, *readers)),
+            halves=rings.halves,
             once=once,
             closes=kind is Pipe and not once and scope.chance(0.3),
             drains=kind is Pipe and scope.chance(0.25),

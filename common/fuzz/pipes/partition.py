@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from fuzz import accesses, buffers
-from fuzz.program import HostDescriptor
+from fuzz.program import HostDescriptor, block
 from fuzz.scope import Buffer, Scope
+from fuzz.values import BYTES
 
 
 @dataclass
@@ -20,10 +21,17 @@ class Partition:
     serial: bool
     #: Those of the whole kernel, by their names.
     descriptors: dict[str, HostDescriptor]
+    #: Buffers of its own, which it fills and reads in each step.
+    private: list[Buffer] = field(default_factory=list)
     #: The stages that a dot may read now, each with whether it stays until the end of the next step.
     factors: dict[Buffer, bool] = field(default_factory=dict)
     #: The sums that the loop carries, each with the expression that gives it afterwards and its type.
     sums: list[tuple[str, Buffer]] = field(default_factory=list)
+
+
+def is_matrix(field: Buffer) -> bool:
+    """Dots read these, so nothing may make their numbers large."""
+    return field.name.startswith("matrix")
 
 
 @contextmanager
@@ -39,5 +47,9 @@ def scribble(scope: Scope, stage: Buffer) -> None:
     """Use a stage that no other partition may touch now like any buffer."""
     statements = (accesses.store, accesses.update, accesses.atomic, accesses.whole, buffers.view)
     with only(scope, stage):
+        # Some statements see a stage's alignment, which must not depend on the stage's number.
+        if stage.contiguous and stage.elements * BYTES[stage.dtype] % 16 == 0 and scope.chance(0.4):
+            block(scope, 2)
+            return
         for _ in range(scope.between(1, 2)):
             scope.pick(*statements)(scope)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from fuzz.pipes.partition import Partition
 from fuzz.pipes.writes import half
+from fuzz.program import block
 from fuzz.scope import Buffer, Scope
-from fuzz.values import bytes_of, encode, result, word
+from fuzz.values import bytes_of, condition, decode, encode, observe, result, word
 
 #: The fewest rows of a `wgmma`, and of a dot.
 _ROWS, _LEAST = 64, 16
@@ -76,7 +77,12 @@ def multiply(part: Partition, scope: Scope, step: str) -> None:
     form = scope.pick("once", "chain", "pair", "carried", "carried", "carried")
     if form == "carried":
         sums = part.scope.let("t", f"tl.zeros({list(shape)}, tl.{dtype})")
-        scope.lines.append(f"{sums} = {wait(int(left.lasts and right.lasts), start(sums))}")
+        if left.lasts and right.lasts:
+            scope.lines.append(f"{sums} = {wait(1, start(sums))}")
+        elif scope.chance(0.3):
+            scope.nest(f"if {condition(scope)}:", [f"{sums} = {wait(0, start(sums))}"])
+        else:
+            scope.lines.append(f"{sums} = {wait(0, start(scope.pick(sums, sums, f'3 - {sums}')))}")
         part.sums.append((wait(0, sums), Buffer(sums, shape, dtype, manual=False)))
         return
     sums = scope.let("t", start("None"))
@@ -86,4 +92,12 @@ def multiply(part: Partition, scope: Scope, step: str) -> None:
         later = scope.let("t", start(f"tl.full({list(shape)}, 3, tl.{dtype})"))
         result(scope, wait(1, sums), shape, dtype)
         sums = later
+    if scope.plan.statements_left > 0 and scope.chance(0.4):
+        block(scope, 1)
     result(scope, wait(0, sums), shape, dtype)
+
+
+def observe_sums(part: Partition) -> None:
+    for text, sums in part.sums:
+        observe(part.scope, decode(part.scope.let("t", text), sums.dtype), sums.shape)
+    part.sums.clear()

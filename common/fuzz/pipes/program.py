@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from dataclasses import dataclass, field
 
 from fuzz import buffers, values
 from fuzz.pipes.channels import WRITER, Channel
-from fuzz.pipes.network import Budget, choose_channels, choose_warps
-from fuzz.pipes.partition import Partition
-from fuzz.pipes.steps import write_body
+from fuzz.pipes.network import Budget, choose_channels, choose_factor, choose_warps, random_field
+from fuzz.pipes.partition import Partition, is_matrix
+from fuzz.pipes.products import observe_sums
+from fuzz.pipes.steps import use_alone, write_body
+from fuzz.pipes.writes import fill
 from fuzz.program import (
     ARGUMENTS,
     PARAMETERS,
@@ -22,7 +25,7 @@ from fuzz.program import (
     function,
     random_shape,
 )
-from fuzz.scope import Plan, Scope
+from fuzz.scope import Buffer, Plan, Scope
 
 _STEPS = ("three + 4", "three * 2 + program + 1", "three + program * 2", "program * 7", "three - 2 + program")
 #: With these, the default partition keeps at least as many, even among 20 warps.
@@ -80,16 +83,45 @@ def _run(kernel: _Kernel, scope: Scope, around: Scope | None, turn: str) -> None
     warps, default = choose_warps(scope, kernel.warps)
     if scope.chance(0.06):
         warps, default = [kernel.warps], 0
-    channels = choose_channels(scope, warps, kernel.budget, kernel.serial)
+    factor = choose_factor(scope)
+    channels = choose_channels(around or scope, warps, factor, kernel.budget, kernel.serial)
     if scope.plan.statements_left > 0 and scope.chance(0.3):
         block(scope, 2)
     for channel in channels:
         channel.persistent = around is not None and not channel.once and scope.chance(0.6)
         (around if around and channel.persistent else scope).lines.extend(channel.declare())
+    # Only the entry and the join order the accesses to these: one that all partitions read, and some that one
+    # partition writes.
+    outside = Partition(default, kernel.warps, scope, kernel.serial, kernel.descriptors)
+    constants = [_filled(kernel, outside, factor)] if scope.chance(0.25) else []
+    private = [[_filled(kernel, outside, factor)] if scope.chance(0.15) else [] for _ in warps]
     common = {"steps": scope.let("steps", scope.pick(*_STEPS)), "turn": turn}
-    calls = [
-        _partition(kernel, scope, *each, each[0] == default, channels, common) for each in enumerate(warps)
-    ]
+    calls = []
+    for number, own in enumerate(private):
+        part = Partition(
+            number, warps[number], Scope(scope.plan, [*SCALARS]), kernel.serial, kernel.descriptors, own
+        )
+        part.factors |= dict.fromkeys(filter(is_matrix, constants), True)
+        passed = common | {buffer.name: buffer.name for buffer in constants + own}
+        calls.append(_partition(scope, part, number == default, channels, passed))
+    _start(kernel, scope, calls, warps, default)
+    for buffer in itertools.chain(constants, *private):
+        use_alone(outside, scope, buffer, buffer, "program")
+    observe_sums(outside)
+    buffers.retire(scope)
+
+
+def _filled(kernel: _Kernel, outside: Partition, factor: str | None) -> Buffer:
+    buffer = random_field(outside.scope, factor, kernel.budget.ring_bytes)
+    kernel.budget.ring_bytes -= buffer.elements * values.bytes_of(buffer.dtype)
+    outside.scope.lines.append(f"{buffer.name} = tle.gpu.alloc({list(buffer.shape)}, tl.{buffer.dtype})")
+    fill(outside, outside.scope, buffer, "program")
+    return buffer
+
+
+def _start(
+    kernel: _Kernel, scope: Scope, calls: list[tuple[str, str]], warps: list[int], default: int
+) -> None:
     workers = [number for number in range(len(warps)) if number != default]
     workers = [workers[index] for index in scope.shuffled(len(workers))]
     registers = [scope.pick(*_REGISTERS) for _ in workers]
@@ -102,35 +134,28 @@ def _run(kernel: _Kernel, scope: Scope, around: Scope | None, turn: str) -> None
         counts = [warps[number] for number in workers]
         scope.lines.append(f"{returned} = tle.gpu.warp_specialize([{pairs}], {counts}, {registers})")
     values.result(scope, returned, scope.plan.shapes[0])
-    buffers.retire(scope)
 
 
 def _partition(
-    kernel: _Kernel,
-    scope: Scope,
-    number: int,
-    warps: int,
-    is_default: bool,
-    channels: list[Channel],
-    common: dict[str, str],
+    scope: Scope, part: Partition, is_default: bool, channels: list[Channel], passed: dict[str, str]
 ) -> tuple[str, str]:
     """Write its function, and return the name and the arguments."""
-    name, own, passed = scope.name("partition"), Scope(scope.plan, [*SCALARS]), dict(common)
-    if scope.chance(0.25):  # Only the entry and the join order the accesses to a buffer that it is lent.
+    name, own, number = scope.name("partition"), part.scope, part.number
+    if scope.chance(0.25):
         buffers.allocate(scope)
         own.buffers.append(lent := scope.buffers[-1]._replace(twin=None))
         passed[lent.name] = lent.name
         scope.lines += ["tl.debug_barrier()"] * lent.manual
     own.words += [word for word in scope.words[-2:] if is_default or not word.shape]
     passed |= {word.name: word.name for word in own.words}
-    known = set(kernel.descriptors)
-    write_body(Partition(number, warps, own, kernel.serial, kernel.descriptors), channels)
+    known = set(part.descriptors)
+    write_body(part, channels)
     if is_default:
         own.lines.append(f"return {values.word(own, scope.plan.shapes[0])}")
     for channel in channels:
         for end in [WRITER] * (channel.writer == number) + [number] * (number in channel.readers):
             passed |= channel.arguments(end)
-    passed |= {descriptor: descriptor for descriptor in kernel.descriptors if descriptor not in known}
+    passed |= {descriptor: descriptor for descriptor in part.descriptors if descriptor not in known}
     scope.plan.helpers.append(
         function("@triton.jit", f"{name}({', '.join([PARAMETERS, *passed])})", own.lines)
     )

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from fuzz import buffers, values
 from fuzz.pipes import copies
 from fuzz.pipes.channels import MOST_STEPS, WRITER, Channel
-from fuzz.pipes.partition import Partition, scribble
-from fuzz.pipes.products import multiply
+from fuzz.pipes.partition import Partition, is_matrix, scribble
+from fuzz.pipes.products import multiply, observe_sums
 from fuzz.pipes.reads import read
 from fuzz.pipes.writes import fill
 from fuzz.program import block
@@ -22,14 +22,27 @@ from fuzz.scope import Buffer, Index, Scope
 Task = Iterator[None]
 
 
-def _is_matrix(field: Buffer) -> bool:
-    """Dots read these, so nothing may make their numbers large."""
-    return field.name.startswith("matrix")
-
-
 def _stages(scope: Scope, channel: Channel, end: int, step: str) -> dict[Buffer, Buffer]:
     fields = channel.readers.get(end, channel.fields)
     return {field: field._replace(name=scope.let("w", channel.slot(end, field, step))) for field in fields}
+
+
+def use_alone(part: Partition, scope: Scope, field: Buffer, stage: Buffer, step: str) -> None:
+    """Read a stage that nothing else writes meanwhile, and be done with it."""
+    if is_matrix(field) and scope.chance(0.6):
+        part.factors[stage] = False
+        multiply(part, scope, step)
+        del part.factors[stage]
+    else:
+        read(part, scope, stage, step)
+
+
+def _pass_through(part: Partition, scope: Scope, buffer: Buffer, step: str) -> Task:
+    for _ in range(scope.pick(1, 1, 2)):
+        fill(part, scope, buffer, step)
+        yield
+        use_alone(part, scope, buffer, buffer, step)
+        yield
 
 
 def _send(part: Partition, scope: Scope, channel: Channel, step: str) -> Task:
@@ -42,8 +55,10 @@ def _send(part: Partition, scope: Scope, channel: Channel, step: str) -> Task:
             copies.copy_in(part, scope, stage, step, channel.copy_options(step))
             continue
         fill(part, scope, stage, step)
-        if not _is_matrix(field) and scope.chance(0.15):
+        if not is_matrix(field) and scope.chance(0.15):
             scribble(scope, stage)
+        elif scope.chance(0.1):
+            use_alone(part, scope, field, stage, step)
     yield
     scope.lines += channel.give(WRITER, step)
 
@@ -52,10 +67,11 @@ def _use(part: Partition, scope: Scope, channel: Channel, stages: dict[Buffer, B
     alone = len(channel.readers) == 1
     for field, stage in stages.items():
         yield
-        if alone and not _is_matrix(field) and scope.chance(0.15):
+        if alone and not is_matrix(field) and scope.chance(0.15):
             scribble(scope, stage)
-        if _is_matrix(field) and scope.chance(0.7):
-            multiply(part, scope, step)
+        if is_matrix(field) and scope.chance(0.7):
+            for _ in range(scope.pick(1, 1, 1, 2)):
+                multiply(part, scope, step)
         else:
             read(part, scope, stage, step)
     yield
@@ -65,7 +81,11 @@ def _receive(part: Partition, scope: Scope, channel: Channel, step: str, *, take
     if not taken:
         scope.lines += channel.take(part.number, step)
     stages = _stages(scope, channel, part.number, step)
-    factors = {stage: late for field, stage in stages.items() if _is_matrix(field)}
+    if len(channel.readers) == 1 and scope.chance(0.15):
+        field, stage = scope.pick(*stages.items())
+        use_alone(part, scope, field, stage, step)
+        fill(part, scope, stage, step)
+    factors = {stage: late for field, stage in stages.items() if is_matrix(field)}
     part.factors |= factors
     yield from _use(part, scope, channel, stages, step)
     for stage in factors:
@@ -123,6 +143,7 @@ def _loop(part: Partition, channels: list[Channel], constants: dict[str, dict[Bu
     step = body.let("s", f"tl.cast({counter}, tl.int32)")
     body.scalars += [Index(step, 0, MOST_STEPS - 1)] * 3
     tasks = [_compute(body) for _ in range(scope.pick(0, 0, 1))]
+    tasks += [_pass_through(part, body, buffer, step) for buffer in part.private]
     for channel in channels:
         own: list[Task] = []
         if channel.writer == me and not channel.once:
@@ -145,11 +166,11 @@ def _loop(part: Partition, channels: list[Channel], constants: dict[str, dict[Bu
     else:
         head = f"for {counter} in {scope.pick(*['range(steps)'] * 3, 'tl.range(steps, num_stages=3)')}:"
     _nest_loop(scope, head, body, counter)
-    for text, sums in part.sums:
-        values.observe(scope, values.decode(scope.let("t", text), sums.dtype), sums.shape)
+    observe_sums(part)
     for channel in late:
         scope.nest("if steps > 0:", channel.give(me, "(steps - 1)"))
-    for channel in channels:
+    # A reader may need the close before it makes the release that another channel's `finish` waits for.
+    for channel in sorted(channels, key=lambda channel: not channel.closes):
         scope.lines += channel.finish() if channel.writer == me else []
     for channel in (channel for channel in inputs if channel.closes):
         scope.lines += [] if channel is driver else channel.take(me, "steps")
@@ -166,7 +187,8 @@ def _drain(part: Partition, channel: Channel) -> None:
     if heirs[channel.capacity % len(heirs)] == part.number:
         stage, step = field._replace(name=scope.let("w", channel.storage(end, field))), "program"
         fill(part, scope, stage, step)
-        read(part, scope, stage, step)
+        use_alone(part, scope, field, stage, step)
+        observe_sums(part)
 
 
 def write_body(part: Partition, channels: list[Channel]) -> None:
@@ -178,8 +200,9 @@ def write_body(part: Partition, channels: list[Channel]) -> None:
         if me in channel.readers:
             scope.lines += channel.take(me, "0")
             stages = constants[channel.name] = _stages(scope, channel, me, "0")
-            part.factors |= {stage: True for field, stage in stages.items() if _is_matrix(field)}
+            part.factors |= {stage: True for field, stage in stages.items() if is_matrix(field)}
     _loop(part, channels, constants)
+    part.factors.clear()  # After `wait_drained`, another partition may overwrite them.
     for channel in channels:
         if channel.drains and me in (channel.writer, *channel.readers):
             _drain(part, channel)
