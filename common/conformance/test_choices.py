@@ -49,6 +49,8 @@ def test_only_the_chosen_side_runs(target):
 
     kernel[(1,)](y := target.zeros(3), 3)
     target.expect(y, [0, 7, 1])
+    kernel[(1,)](y, 10)
+    target.expect(y, [5, 0, 0])
 
 
 @pytest.mark.compiler

@@ -165,7 +165,7 @@ def test_constants_and_tuples_as_arguments_and_a_partition_alone(target):
 @triton.jit
 def count_once(y):
     cells = tle.gpu.alloc([16], tl.int32, init_value=0)
-    tl.atomic_add(tle.gpu.local_ptr(cells, (0,)), 1, sem="relaxed", scope="cta")
+    tl.atomic_add(tle.gpu.local_ptr(cells, (15,)), 1, sem="relaxed", scope="cta")
     tl.store(y + tl.arange(0, 16), cells.load())
 
 
@@ -178,7 +178,7 @@ def test_the_barriers_of_a_worker_leave_out_other_warps(target):
 
     y = target.zeros(16)
     kernel[(1,)](y)
-    target.expect(y, [1] + [0] * 15)
+    target.expect(y, [0] * 15 + [1])
 
 
 @triton.jit
@@ -226,7 +226,7 @@ def receive(reader):
 @triton.jit
 def kernel(y):
     core.barrier_wait(tle.gpu.alloc_barrier(init=tle.gpu.READY), 0)
-    ring = pipe(capacity=1, x=tle.gpu.alloc([1, 32], tl.int32))
+    ring = pipe(capacity=1, one_shot=True, x=tle.gpu.alloc([1, 32], tl.int32))
     values = warp_specialize([(receive, (ring.reader(),)), (send, (ring.writer(),))], [1], [24])
     tl.store(y + tl.arange(0, 32), values)
 """

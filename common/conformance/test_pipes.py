@@ -22,6 +22,7 @@ def send_rows(writer, x, n):
         slot.squared.store(row * row)
         writer.commit(step)
     writer.close(n)
+    writer.acquire(n + writer.capacity)  # The closed step is released like any other.
 
 
 @triton.jit
@@ -89,15 +90,15 @@ def test_a_pipe_without_partitions(target, first):
         ends = Ends(pipe.writer(), pipe.reader())
         tl.static_assert(ends.reader.capacity == 3 and ends.writer.pipe.name == "ahead")
         tl.static_assert(ends.reader.scope == "cta" and ends.writer.fields["row"].shape[1] == 128)
-        put(ends.writer, 0, x)
-        put(ends.writer, 1, x + 128)
         sums = tl.zeros([128], tl.int32)
-        for step in range(n):
+        for step in range(-2, n):
             if step + 2 < n:
                 put(ends.writer, first + step + 2, x + (step + 2) * 128)
-            sums = sums * 2 + ends.reader.wait(step).slot.row.load()
-            ends.reader.release(first + step)
+            if step >= 0:
+                sums = sums * 2 + ends.reader.wait(step).slot.row.load()
+                ends.reader.release(first + step)
         pipe.wait_drained()
+        pipe.fields["row"].store(0)
         tl.store(y + tl.arange(0, 128), sums)
 
     x, y = target.randint(0, 100, 8, 128), target.zeros(128)
@@ -130,7 +131,7 @@ def test_a_reader_overwrites_a_one_shot_slot_and_says_so_through_a_pipe_without_
     @triton.jit
     def kernel(x, y):
         once = tle.pipe(capacity=1, one_shot=True, row=tle.gpu.alloc([1, 128], tl.int32))
-        done = tle.pipe(capacity=1)
+        done = tle.pipe(capacity=1, one_shot=True)
         tle.gpu.warp_specialize(
             [
                 (share_and_read_back, (x, y, once.writer(), done.reader())),
@@ -147,9 +148,10 @@ def test_a_reader_overwrites_a_one_shot_slot_and_says_so_through_a_pipe_without_
 
 @triton.jit
 def exchange(x, y, writer, reader, MINE: tl.constexpr):
-    put(writer, MINE, x + MINE * 128)
-    tl.store(y + MINE * 128 + tl.arange(0, 128), reader.wait(1 - MINE).slot.row.load())
-    reader.release(1 - MINE)
+    for step in range(MINE, 6, 2):
+        put(writer, step, x + step * 128)
+        tl.store(y + step * 128 + tl.arange(0, 128), reader.wait(step ^ 1).slot.row.load())
+        reader.release(step ^ 1)
 
 
 def test_two_pipes_share_a_buffer_and_one_starts_at_step_1(target):
@@ -166,9 +168,9 @@ def test_two_pipes_share_a_buffer_and_one_starts_at_step_1(target):
             [64],
         )
 
-    x, y = target.randint(0, 100, 2, 128), target.zeros(2, 128)
+    x, y = target.randint(0, 100, 3, 2, 128), target.zeros(3, 2, 128)
     kernel[(1,)](x, y)
-    target.expect(y, x.flip(0))
+    target.expect(y, x.flip(1))
 
 
 @triton.jit
@@ -192,8 +194,9 @@ def read_then_see_reuse(y, reader):
 
 
 @triton.jit
-def stand_by(pipe, finished):
+def stand_by(y, pipe, finished):
     tle.gpu.barrier_wait(finished, 0)
+    tl.store(y + tl.arange(0, 128), pipe.fields["row"].slot(1).load())
 
 
 def test_wait_drained_gathers_the_partitions_that_use_the_pipe(target):
@@ -204,15 +207,15 @@ def test_wait_drained_gathers_the_partitions_that_use_the_pipe(target):
             [
                 (send_then_reuse, (x, pipe, finished)),
                 (read_then_see_reuse, (y, pipe.reader())),
-                (stand_by, (pipe, finished)),
+                (stand_by, (y + 256, pipe, finished)),
             ],
             [2, 1],
             [64, 64],
         )
 
-    x, y = target.randint(0, 100, 2, 128), target.zeros(2, 128)
+    x, y = target.randint(0, 100, 2, 128), target.zeros(3, 128)
     kernel[(1,)](x, y)
-    target.expect(y, x)
+    target.expect(y, torch.cat([x, torch.full_like(x[:1], -1)]))
 
 
 @triton.jit

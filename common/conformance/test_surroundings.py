@@ -160,6 +160,7 @@ def test_a_literal_takes_the_buffers_dtype(target, dtype, value):
     def kernel(y, n, VALUE: tl.constexpr):
         i = tl.arange(0, 32)
         buffer = tle.gpu.alloc([2, 32], y.dtype.element_ty, init_value=VALUE)
+        buffer.slot(1).store(tl.load(y + 64 + i))  # So that the fill has something to overwrite.
         tle.gpu.copy(y + 64 + i, buffer.slot(1), [32], mask=i < 0, other=VALUE)
         tl.store(y + tl.arange(0, 64), buffer.reshape([64]).load())
         tile = tle.gpu.alloc([1024], y.dtype.element_ty)

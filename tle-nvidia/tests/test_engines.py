@@ -210,3 +210,21 @@ def test_a_copy_that_falls_back_says_why_and_still_arrives(hopper):
             "the view has fewer than 8 rows",
         )
     ]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "int64", "bfloat16", "float64"])
+def test_tma_moves_every_type_both_ways(hopper, dtype):
+    @triton.jit
+    def kernel(source, destination):
+        tile = tle.gpu.alloc([16, 64], source.dtype)
+        landed = tle.gpu.alloc_barrier(expect_bytes=tile.type.nbytes)
+        tle.gpu.copy(source, tile, [16, 64], [16, 0], barrier=landed)
+        tle.gpu.barrier_wait(landed, 0)
+        tile.store(tile.load() + places(16, 64) % 7)
+        tle.gpu.copy(tile, destination, [16, 64], [0, 0])
+
+    x = hopper.randint(0, 100, 32, 64, dtype=getattr(torch, dtype))
+    y = torch.zeros_like(x[16:])
+    compiled = kernel[(1,)](*(TensorDescriptor.from_tensor(matrix, [16, 64]) for matrix in (x, y)))
+    hopper.expect(y, (x[16:].cpu() + torch.arange(1024).view(16, 64) % 7).to(x.dtype), 0)
+    assert [(what, why) for what, _, why in engines(compiled)] == [("TMA load", ""), ("TMA store", "")]

@@ -99,3 +99,17 @@
 "tle.store"(%n, %on, %n) <{buffers = [2]}> : (i32, i1, i32) -> ()
 "tle.bulk_store"(%n, %address) <{buffers = [0], rows = 64, row_bytes = 128, element_bytes = 2}> : (i32, i64) -> ()
 // CHECK-NOT: tle.fence
+
+// --- a write that no copy out can precede waits for none
+// RUN: drain-stores
+"tle.store"(%n, %on, %n) <{buffers = [0]}> : (i32, i1, i32) -> ()
+"scf.for"(%n, %n, %n) ({
+^bb0(%i: i32):
+  "tle.store"(%i, %on, %n) <{buffers = [0]}> : (i32, i1, i32) -> ()
+  "tle.bulk_store"(%n, %address) <{buffers = [0], rows = 64, row_bytes = 128, element_bytes = 2}> : (i32, i64) -> ()
+  "scf.yield"() : () -> ()
+}) : (i32, i32, i32) -> ()
+// CHECK-NOT: tle.drain
+// CHECK: scf.for
+// CHECK: tle.drain
+// CHECK-NEXT: tle.store

@@ -103,6 +103,7 @@ class Type(Data[str], TypeAttribute):
     def block(self) -> Type:
         """What a descriptor moves, with its encoding in shared memory. Triton 3.6 writes `tensor<>`."""
         inside = ", ".join(_parameters(self.data, "!tt.tensordesc"))
+        inside = re.sub(r"x[su]i(?=\d)", "xi", inside, count=1)  # Only here do integers have signs.
         return type_(inside if inside.startswith("tensor<") else f"tensor<{inside}>")
 
     def of(self, element: str) -> Type:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import cast
 
 from xdsl.ir import Block
@@ -11,7 +13,7 @@ from triton_tle._analysis.liveness import allocations
 from triton_tle._analysis.stability import writes
 from triton_tle._ir import source
 from triton_tle._ir.builder import Builder
-from triton_tle._ir.module import Module, defining, find, following, location, walk
+from triton_tle._ir.module import Module, ancestors, defining, find, following, location, loops_around, walk
 from triton_tle._ir.ops import llvm
 from triton_tle._ir.ops.base import Op
 from triton_tle._ir.ops.engines import (
@@ -40,7 +42,7 @@ def insert_fences(module: Module, context: Context) -> None:
     """
     swizzled = {number for number, buffer in allocations(module).items() if buffer.swizzle}
     ops = walk(module.root)
-    has_bulk_loads = any(isinstance(op, BulkLoadOp) for op in ops)
+    counting_bytes = {number for op in ops if isinstance(op, BulkLoadOp) for number in op.cells}
     unfenced: set[Block | None] = set()
     for op in ops:
         tells = isinstance(op, (ArrivingOp, DotOp, BulkOp)) or op.REGIONS not in (None, Regions.SCALAR)
@@ -51,7 +53,7 @@ def insert_fences(module: Module, context: Context) -> None:
             isinstance(op, AccessOp) and writes(op) and not isinstance(op, CopyOp)
         )
         if (stores and swizzled.intersection(cast(TleOp, op).touched_buffers())) or (
-            has_bulk_loads and isinstance(op, InitBarriersOp)
+            isinstance(op, InitBarriersOp) and counting_bytes.intersection(op.buffers)
         ):
             unfenced.add(op.parent)
     if any(isinstance(op, CopyOp) and swizzled.intersection(op.buffers) for op in ops):
@@ -73,10 +75,20 @@ def drain_stores(module: Module, context: Context) -> None:
         stores, scopes = [op for op in ops if isinstance(op, BulkStoreOp)], set(map(context.scopes.of, ops))
         places = [(following(op), op) for op in stores]
         if stores and len(scopes) == 1:
-            changes: list[Op] = [op for op in ops if writes(op) or isinstance(op, ClearOp)]
+            earlier = takewhile(lambda op: not isinstance(op, BulkStoreOp), ops)
+            before = {op for op in earlier if not _may_follow(op, stores)}
+            changes: list[Op] = [
+                op for op in ops if op not in before and (writes(op) or isinstance(op, ClearOp))
+            ]
             places = [(op, stores[0]) for op in (*changes, *scopes.pop().exits)]
         for anchor, store in places:
             Builder(anchor, location(store)).tle(DrainOp, [], [], buffers=[number])
+
+
+def _may_follow(op: Op, later: Sequence[Op]) -> bool:
+    """Whether a loop or a jump can bring `op` after one of these, although it is written before them."""
+    jumps = any(len(region.blocks) > 1 for outer in ancestors(op) for region in outer.regions)
+    return jumps or any(loop.is_ancestor(each) for loop in loops_around(op) for each in later)
 
 
 def check_descriptors(module: Module, context: Context) -> None:

@@ -25,7 +25,7 @@ from triton_tle._ir.ops import scf, tt
 from triton_tle._ir.ops.base import Op
 from triton_tle._ir.ops.engines import BulkLoadOp, WholeBufferOp
 from triton_tle._ir.ops.shared import AccessOp, BarrierOp
-from triton_tle._ir.ops.signals import InitBarriersOp, SignalOp
+from triton_tle._ir.ops.signals import InitBarriersOp, MeetOp, SignalOp
 from triton_tle._ir.ops.tle import ExchangingOp, TleOp
 from triton_tle._ir.regions import Regions
 from triton_tle._passes.context import Context
@@ -135,6 +135,8 @@ class _Inserter:
                 state.barrier()
             case _ if isinstance(op, TleOp):
                 self._enter(op, state, self._accesses(op))
+                if isinstance(op, MeetOp):  # It waits for every thread of its own partition too.
+                    state.barrier()
         return state
 
     def _accesses(self, op: TleOp) -> _State:
