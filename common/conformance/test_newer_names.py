@@ -102,7 +102,7 @@ def test_libraries_can_ask_what_works():
         require_tle(["cumsum", tle.shard_id])
 
 
-def test_a_buffer_can_be_printed(target, capfd):
+def test_a_buffer_can_be_printed(target, capfd, tmp_path):
     @triton.jit
     def kernel():
         row = tle.gpu.alloc([3], tl.int32, init_value=41)
@@ -113,8 +113,8 @@ def test_a_buffer_can_be_printed(target, capfd):
 
     if target.device != "cpu" or not target.runs:
         pytest.skip("a GPU prints when its driver chooses to")
-    with triton.knobs.compilation.scope():
-        triton.knobs.compilation.always_compile = True
+    with triton.knobs.cache.scope():
+        triton.knobs.cache.dir = str(tmp_path)  # `static_print` prints only while compiling.
         kernel[(1,)](num_warps=1)
     lines = capfd.readouterr().out.splitlines()
     assert any("row [2:3]" in line and "97531" in line for line in lines)

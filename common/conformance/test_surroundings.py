@@ -160,8 +160,8 @@ def test_a_literal_takes_the_buffers_dtype(target, dtype, value):
     def kernel(y, n, VALUE: tl.constexpr):
         i = tl.arange(0, 32)
         buffer = tle.gpu.alloc([2, 32], y.dtype.element_ty, init_value=VALUE)
-        buffer.slot(1).store(tl.load(y + 64 + i))  # So that the fill has something to overwrite.
-        tle.gpu.copy(y + 64 + i, buffer.slot(1), [32], mask=i < 0, other=VALUE)
+        buffer.slot(1).store(tl.load(y + 2080 + i))  # So that the fill has something to overwrite.
+        tle.gpu.copy(y + 2048 + i, buffer.slot(1), [32], mask=i < 8, other=VALUE)
         tl.store(y + tl.arange(0, 64), buffer.reshape([64]).load())
         tile = tle.gpu.alloc([1024], y.dtype.element_ty)
         wide = tl.arange(0, 1024)
@@ -172,4 +172,5 @@ def test_a_literal_takes_the_buffers_dtype(target, dtype, value):
     y = target.bits(3072, dtype=getattr(torch, dtype))
     kernel[(1,)](y, 0, value)
     expected = torch.full([1120], value, dtype=torch.float64, device=y.device).to(y.dtype)
+    expected[32:40] = y[2048:2056]
     target.expect(y[:1120].view(torch.uint8), expected.view(torch.uint8))
