@@ -10,6 +10,7 @@ import triton.experimental.tle.language as tle
 import triton.language as tl
 
 from tle_testing.concurrency import check_refusal, only_interpreted, only_with_partitions  # noqa: F401
+from tle_testing.kernels import places
 from tle_testing.source import module_from
 
 
@@ -115,6 +116,25 @@ def test_entry_and_join_order_accesses_in_a_loop_and_twice_in_a_kernel(target):
     x, y = target.randperm(128), target.zeros(128)
     kernel[(1,)](x, y, 3)
     target.expect(y, 11 * x.flip(0) + 8 * x + 15 * x.sum())
+
+
+@triton.jit
+def store_number(y, number):
+    tl.store(y, number)
+
+
+def test_a_layout_change_right_before_the_workers_take_their_arguments(target):
+    """Both go through the same bytes of Triton's scratch memory."""
+
+    @triton.jit
+    def kernel(x, y, z):
+        tl.store(y + places(32, 32), tl.load(x + places(32, 32)).T)
+        tle.gpu.warp_specialize([(idle, ()), (store_number, (z, tl.load(x + 1)))], [1], [24])
+
+    x, y, z = target.randperm(1024).view(32, 32), target.zeros(32, 32), target.zeros(1)
+    kernel[(1,)](x, y, z)
+    target.expect(y, x.T.contiguous())
+    target.expect(z, x[0, 1:2])
 
 
 @triton.jit
