@@ -12,6 +12,14 @@
 // CHECK-NEXT: tle.dot
 // CHECK-NEXT: tle.ready
 
+// --- sums that are cast to 16 bits are pinned again
+%sums = "test.value"() : () -> tensor<64x8xf32, #sums>
+%d = "tle.dot"(%n, %n, %sums) <{buffers = [0, 1], along_depth = [1, 0], depth = 16, left_element = "f16", right_element = "f16"}> : (i32, i32, tensor<64x8xf32, #sums>) -> tensor<64x8xf32, #sums>
+%done = "tle.ready"(%d) : (tensor<64x8xf32, #sums>) -> tensor<64x8xf32, #sums>
+%half = "arith.truncf"(%done) : (tensor<64x8xf32, #sums>) -> tensor<64x8xf16, #sums>
+// CHECK: arith.truncf
+// CHECK-NEXT: "tle.ready"{{.*}}xf16
+
 // --- others are converted both ways, so the dot is waited for at once
 %sums = "test.value"() : () -> tensor<64x8xf32, #rows>
 %d = "tle.dot"(%n, %n, %sums) <{buffers = [0, 1], along_depth = [1, 0], depth = 16, left_element = "f16", right_element = "f16"}> : (i32, i32, tensor<64x8xf32, #rows>) -> tensor<64x8xf32, #rows>

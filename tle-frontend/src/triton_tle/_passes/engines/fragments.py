@@ -7,7 +7,17 @@ from xdsl.ir import SSAValue
 from triton_tle._analysis.flow import Flow, only_forwards, reach
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.layout import Layout
-from triton_tle._ir.module import Module, find, following, location, loops_around, unconverted, uses, walk
+from triton_tle._ir.module import (
+    Module,
+    find,
+    following,
+    location,
+    loops_around,
+    unconverted,
+    users,
+    uses,
+    walk,
+)
 from triton_tle._ir.ops import tt
 from triton_tle._ir.ops.engines import DotOp, FactorOp, ReadyOp, WaitDotsOp
 from triton_tle._ir.types import type_of
@@ -69,7 +79,20 @@ def arrange_dots(module: Module, context: Context) -> None:
                 build.tle(WaitDotsOp, [], [], pendings=0, buffers=op.buffers)
                 make_ready(build, op.result)
     if find(module.root, DotOp):
+        _narrow_at_once(module)
         read_layouts(module, context)
+
+
+def _narrow_at_once(module: Module) -> None:
+    """Pin sums that are cast to 16 bits, in pairs, where the cast stands.
+
+    Otherwise `ptxas` delays the cast until the pairs are needed. If the next dot is running in those
+    registers by then, it makes every dot of the kernel synchronous.
+    """
+    for ready in find(module.root, ReadyOp):
+        for op in list(users(ready.result)):
+            if op.name == "arith.truncf" and type_of(op.results[0]).bits == 16:
+                make_ready(Builder(following(op), location(op)), op.results[0])
 
 
 def _in_own_layout(op: DotOp, group_bits: int) -> tuple[DotOp, Layout]:
