@@ -69,7 +69,7 @@ def _form(
     if given[0].registers:
         properties += f", requestedRegisters = {_array(registers)}"
     types = list(map(type_of, results))
-    if captures:  # Triton stores them in scratch memory, without waiting for that memory's last users.
+    if captures:  # Triton 3.6 stores them in scratch memory without waiting for its last users.
         context.scopes.kernel.barrier(Builder(fork))
     op = Builder(fork).opaque(
         ttg.WarpSpecialize.name, captures * (not inside), types, properties, [default, Region(holding)]
