@@ -228,3 +228,52 @@ def test_tma_moves_every_type_both_ways(hopper, dtype):
     compiled = kernel[(1,)](*(TensorDescriptor.from_tensor(matrix, [16, 64]) for matrix in (x, y)))
     hopper.expect(y, (x[16:].cpu() + torch.arange(1024).view(16, 64) % 7).to(x.dtype), 0)
     assert [(what, why) for what, _, why in engines(compiled)] == [("TMA load", ""), ("TMA store", "")]
+
+
+@triton.jit
+def take_rows(x, writer, steps):
+    for step in range(steps):
+        row = x + step * 512 + tl.arange(0, 512)
+        writer.acquire(step).row.store(tl.load(row))
+        writer.commit(step)
+        tl.store(row, -1)
+
+
+@triton.jit
+def keep_rows(y, reader, steps):
+    for step in range(steps):
+        tl.store(y + step * 512 + tl.arange(0, 512), reader.wait(step).slot.row.load())
+        reader.release(step)
+
+
+def test_a_writer_may_overwrite_what_it_has_loaded(target):
+    @triton.jit
+    def kernel(x, y, steps):
+        pipe = tle.pipe(capacity=2, row=tle.gpu.alloc([2, 512], tl.int32))
+        tle.gpu.warp_specialize(
+            [(keep_rows, (y, pipe.reader(), steps)), (take_rows, (x, pipe.writer(), steps))], [4], [64]
+        )
+
+    x, y = target.randint(0, 100, 9, 512), target.zeros(9, 512)
+    rows = x.clone()
+    compiled = kernel[(1,)](x, y, 9)
+    target.expect(y, rows)
+    assert len(found(compiled, r"cp\.async\.wait_all")) == len(found(compiled, r"cp\.async\.cg")) > 0
+
+
+def test_a_descriptor_that_is_made_again_is_not_left_to_a_running_copy(hopper):
+    @triton.jit
+    def kernel(x, y, steps):
+        tiles = tle.gpu.alloc([2, 16, 32], tl.int32)
+        landed = tle.gpu.alloc_barrier(arrive_count=2, expect_bytes=2048)
+        for step in range(steps):
+            source = tl.make_tensor_descriptor(x + step * 512, [16, 32], [32, 1], [16, 32])
+            tle.gpu.copy(source, tiles.slot(step), [16, 32], [0, 0], barrier=landed)
+        tle.gpu.barrier_wait(landed, 0)
+        tl.store(y + places(32, 32), tiles.reshape([32, 32]).load())
+
+    x, y = hopper.randint(0, 100, 32, 32), hopper.zeros(32, 32)
+    triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=hopper.device))
+    ((_, _, reason),) = engines(kernel[(1,)](x, y, 2))
+    hopper.expect(y, x)
+    assert "may be made again" in reason

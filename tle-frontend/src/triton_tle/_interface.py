@@ -218,6 +218,10 @@ class SignalLowering(ABC):
     def hold_for_copies(self, emit: Emitter, cell: Value) -> None:
         """Keep the current phase from ending before this thread's copies have."""
 
+    @abstractmethod
+    def finish_copies(self, emit: Emitter) -> None:
+        """Wait for this thread's copies."""
+
 
 @dataclass(frozen=True)
 class Panels:

@@ -113,3 +113,17 @@
 // CHECK: scf.for
 // CHECK: tle.drain
 // CHECK-NEXT: tle.store
+
+// --- writes to global memory wait for the copies that may have started, once
+// RUN: finish-copies
+%to = "test.value"() : () -> !tt.ptr<i32>
+"tt.store"(%to, %n) : (!tt.ptr<i32>, i32) -> ()
+"tle.copy"(%n, %on, %address, %on) <{buffers = [0], element = "i32"}> : (i32, i1, i64, i1) -> ()
+"tt.store"(%to, %n) : (!tt.ptr<i32>, i32) -> ()
+"tt.store"(%to, %n) : (!tt.ptr<i32>, i32) -> ()
+// CHECK: test.value
+// CHECK-NEXT: tt.store
+// CHECK-NEXT: tle.copy
+// CHECK-NEXT: tle.finish_copies
+// CHECK-NEXT: tt.store
+// CHECK-NEXT: tt.store

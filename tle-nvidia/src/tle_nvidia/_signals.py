@@ -69,3 +69,6 @@ class Mbarriers(SignalLowering):
 
     def hold_for_copies(self, emit: Emitter, cell: Value) -> None:
         instruction(emit, "cp.async.mbarrier.arrive.shared.b64 [$0]", None, [cell])
+
+    def finish_copies(self, emit: Emitter) -> None:
+        instruction(emit, "cp.async.wait_all")

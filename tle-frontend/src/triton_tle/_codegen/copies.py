@@ -9,9 +9,18 @@ from xdsl.ir import SSAValue
 
 from triton_tle._codegen.emitter import Thread
 from triton_tle._codegen.registry import lowers
+from triton_tle._codegen.signals import signals
 from triton_tle._codegen.swizzled import placed, swizzle_of
 from triton_tle._interface import EngineLowering
-from triton_tle._ir.ops.engines import BulkLoadOp, BulkOp, BulkStoreOp, ClearOp, DrainOp, FenceOp
+from triton_tle._ir.ops.engines import (
+    BulkLoadOp,
+    BulkOp,
+    BulkStoreOp,
+    ClearOp,
+    DrainOp,
+    FenceOp,
+    FinishCopiesOp,
+)
 from triton_tle._ir.swizzle import Swizzle
 
 
@@ -48,6 +57,13 @@ def _store(thread: Thread, op: BulkStoreOp) -> list[SSAValue]:
 @lowers(DrainOp)
 def _drain(thread: Thread, op: DrainOp) -> list[SSAValue]:
     engines(thread).drain(thread)
+    return []
+
+
+@lowers(FinishCopiesOp)
+def _finish(thread: Thread, op: FinishCopiesOp) -> list[SSAValue]:
+    signals(thread).finish_copies(thread)
+    thread.barrier()
     return []
 
 

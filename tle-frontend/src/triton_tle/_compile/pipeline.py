@@ -28,7 +28,7 @@ from triton_tle._passes.engines.choose import use_engines
 from triton_tle._passes.engines.copies import start_thread_copies
 from triton_tle._passes.engines.epilogues import keep_sums_in_place, restore_stores
 from triton_tle._passes.engines.fragments import arrange_dots
-from triton_tle._passes.engines.ordering import check_descriptors, drain_stores, insert_fences
+from triton_tle._passes.engines.ordering import check_descriptors, drain_stores, finish_copies, insert_fences
 from triton_tle._passes.engines.pending import check_dots
 from triton_tle._passes.layouts import read_layouts
 from triton_tle._passes.partitions.form import form_partitions
@@ -77,7 +77,7 @@ def after_layouts() -> list[tuple[str, Pass]]:
         *_if_concurrent(restore_stores, check_descriptors, inline_helpers, form_partitions),
         *_if_concurrent(check_ends, count_meetings, weigh_arrivals, elect_lanes, number_barriers),
         *_named(lower_staged_buffers, overlap, spread_tensor_memory, place_tensor_memory, read_layouts),
-        *_if_concurrent(arrange_dots, start_thread_copies, drain_stores, insert_fences),
+        *_if_concurrent(arrange_dots, start_thread_copies, finish_copies, drain_stores, insert_fences),
         *_named(reserve_scratch, place_buffers, isolate_calls, insert_barriers, verify, describe_kernel),
         *_if_concurrent(describe_signals),
         *_named(lower, mark_convergent, align_frames, list_library_calls),

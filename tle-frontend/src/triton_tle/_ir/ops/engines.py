@@ -171,6 +171,13 @@ class CopyOp(AccessOp):
         return type_of(self.address).of(self.element)
 
 
+@define()
+class FinishCopiesOp(TleOp):
+    """Waits until the `CopyOp`s of all the scope's threads have read global memory."""
+
+    name = "tle.finish_copies"
+
+
 @define(Effect.WRITES_LOCAL)
 class ClearOp(WholeBufferOp):
     """Fills its buffer with zeros."""

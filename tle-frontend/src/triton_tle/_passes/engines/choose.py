@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple, cast
 
+from triton_tle._analysis.flow import Flow
 from triton_tle._analysis.stability import Stability
 from triton_tle._interface import Concurrency
 from triton_tle._ir import source
@@ -69,7 +70,7 @@ def _reporting(module: Module, context: Context, what: str, op: Op) -> Iterator[
 
 
 def _plans(module: Module, context: Context, stability: Stability, dots: Dots) -> Iterator[_Plan]:
-    group = cast(Concurrency, context.limits.concurrency).group_warps
+    group, flow = cast(Concurrency, context.limits.concurrency).group_warps, Flow(module)
     for op in walk(module.root):
         if isinstance(op, tt.Dot) and any(uses.loaded(value)[0] for value in op.operands[: op.FACTORS]):
             with _reporting(module, context, "wgmma", op):
@@ -80,9 +81,11 @@ def _plans(module: Module, context: Context, stability: Stability, dots: Dots) -
                 yield _Plan("wgmma", op, right, left, partial(dots.start, op, right))
         elif isinstance(op, StoreOp) and (block := uses.source_of(op)):
             with _reporting(module, context, "TMA load", op):
+                uses.check_descriptor(block.operands[0], flow, module)
                 use, arrival = uses.inbound(op, block, stability)
                 yield _Plan("TMA load", op, use, None, partial(copies.load, module, use, block, arrival))
         elif isinstance(op, tt.DescriptorStore) and (load := uses.target_of(op)):
             with _reporting(module, context, "TMA store", op):
+                uses.check_descriptor(op.operands[0], flow, module)
                 use = uses.outbound(op, load, stability)
                 yield _Plan("TMA store", op, use, None, partial(copies.store, use, op))

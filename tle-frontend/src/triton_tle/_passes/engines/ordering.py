@@ -13,8 +13,19 @@ from triton_tle._analysis.liveness import allocations
 from triton_tle._analysis.stability import writes
 from triton_tle._ir import source
 from triton_tle._ir.builder import Builder
-from triton_tle._ir.module import Module, ancestors, defining, find, following, location, loops_around, walk
-from triton_tle._ir.ops import llvm
+from triton_tle._ir.effects import Effect
+from triton_tle._ir.module import (
+    Module,
+    ancestors,
+    defining,
+    find,
+    following,
+    function_of,
+    location,
+    loops_around,
+    walk,
+)
+from triton_tle._ir.ops import llvm, tt, ttg
 from triton_tle._ir.ops.base import Op
 from triton_tle._ir.ops.engines import (
     BulkLoadOp,
@@ -25,11 +36,13 @@ from triton_tle._ir.ops.engines import (
     DotOp,
     DrainOp,
     FenceOp,
+    FinishCopiesOp,
 )
 from triton_tle._ir.ops.shared import AccessOp
 from triton_tle._ir.ops.signals import ArriveOp, ArrivingOp, InitBarriersOp, WaitOp
 from triton_tle._ir.ops.tle import TleOp
 from triton_tle._ir.regions import Regions
+from triton_tle._ir.scope import Scope
 from triton_tle._ir.swizzle import Swizzle
 from triton_tle._ir.types import type_of
 from triton_tle._passes.context import Context
@@ -83,6 +96,32 @@ def drain_stores(module: Module, context: Context) -> None:
             places = [(op, stores[0]) for op in (*changes, *scopes.pop().exits)]
         for anchor, store in places:
             Builder(anchor, location(store)).tle(DrainOp, [], [], buffers=[number])
+
+
+def finish_copies(module: Module, context: Context) -> None:
+    """A copy stands for a load, so its partition must not change global memory while it is in flight."""
+    started: dict[Scope | None, list[Op]] = defaultdict(list)
+
+    def partition(op: Op) -> Scope | None:
+        """None for the kernel's own warps, which also run its helpers."""
+        return context.scopes.of(op) if any(isinstance(o, ttg.Partitions) for o in ancestors(op)) else None
+
+    for copy in find(module.root, CopyOp):
+        started[partition(copy)].append(copy)
+    seen: set[Op] = set()
+    finished: Block | None = None
+    for op in walk(module.root) if started else ():
+        if isinstance(op, (CopyOp, tt.Call)) or op.regions:
+            seen.add(op)
+            finished = None
+        changes = context.effects(op) & (Effect.WRITES_GLOBAL | Effect.UNKNOWN)
+        if not changes or isinstance(op, tt.Call) or op.parent is finished:
+            continue
+        copies = started[partition(op)]
+        elsewhere = any(function_of(copy) is not module.kernel for copy in (op, *copies))
+        if copies and (elsewhere or seen.intersection(copies) or _may_follow(op, copies)):
+            Builder(op).tle(FinishCopiesOp, [], [])
+            finished = op.parent
 
 
 def _may_follow(op: Op, later: Sequence[Op]) -> bool:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import SSAValue
 
+from triton_tle._analysis.flow import Flow, reach
 from triton_tle._analysis.known_bits import Rectangle, rectangle
 from triton_tle._analysis.stability import Stability, between
 from triton_tle._analysis.staging import is_built_from_scalars
+from triton_tle._ir.attributes import WORKER_ATTRIBUTE
 from triton_tle._ir.effects import Effect
-from triton_tle._ir.module import constant, defining
+from triton_tle._ir.module import Module, constant, defining, function_of, loops_around, producer
 from triton_tle._ir.ops import tt
 from triton_tle._ir.ops.base import Op
 from triton_tle._ir.ops.shared import AccessOp, LoadOp, StoreOp
@@ -95,6 +97,17 @@ def factor(dot: tt.Dot, index: int, stability: Stability) -> Use:
     )
     _require(stability.lasts(load, dot), "the buffer may change between the load and the dot")
     return use
+
+
+def check_descriptor(descriptor: SSAValue, flow: Flow, module: Module) -> None:
+    """Triton gives each `make_tensor_descriptor` one place in global memory, which TMA reads later."""
+    for value in reach(descriptor, lambda value: flow.sources.get(value, ())):
+        if maker := producer(value, "tt.make_tensor_descriptor"):
+            home = function_of(maker)
+            once = not loops_around(maker) and (
+                home is module.kernel or home.get(WORKER_ATTRIBUTE) is not None
+            )
+            _require(once, "its descriptor may be made again during the copy; make it before the loop")
 
 
 def _block(access: AccessOp, descriptor: SSAValue) -> Use:
