@@ -122,3 +122,23 @@ def test_a_tile_of_local_pointers(target):
     y = target.zeros(256)
     kernel[(1,)](y, 3)
     target.expect(y, torch.arange(256, 512))
+
+
+@pytest.mark.parametrize("num_warps", [2, 4])
+def test_reductions_of_a_reshaped_tile(target, num_warps):
+    """The lanes that held the other tiles now repeat this one, and lie between the lanes of a row."""
+
+    @triton.jit
+    def kernel(x, y, index):
+        at = tl.arange(0, 16)[:, None] * 8 + tl.arange(0, 8)[None, :]
+        tile, two = tle.extract_tile(tl.load(x + at), index, [8, 4]), tl.arange(0, 2)
+        tl.store(y + two, tl.sum(tl.reshape(tile, [2, 16]), 1))
+        tl.store(y + 2 + two, tl.argmax(tl.reshape(tile, [2, 16]), 1))
+        tl.store(y + 4 + two, tl.sum(tl.sum(tl.reshape(tile, [2, 2, 8]), 0), 1))
+        tl.store(y + 6, tl.sum(tl.reshape(tile, [32]), 0))
+
+    x, y = target.randperm(128), target.zeros(7)
+    kernel[(1,)](x, y, 2, num_warps=num_warps)
+    rows = x.view(16, 8)[8:, :4].reshape(2, 16).cpu()
+    expected = rows.sum(1), rows.argmax(1), rows.view(2, 2, 8).sum((0, 2)), rows.sum()[None]
+    target.expect(y, torch.cat(expected))

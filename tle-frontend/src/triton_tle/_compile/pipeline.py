@@ -42,6 +42,7 @@ from triton_tle._passes.raising.phases import continue_phases
 from triton_tle._passes.raising.rounding import warn_of_rounding
 from triton_tle._passes.raising.signals import drop_flags, trace_slots
 from triton_tle._passes.raising.tiles import expand_tiles
+from triton_tle._passes.reductions import arrange_reductions
 from triton_tle._passes.staging.buffers import drop_hints, stage_buffers
 from triton_tle._passes.staging.descriptors import lower_staged_buffers, overlap
 from triton_tle._passes.sync.barriers import insert_barriers
@@ -73,7 +74,7 @@ def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
 
 def after_layouts() -> list[tuple[str, Pass]]:
     return [
-        *_named(check_pins, unshield_factors, restore_constants, unpark),
+        *_named(check_pins, unshield_factors, restore_constants, unpark, arrange_reductions),
         *_if_concurrent(restore_stores, check_descriptors, inline_helpers, form_partitions),
         *_if_concurrent(check_ends, count_meetings, weigh_arrivals, elect_lanes, number_barriers),
         *_named(lower_staged_buffers, overlap, spread_tensor_memory, place_tensor_memory, read_layouts),
