@@ -195,7 +195,11 @@ def phased(y, mistake):
 @pytest.mark.parametrize(
     ("mistake", "kind", "parts"),
     [
-        (1, "wrong phase", ["'add_up'", "passed on a stale phase, at <tle.gpu.barrier_wait(full, step + "]),
+        (
+            1,
+            "wrong phase",
+            ["'add_up'", "may pass on a stale phase", "at <tle.gpu.barrier_wait(full, step + "],
+        ),
         (2, "too many arrivals", ["barrier 'full'", "a wait is missing", "<tle.gpu.barrier_arrive(full, "]),
         (3, "too many arrivals", ["partition 'add_up'", "barrier 'empty'", "all its arrivals (1)"]),
         (
@@ -206,7 +210,35 @@ def phased(y, mistake):
     ],
 )
 def test_wrong_phases_and_counts(mistake, kind, parts):
-    assert_says(report_of(lambda: phased[(1,)](torch.zeros(128, dtype=torch.int32), mistake)), kind, *parts)
+    report = report_of(lambda: phased[(1,)](torch.zeros(128, dtype=torch.int32), mistake))
+    assert_says(report, kind, *parts)
+    assert "a wait for barrier 'empty' passed" not in report, "a READY barrier's first wait is meant to pass"
+
+
+@triton.jit
+def take_early(cells, full, y):
+    tle.gpu.barrier_wait(full, 1)
+    tl.store(y + tl.arange(0, 128), cells.load())
+
+
+@triton.jit
+def give(cells, empty):
+    tle.gpu.barrier_wait(empty, 0)
+    cells.store(tl.arange(0, 128))
+
+
+@triton.jit
+def passes_early(y):
+    cells = tle.gpu.alloc([128], tl.int32, init_value=-1)
+    full = tle.gpu.alloc_barrier()
+    empty = tle.gpu.alloc_barrier(init=tle.gpu.READY)
+    tle.gpu.warp_specialize([(take_early, (cells, full, y)), (give, (cells, empty))], [2], [80])
+
+
+def test_a_race_quotes_the_wait_that_passed_early_and_no_other():
+    report = report_of(lambda: passes_early[(1,)](torch.zeros(128, dtype=torch.int32)))
+    assert_says(report, RACE, "passed on a stale phase, at <tle.gpu.barrier_wait(full, 1)>")
+    assert "barrier 'empty'" not in report
 
 
 @triton.jit

@@ -70,9 +70,9 @@
 
 // --- tools learn where each kind of cell lies
 // RUN: raise-accesses place-buffers describe-signals
-"tle.init_barriers"(%cells) <{count = 2, arrivals = 2, role = "empty"}> : (!tt.ptr<i64>) -> ()
+"tle.init_barriers"(%cells) <{count = 2, arrivals = 2, role = "empty", ready = 1}> : (!tt.ptr<i64>) -> ()
 "tt.store"(%rows, %n) : (!tt.ptr<i32>, i32) -> ()
 "tle.arrive"(%cells) <{count = 1, call = "commit", end = ""}> : (!tt.ptr<i64>) -> ()
 // CHECK: label = "cells"{{.*}}offset = 512
-// CHECK: tle_signals: [{"name": "ring", "offset": 528, "count": 2, "arrivals": 2, "role": "empty", "pipe": 0,
+// CHECK: tle_signals: [{"name": "ring", "offset": 528, "count": 2, "arrivals": 2, "role": "empty", "ready": true, "pipe": 0,
 // CHECK: tle_pipes: [{"name": "ring", "capacity": 2, "readers": ["a", "b"], "one_shot": false, "fields": {"x": [0]}

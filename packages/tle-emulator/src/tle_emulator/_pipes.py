@@ -76,7 +76,8 @@ def stale_waits(names: Names) -> list[str]:
         if wait is None or wait.deed != Deed.STALE_WAIT:
             continue
         signal, _ = names.signal(wait.offset) or ({}, 0)
-        if signal.get("role") != "empty" or wait.completions:  # A writer's first round is meant to pass.
+        # The first round at a READY barrier, or of a pipe's writer, is meant to pass.
+        if wait.completions or not signal.get("ready"):
             lead = f"the phase may be wrong: a wait for {names.mbarrier(wait.offset)} passed on a stale phase"
             lines += quote(f"{lead}, at", names.sites[wait.site])
     return lines

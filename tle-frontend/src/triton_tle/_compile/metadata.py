@@ -68,7 +68,7 @@ def describe_signals(module: Module, context: Context) -> None:
         first = _ROLES.index(op.role) * pipe.capacity if pipe else 0
         arrays.append(
             {"name": pipe.name if pipe else buffer.label, "offset": buffer.offset + first * CELL_BYTES}
-            | {"count": op.count, "arrivals": op.arrivals, "role": op.role}
+            | {"count": op.count, "arrivals": op.arrivals, "role": op.role, "ready": bool(op.ready)}
             | {"pipe": pipes.index(buffer.id) if pipe else None, "location": str(source.position(module, op))}
         )
     named = {op.number: (op, buffers[op.buffers[0]]) for op in find(module.root, NamedBarrierOp)}

@@ -45,8 +45,9 @@ def allocate(
         f"init must be tle.gpu.PENDING or tle.gpu.READY, got {describe(init)}",
     )
     first = cells.alloc(kernel, count)
-    cells.init(kernel, first, count, arrive_count, "barrier")
-    return Facts(count, arrive_count, init.upper() == "READY", expect_bytes), first
+    ready = init.upper() == "READY"
+    cells.init(kernel, first, count, arrive_count, "barrier", ready=ready)
+    return Facts(count, arrive_count, ready, expect_bytes), first
 
 
 def index(kernel: Kernel, facts: Facts, first: Tensor, i: Any) -> tuple[Facts, Tensor]:

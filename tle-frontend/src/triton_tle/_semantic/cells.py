@@ -40,11 +40,13 @@ def parity(kernel: Kernel, number: Any, flipped: bool) -> Tensor:
     return kernel.xor(bit, kernel.tensor(1)) if flipped else bit
 
 
-def init(kernel: Kernel, first: Tensor, count: int, arrivals: int, role: str) -> None:
+def init(kernel: Kernel, first: Tensor, count: int, arrivals: int, role: str, *, ready: bool = False) -> None:
     if kernel.interpreted:
         _reference().init(first, count, arrivals, role)
     else:
-        kernel.marker("tle.init_barriers", [first], [], count=count, arrivals=arrivals, role=role)
+        kernel.marker(
+            "tle.init_barriers", [first], [], count=count, arrivals=arrivals, role=role, ready=int(ready)
+        )
 
 
 def wait(

@@ -106,7 +106,7 @@ def _declare(kernel: Kernel, facts: Facts, fields: Mapping[str, View]) -> Pipe:
     )
     cells.init(kernel, pipe.cells, capacity, 1, "full")
     if not facts.one_shot:
-        cells.init(kernel, _empty(kernel, pipe, 0), capacity, len(facts.readers) or 1, "empty")
+        cells.init(kernel, _empty(kernel, pipe, 0), capacity, len(facts.readers) or 1, "empty", ready=True)
     cells.init(kernel, _drained(kernel, pipe), 1, 0, "drained")
     return pipe
 

@@ -52,6 +52,8 @@ class InitBarriersOp(SignalOp):
     arrivals = required(int)
     #: "barrier", or a pipe's "full", "empty" or "drained".
     role = required(str)
+    #: 1 if the first round of waits is meant to pass with no arrival. Only the emulator's reports need it.
+    ready = optional(int)
 
 
 @define(traits=_TRAITS)
