@@ -1,6 +1,7 @@
 """`tle selftest` passes on every target. `tle-frontend/tests/test_selftest.py` shows that it can fail."""
 
 import pytest
+import triton
 
 from tle_testing.command import selftest
 from tle_testing.targets import emulated
@@ -23,4 +24,7 @@ def test_it_passes(target, device):
         return
     assert checks["ops.topk"]["status"] == "passed"
     if device == "cpu":
-        assert {name for name in checks if checks[name]["status"] == "skipped"} <= {"buffers.tensor_memory"}
+        absent = {"buffers.tensor_memory"}
+        if not name.startswith("nvidia") or triton.__version__.startswith("3.5."):
+            absent.add("partitions.pipeline")
+        assert {name for name in checks if checks[name]["status"] == "skipped"} <= absent
