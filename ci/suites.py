@@ -87,7 +87,11 @@ TABLE = [
     Run("shared", LATER, ["emulate:nvidia"], [FRONTEND, EMULATOR], LATER_SHARE),
     Run("nvidia", FIRST, ["emulate:nvidia:sm_90", "nvidia"], [CONFORMANCE, MUTATION, NVIDIA, FUZZ, OPS]),
     Run("nvidia", LATER, ["emulate:nvidia:sm_90", "nvidia"], [CONFORMANCE, MUTATION, NVIDIA]),
-    Run("nvidia", ALL, ["emulate:nvidia:sm_80", "emulate:nvidia:sm_100"], [CONFORMANCE, *BY_GENERATION]),
+    # The releases share out the other two generations, but for the tests whose code differs most on them.
+    Run("nvidia", FIRST, ["emulate:nvidia:sm_80"], [CONFORMANCE, *BY_GENERATION]),
+    Run("nvidia", FIRST, ["emulate:nvidia:sm_100"], BY_GENERATION),
+    Run("nvidia", LATER, ["emulate:nvidia:sm_100"], [CONFORMANCE, *BY_GENERATION]),
+    Run("nvidia", LATER, ["emulate:nvidia:sm_80"], BY_GENERATION),
     Run("nvidia", FIRST, ["emulate:portable"], [f"{CONFORMANCE}/test_portable.py"]),
     Run("nvidia", FIRST, ["portable"], [CONFORMANCE, OPS]),
     Run("hcu", FIRST, ["emulate:hcu:gfx942", "hcu"], [CONFORMANCE, FUZZ, OPS], offline=[HCU]),

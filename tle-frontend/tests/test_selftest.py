@@ -22,7 +22,7 @@ from tle_testing.command import TLE, selftest
 from triton_tle._selftest import privacy
 from triton_tle._selftest.checks.common import needing
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.packaging]
 
 #: Checks that do to the worker what a faulty kernel or compiler would.
 FAULTS = """
