@@ -152,8 +152,11 @@ def pytest(session: nox.Session, runs: Iterable[suites.Run], python: str = "pyth
     command = [python, "-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal"]
     # The user's filter may leave nothing of a run. Without one, an empty run is a mistake in the table.
     codes = [0, _NO_TESTS] if session.posargs else [0]
+    # The libraries are installed without bytecode. Unless Python may keep it, each process that the tests
+    # start spends seconds compiling torch again.
+    env = {"PYTHONDONTWRITEBYTECODE": None}
     for run in runs:
-        session.run(*command, *run.arguments(), *session.posargs, success_codes=codes)
+        session.run(*command, *run.arguments(), *session.posargs, env=env, success_codes=codes)
 
 
 def run_suite(session: nox.Session) -> None:
