@@ -73,6 +73,33 @@ def test_a_dot_sees_what_was_loaded_not_what_was_copied_since(target):
     target.expect(y, x[0].float() @ x[1].float().T, 0)
 
 
+@pytest.mark.parametrize("staged", ["one factor", "both factors", "no factor"])
+def test_a_loop_of_dots_is_done_with_its_factors_before_their_memory_is_reused(target, staged):
+    @triton.jit
+    def kernel(a, b, out, steps, STAGED: tl.constexpr):
+        at = tl.arange(0, 128)[:, None] * 32 + tl.arange(0, 32)[None, :]
+        square = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+        tile = tle.gpu.alloc([32, 32], tl.float16)
+        tle.gpu.copy(b + square, tile, [32, 32])
+        left = tl.load(a + at)
+        right = tl.load(b + square) if STAGED == "no factor" else tile.load()
+        if STAGED == "both factors":
+            left = tle.gpu.alloc([128, 32], tl.float16, init_value=left).load()
+        sums, total = tl.zeros([128, 32], tl.float32), tl.zeros([32, 32], tl.float32)
+        for _ in range(steps):
+            if STAGED == "no factor":
+                total += tile.load()
+            sums = tl.dot(left, right, sums)
+        tl.store(out + at, sums)  # Triton changes their layout through memory that the factors have left.
+        tl.store(out + 4096 + square, total)
+
+    a, b = (target.randint(-3, 4, rows, 32, dtype=torch.float16) for rows in (128, 32))
+    out = target.zeros(160, 32, dtype=torch.float32)
+    kernel[(1,)](a, b, out, 2, staged, num_warps=8)
+    target.expect(out[:128], 2 * a.float() @ b.float() + 0.0, 0)
+    target.expect(out[128:], 2 * (staged == "no factor") * b.float() + 0.0, 0)
+
+
 def test_a_copy_does_not_see_later_writes_to_its_source(target):
     @triton.jit
     def kernel(x, y):

@@ -14,7 +14,7 @@ from xdsl.ir import Operation
 
 from tle_nvidia._ops import FENCE, TMA_OUT, TMA_OUT_WAIT
 from tle_nvidia._overlap import copies
-from tle_nvidia._overlap.dots import defer_dots
+from tle_nvidia._overlap.dots import defer_dots, finish_loops
 from tle_nvidia._overlap.gathers import share_addresses
 from tle_nvidia._overlap.scoreboards import MAX_SLOTS, Barriers, Groups, Queue, unless_zero
 from tle_nvidia._overlap.slots import Slots, is_harmless, slot_of
@@ -36,7 +36,7 @@ def overlap(module: ir.Module, buffers: Sequence[ir.Tile]) -> None:
     reads = list(_runs(ops, {view: state for view, state in views.items() if state.sources}, ()))
     for state in states:
         _defer_outbound(state, outbound)
-    defer_dots(ops, states)
+    finish_loops(defer_dots(ops, states), buffers[0].scope)
     for state in states:
         _drain(state, ops)
     for run in reads:
@@ -99,8 +99,8 @@ def _drain(state: Slots, ops: list[ir.Op]) -> None:
         boards = state.fillers + ([state.outbound] if state.outbound and op is buffer.release else [])
         for board in boards:
             board.drain(build)
-        # Each thread has waited for its own copies alone.
-        if state.inbound or (op is buffer.release and boards):
+        # Each thread has waited for its own copies and dots alone.
+        if state.inbound or (op is buffer.release and state.boards):
             buffer.scope.barrier(build)
     if state.barriers:
         state.barriers.release(ir.Builder(buffer.release))

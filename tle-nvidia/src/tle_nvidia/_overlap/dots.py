@@ -7,14 +7,16 @@ from typing import cast
 from xdsl.ir import Operation, SSAValue
 
 from tle_nvidia._ops import DOT, DOT_WAIT, FENCE
-from tle_nvidia._overlap.scoreboards import Dots
+from tle_nvidia._overlap.scoreboards import Dots, wait_for_dots
 from tle_nvidia._overlap.slots import Slots, is_harmless, slot_of
 from triton_tle import ir
 
 
-def defer_dots(ops: list[ir.Op], states: list[Slots]) -> None:
+def defer_dots(ops: list[ir.Op], states: list[Slots]) -> list[Operation]:
+    """Return the dots that stay as Triton made them."""
     writes = {store for state in states for store in state.buffer.writes}
-    for dot in (op for op in ops if op.name == DOT):
+    others: list[Operation] = [op for op in ops if op.name == DOT]
+    for dot in list(others):
         factors = [found for value in dot.operands[:2] if (found := _factor(value, states))]
         in_memory = [value for value in dot.operands[:2] if not ir.type_of(value).shape]
         # A buffer that `cp.async` fills has its own fence before each read, and what TMA wrote needs none.
@@ -26,10 +28,30 @@ def defer_dots(ops: list[ir.Op], states: list[Slots]) -> None:
         if len(factors) < 2 or wait.name != DOT_WAIT or factors[0][0].buffer.type.bits < 16:
             continue
         if done := _into_next_iteration(dot, wait) or _past_writes(wait, writes):
+            others.remove(dot)
             for state in {id(state): state for state, _ in factors}.values():
                 state.dots = state.dots or Dots(state.buffer)
                 state.dots.reading(ir.Builder(dot), [slot for other, slot in factors if other is state])
                 state.dots.reading(ir.Builder(cast(Operation, done.next_op)), [])
+    return others
+
+
+def finish_loops(dots: list[Operation], scope: ir.Scope) -> None:
+    """Make all warps wait, right after a loop, for a dot that Triton's pipeliner has left running in it.
+
+    A buffer's release may come before Triton's own wait. Triton takes the release's barrier to mean that
+    nothing reads the factors any more, and would reuse their memory.
+    """
+    for loop in dict.fromkeys(cast(Operation, dot.parent_op()) for dot in dots if _runs_on(dot)):
+        if loop.name == "scf.for":
+            build = ir.Builder(cast(Operation, loop.next_op), ir.location(loop))
+            wait_for_dots(build)
+            scope.barrier(build)
+
+
+def _runs_on(dot: Operation) -> bool:
+    after = cast(ir.HostOp, dot.next_op)
+    return after.name != DOT_WAIT or after.integers("pendings") != [0]
 
 
 def _factor(value: SSAValue, states: list[Slots]) -> tuple[Slots, SSAValue] | None:

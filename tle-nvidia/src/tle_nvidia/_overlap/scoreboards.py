@@ -24,6 +24,10 @@ def assembly(build: ir.Builder, text: str, *numbers: SSAValue) -> None:
     thread.assembly(text, ",".join([*"r" * len(numbers), "~{memory}"]), numbers)
 
 
+def wait_for_dots(build: ir.Builder) -> None:
+    assembly(build, "wgmma.wait_group.sync.aligned 0;")
+
+
 def _branch(build: ir.Builder, condition: SSAValue) -> list[ir.Builder]:
     """Builders for the code that runs if `condition` holds, and if not."""
     branch = build.branch(condition)
@@ -201,4 +205,4 @@ class Dots:
         return _bit(build, self._slots.get(build), slot)
 
     def wait(self, build: ir.Builder, slot: SSAValue) -> None:
-        assembly(build, "wgmma.wait_group.sync.aligned 0;")
+        wait_for_dots(build)
