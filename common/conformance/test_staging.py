@@ -95,6 +95,7 @@ def test_a_loop_of_dots_is_done_with_its_factors_before_their_memory_is_reused(t
 
     a, b = (target.randint(-3, 4, rows, 32, dtype=torch.float16) for rows in (128, 32))
     out = target.zeros(160, 32, dtype=torch.float32)
+    # With a third step, the emulator finds a deadlock in Triton 3.6's own loop for sm_100.
     kernel[(1,)](a, b, out, 2, staged, num_warps=8)
     target.expect(out[:128], 2 * a.float() @ b.float() + 0.0, 0)
     target.expect(out[128:], 2 * (staged == "no factor") * b.float() + 0.0, 0)
