@@ -1,7 +1,7 @@
 """A persistent matrix product, in which one partition fetches tiles and another multiplies them.
 
 Each program stays on its multiprocessor and takes tile after tile of the result. A pipe joins the two
-partitions, so the fetching runs several steps ahead, also while a finished tile is being written out.
+partitions, so the fetching runs several steps ahead, from one tile into the next.
 
 Run it on a Hopper GPU, or on the CPU with `TLE_EMULATE=nvidia python matmul.py`.
 """
@@ -15,6 +15,8 @@ import triton_tle.language as tle
 
 #: A tile of the result, and how much of the summed dimension one step takes.
 ROWS, COLUMNS, DEPTH = tl.constexpr(128), tl.constexpr(256), tl.constexpr(64)
+#: Beside four stages of factors, shared memory has room for this many columns of the result.
+HALF = tl.constexpr(128)
 
 
 @triton.jit
@@ -40,27 +42,42 @@ def fetch(factors, a, b, m: tl.tensor, n: tl.tensor, k: tl.tensor, BAND: tl.cons
 
 
 @triton.jit
+def write(half: tl.tensor, outgoing, c, row: tl.tensor, column: tl.tensor) -> None:
+    outgoing.store(half)
+    tle.gpu.copy(outgoing, c, [ROWS, HALF], [row, column])
+
+
+@triton.jit
 def multiply(factors, c, m: tl.tensor, n: tl.tensor, k: tl.tensor, BAND: tl.constexpr) -> None:
-    WIDTH: tl.constexpr = c.block_shape[1]
-    outgoing = tle.gpu.alloc([ROWS, WIDTH], c.dtype)
-    step = 0
+    outgoing = tle.gpu.alloc([ROWS, HALF], c.dtype)
+    # A finished tile waits in registers, and leaves by halves while the tensor cores work on the next.
+    left, right = tl.zeros([ROWS, HALF], c.dtype), tl.zeros([ROWS, HALF], c.dtype)
+    step, row, column = 0, 0, 0
     for tile in range(tl.program_id(0), tl.cdiv(m, ROWS) * tl.cdiv(n, COLUMNS), tl.num_programs(0)):
+        waiting = step > 0
         slot = factors.wait(step).slot
         sums = tle.gpu.wgmma(slot.left, slot.right)
-        for _ in range(DEPTH, k, DEPTH):
+        if waiting:
+            write(left, outgoing, c, row, column)
+        for depth in range(DEPTH, k, DEPTH):
             slot = factors.wait(step + 1).slot
             sums = tle.gpu.wgmma(slot.left, slot.right, sums)
             # This product runs on. The one before it is over, so its stage can be filled again.
             sums = tle.gpu.wgmma_wait(1, sums)
             factors.release(step)
             step += 1
+            if waiting and depth == 2 * DEPTH:  # By now the left half has gone.
+                write(right, outgoing, c, row, column + HALF)
+        if waiting and k <= 2 * DEPTH:
+            write(right, outgoing, c, row, column + HALF)
         row, column = corner(tile, m, n, BAND)
-        sums = tle.gpu.wgmma_wait(0, sums)
+        result = tle.gpu.wgmma_wait(0, sums).to(c.dtype)
         factors.release(step)
         step += 1
-        for part in tl.static_range(COLUMNS // WIDTH):
-            outgoing.store(tle.extract_tile(sums.to(c.dtype), (0, part), (ROWS, WIDTH)))
-            tle.gpu.copy(outgoing, c, [ROWS, WIDTH], [row, column + part * WIDTH])
+        left = tle.extract_tile(result, (0, 0), (ROWS, HALF))
+        right = tle.extract_tile(result, (0, 1), (ROWS, HALF))
+    write(left, outgoing, c, row, column)
+    write(right, outgoing, c, row, column + HALF)
 
 
 @triton.jit
@@ -78,9 +95,8 @@ def product(
     )
 
 
-def arguments(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, width: int = 128) -> tuple[object, ...]:
-    """The result leaves `width` columns at a time, which decides how much room is left for stages."""
-    blocks = [ROWS.value, DEPTH.value], [DEPTH.value, COLUMNS.value], [ROWS.value, width]
+def arguments(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> tuple[object, ...]:
+    blocks = [ROWS.value, DEPTH.value], [DEPTH.value, COLUMNS.value], [ROWS.value, HALF.value]
     return (*map(TensorDescriptor.from_tensor, (a, b, c), blocks), *c.shape, a.shape[1])
 
 
