@@ -13,6 +13,8 @@ import triton
 from triton.testing import do_bench
 
 Run = Callable[[], object]
+#: How often each form goes first. One sustained timing can be 10% off, as the card's clock moves.
+LEADS = 3
 
 
 class Contest:
@@ -54,8 +56,8 @@ class Contest:
         for load, measure in {"rested": _rested, "sustained": _sustained}.items():
             # A GPU slows as it heats, so each form goes first as often as the others.
             rounds: dict[str, list[float]] = defaultdict(list)
-            for turn in range(len(best)):
-                for form in (list(best) * 2)[turn:][: len(best)]:
+            for turn in range(LEADS * len(best)):
+                for form in (list(best) * 2)[turn % len(best) :][: len(best)]:
                     rounds[form].append(measure(self.forms[form][best[form]]))
             final = {form: statistics.median(rounds[form]) for form in best}
             print(f"{torch.cuda.get_device_name()}, {load}")

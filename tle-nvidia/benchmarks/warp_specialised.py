@@ -11,9 +11,7 @@ from contest import Contest
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 TUTORIALS = Path(__file__).parents[2] / "packages/tle-ops/tutorials"
-#: The stages, and the columns of the result that leave at once: together they fill shared memory.
-ROOM = [(4, 128), (3, 256)]
-BANDS = [4, 8, 16]
+STAGES, BANDS = 4, [4, 8, 16]
 #: Every attention problem has this many heads, and this many tokens over its batch.
 HEADS, TOKENS, FEATURES = 16, 16384, 128
 
@@ -28,9 +26,9 @@ def matmul(ours: dict[str, Any], size: int) -> Contest:
     race = Contest(c, a.float() @ b.float(), tolerance=1e-3)
     race.add("cuBLAS", "", lambda: torch.matmul(a, b, out=c))
     grid = ours["grid"](c)
-    for (stages, width), band in itertools.product(ROOM, BANDS):
-        run = race.launcher(ours["product"], grid, *ours["arguments"](a, b, c, width), stages, band)
-        race.add("TLE", f"{stages} stages, bands of {band}", run)
+    for band in BANDS:
+        run = race.launcher(ours["product"], grid, *ours["arguments"](a, b, c), STAGES, band)
+        race.add("TLE", f"bands of {band}", run)
     return race
 
 
