@@ -11,16 +11,20 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_runtime NOMINSIZE
   runtime/banks.cpp
+  runtime/cluster.cpp
   runtime/fiber.cpp
   runtime/formats.cpp
   runtime/halves.cpp
   runtime/history.cpp
+  runtime/launch.cpp
   runtime/memory.cpp
   runtime/module.cpp
   runtime/polls.cpp
   runtime/print.cpp
   runtime/scheduler.cpp
   runtime/shadow.cpp
+  runtime/stalls.cpp
+  runtime/visitors.cpp
   runtime/isa/amdgcn.cpp
   runtime/isa/mbarrier.cpp
   runtime/isa/sm80.cpp

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <vector>
 
 namespace emu {
 
-constexpr uint32_t kMaxThreads = 1024;
+constexpr uint32_t kNone = UINT32_MAX;
+constexpr uint32_t kMaxThreads = 1024, kMaxCluster = 16;
 
 // An agent makes accesses, and stamps them with rising numbers. Each warp is one; warps have 16 lanes or more.
 // The others are engines: Blackwell's tensor core, and one for the copies that each mbarrier tracks.
@@ -21,17 +23,62 @@ constexpr uint32_t engine_agent(uint32_t thread) { return thread - kMaxThreads +
 // The stamp of a copy in flight, which no clock ever passes.
 constexpr uint32_t kInFlight = UINT32_MAX;
 
-struct Clock {
+// What is known of the agents of one program.
+struct ProgramClock {
   // An agent's accesses that are stamped below its entry have happened.
   std::array<uint32_t, kAgents> done = {};
   // The same for those that a `fence.proxy.async` has since made visible to wgmma and tensor copies.
   std::array<uint32_t, kAgents> fenced = {};
 
-  void join(const Clock &other) {
+  void join(const ProgramClock &other) {
     for (uint32_t i = 0; i < kAgents; ++i) {
       done[i] = std::max(done[i], other.done[i]);
       fenced[i] = std::max(fenced[i], other.fenced[i]);
     }
+  }
+
+  void fence() {
+    for (uint32_t i = 0; i < kAgents; ++i)
+      fenced[i] = std::max(fenced[i], done[i]);
+  }
+};
+
+// What is known of each program of a cluster, by rank. It is empty in a launch without clusters.
+struct ClusterClock {
+  std::vector<ProgramClock> programs = {};
+  // How many phases of the cluster's barrier have ended. Even relaxed arrivals tell that much.
+  uint32_t meetings = 0;
+
+  void join(const ClusterClock &other) {
+    if (programs.size() < other.programs.size())
+      programs.resize(other.programs.size());
+    for (size_t rank = 0; rank < other.programs.size(); ++rank)
+      programs[rank].join(other.programs[rank]);
+    meetings = std::max(meetings, other.meetings);
+  }
+};
+
+// What is known within a program: of its own agents, and of its peers'.
+struct Clock : ProgramClock {
+  ClusterClock cluster = {};
+
+  void join(const Clock &other) {
+    ProgramClock::join(other);
+    cluster.join(other.cluster);
+  }
+
+  // These two carry knowledge from one program to another. `rank` is that of this clock's program.
+  ClusterClock released(uint32_t rank) const {
+    ClusterClock all = cluster;
+    if (rank >= all.programs.size())
+      all.programs.resize(rank + 1);
+    all.programs[rank].join(*this);
+    return all;
+  }
+  void acquire(const ClusterClock &all, uint32_t rank) {
+    cluster.join(all);
+    if (rank < all.programs.size())
+      ProgramClock::join(all.programs[rank]);
   }
 
   void learn(uint32_t agent, uint32_t stamp) { done[agent] = std::max(done[agent], stamp); }

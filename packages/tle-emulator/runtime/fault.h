@@ -10,8 +10,6 @@
 
 namespace emu {
 
-constexpr uint32_t kNone = UINT32_MAX;
-
 // An mbarrier's current phase.
 struct Phase {
   uint32_t offset = 0, completions = 0;
@@ -22,11 +20,15 @@ struct Phase {
 
 // Where a warp is held up: at an mbarrier, at a numbered barrier, or else in a loop.
 struct Wait {
+  uint64_t program;
   uint32_t thread, site;
   std::optional<Phase> phase = {};
   uint32_t barrier = kNone, needed_threads = 0, arrived_threads = 0;
+  // Whether it waits for other programs, at the barrier of a cluster, a part of one, or the grid.
+  bool meets = false;
 };
 
+// Programs are given by their `index`.
 struct Fault {
   const char *kind;
   uint32_t site = kNone, thread = kNone;
@@ -35,7 +37,12 @@ struct Fault {
   uint32_t other_site = kNone, other_thread = kNone;
   Use other_use = Use::read;
   std::string text = {};
-  std::array<uint32_t, 3> program = {};
+  uint64_t program = 0;
+  // The program whose memory is accessed, and that of the other thread. `fail` makes them `program` by default.
+  std::optional<uint64_t> owner = {}, other_program = {};
+  // How many programs of the launch have started.
+  uint64_t started = 0;
+  std::array<uint32_t, 3> grid = {};
   uint32_t arena = kNone;
   uint64_t other_address = 0;
   // The stamps of the two threads' accesses, from which `fail` works out the next three members.

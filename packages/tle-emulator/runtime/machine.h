@@ -1,8 +1,9 @@
-// The emulated GPU: a launch runs programs, a program holds warps, a warp holds threads.
+// The emulated GPU: a launch runs clusters of programs, a program holds warps, a warp holds threads.
 #pragma once
 
 #include <any>
 #include <bit>
+#include <deque>
 #include <functional>
 #include <map>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "fault.h"
 #include "fiber.h"
 #include "polls.h"
+#include "visitors.h"
 
 // Defines a function that translated kernels call.
 #define EMU_CALL(result, name) extern "C" [[gnu::visibility("default")]] result tle_emulator_##name
@@ -28,6 +30,9 @@ constexpr uint32_t kMaxCallDepth = 16;
 
 using Range = std::pair<uint64_t, uint64_t>; // start, size
 
+// The part that a site has in one of TLE's barriers between programs. As in `_llvm/builder.py`.
+enum class Meeting : uint32_t { none, user, exit, grid };
+
 // The buffers that accesses at a site may touch, relative to the arena.
 struct Bounds {
   // One list for each access that the compiler has merged into the site. See `_merges.py`.
@@ -39,6 +44,9 @@ struct Bounds {
   Poll poll = Poll::none;
   // Whether wgmma and tensor copies see what the site writes only after a proxy fence.
   bool needs_fence = true;
+  // Whether the site is an atomic whose scope holds no other program.
+  bool narrow = false;
+  Meeting meeting = Meeting::none;
 };
 
 struct Kernel {
@@ -50,6 +58,11 @@ struct Kernel {
   uint32_t named_barriers = 0;
   // Empty without partitions. Otherwise a number for each warp, equal for warps that are never parted.
   std::vector<uint32_t> partitions = {};
+  uint32_t cluster_size = 1;
+  // Whether all the programs of a launch are resident at once.
+  bool cooperative = false;
+  // The mbarriers at which TLE's programs meet, relative to the arena.
+  Range mesh_cells = {};
 };
 
 struct Span {
@@ -74,6 +87,7 @@ struct Barrier {
 
 struct Warp;
 struct Program;
+struct Cluster;
 struct Launch;
 
 struct Thread {
@@ -110,10 +124,22 @@ struct Warp {
   // The phase that it last tested in vain, and whether it is sure to do nothing until that ends.
   std::optional<Phase> awaited;
   bool held;
+  // The lanes that have arrived in this phase of the cluster's barrier, and those that have not waited since
+  // they last arrived. While the warp waits there, the site.
+  uint64_t met, unwaited;
+  uint32_t meeting_at;
+  // What its latest fence of the cluster's scope has released.
+  ClusterClock fenced;
 
   template <class T> T &operand(uint32_t lane) { return *static_cast<T *>(threads[lane].operand); }
   // Orders the lanes' earlier shared accesses before their later ones.
   void synchronise() { clock.done[index] = ++now; }
+  // All that precedes this moment, for other programs to acquire. `rank` is that of the warp's program.
+  ClusterClock release(uint32_t rank) {
+    ClusterClock all = clock.released(rank);
+    all.programs[rank].done[index] = ++now;
+    return all;
+  }
 };
 
 // What the threads have shown so far of one execution of a merged site.
@@ -130,8 +156,17 @@ struct Extension {
   virtual void finish() = 0;
 };
 
+// Another program's access to a byte of this one.
+struct Sighting {
+  Visit visit;
+  uint32_t offset;
+  uint32_t phase = 0; // for an arrival at an mbarrier
+};
+
 struct Program {
-  explicit Program(Launch &launch);
+  Program(Cluster &cluster, uint32_t rank);
+
+  bool is_mesh_cell(uint32_t offset) const;
 
   struct Arrivals {
     std::vector<Warp *> waiting;
@@ -143,8 +178,11 @@ struct Program {
   };
 
   Launch &launch;
+  Cluster &cluster;
+  uint32_t rank;
   std::array<uint32_t, 3> id = {};
-  uint32_t number = 0; // counts from one, in the order of starting
+  uint64_t index = 0; // in the order of starting
+  bool ended = false;
   Stacks stacks;
   std::vector<Thread> threads;
   std::vector<Warp> warps;
@@ -153,18 +191,43 @@ struct Program {
   Shadow shadow;
   History history;
   uint32_t arena = kNone, engine_stamp = 0, copies_in_flight = 0;
-  // A sum over shared memory, kept up only once some loop looks like a wait.
-  bool summing = false;
-  uint64_t shared_sum = 0;
-  double seconds = 0;
-  // A read of uninitialised memory, held back until no write can turn out to have raced with it.
-  std::optional<Fault> early_read;
+  // What must precede its end: the latest access by each warp of the cluster, and the arrivals at its mbarriers
+  // that none of its waits has seen.
+  std::vector<std::optional<Sighting>> latest_visits;
+  std::vector<Sighting> unseen_arrivals;
   // How often each thread has reached each merged site, and the executions that this tells apart.
   std::map<std::pair<uint32_t, uint32_t>, uint32_t> visits;
   std::map<std::vector<uint32_t>, Choice> executions;
   CachedLines cached_lines;
   std::any state; // the instruction set's own
   std::unique_ptr<Extension> extension;
+};
+
+// The programs that are resident together. In a launch without clusters, each program has one to itself.
+struct Cluster {
+  explicit Cluster(Launch &launch);
+
+  // Whether it has threads that may run for any time without meeting each other.
+  bool is_concurrent() const;
+
+  struct Barrier {
+    // What has preceded the arrivals: all so far, and up to the latest completion.
+    ClusterClock arrivals = {}, completed = {};
+    // In this phase: a bit for each program that some thread has arrived from, and at what kinds of site.
+    uint32_t ranks = 0, site = 0;
+    bool by_user = false, by_exit = false;
+  };
+
+  Launch &launch;
+  std::deque<Program> programs;
+  Barrier barrier;
+  // A sum over shared memory, kept up only once some loop looks like a wait.
+  bool summing = false;
+  uint64_t shared_sum = 0;
+  double seconds = 0;
+  // A read of uninitialised memory, held back until no write can turn out to have raced with it.
+  std::optional<Fault> early_read;
+  Program *early_reader = nullptr;
 };
 
 struct Launch {
@@ -183,6 +246,8 @@ struct Launch {
   Banks banks{kernel.sites.size()};
   // `changes` counts what could end a wait; `steps` is a repeatable measure of work.
   uint64_t changes = 0, steps = 0;
+  uint64_t started = 0; // programs
+  alignas(8) std::array<uint32_t, 2> grid_workspace = {};
   Writers writers = {};
   std::string output = {};
   std::any state = {}; // the instruction set's own
@@ -190,6 +255,12 @@ struct Launch {
   // Throws the first `Fault`.
   void run();
 };
+
+inline bool Program::is_mesh_cell(uint32_t offset) const {
+  return arena != kNone && offset - arena - launch.kernel.mesh_cells.first < launch.kernel.mesh_cells.second;
+}
+
+inline bool Cluster::is_concurrent() const { return programs.size() > 1 || !launch.kernel.partitions.empty(); }
 
 // The thread that is running. A launch holds Python's lock between its calls to Python, so there is one.
 inline Thread *current;

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "cluster.h"
+
 namespace emu {
 namespace {
 
@@ -70,16 +72,53 @@ Access access_now(Use use, uint32_t site) {
   return {use, {warp.now, current->id, site}, warp.clock};
 }
 
+void put(Program &owner, Span span, const char *source) {
+  char *target = owner.shared.data() + span.offset;
+  if (Cluster &cluster = owner.cluster; cluster.summing)
+    for (uint64_t i = 0, at = owner.rank * kSharedBase + span.offset; i < span.size; ++i)
+      cluster.shared_sum += (source[i] - target[i]) * std::rotl(0x9E3779B97F4A7C15 * (at + i + 1), 29);
+  std::memmove(target, source, span.size);
+}
+
 void write(const Access &access, Span span, const void *data) {
   Program &program = *current->program;
   char *target = program.shared.data() + span.offset;
   auto source = static_cast<const char *>(data);
   if (program.launch.sanitize)
     program.shadow.check(access, span.offset, span.size, target, source);
-  if (program.summing)
-    for (uint32_t i = 0; i < span.size; ++i)
-      program.shared_sum += (source[i] - target[i]) * std::rotl(0x9E3779B97F4A7C15 * (span.offset + i + 1), 29);
-  std::memmove(target, source, span.size);
+  put(program, span, source);
+}
+
+// An access to another program's shared memory, which is a write if there is `data`. Returns the bytes.
+const char *visit(Program &owner, Span span, Use use, const void *data) {
+  char *bytes = owner.shared.data() + span.offset;
+  auto source = static_cast<const char *>(data);
+  if (owner.launch.sanitize) {
+    Access access = access_now(use, span.site);
+    access.owner = owner.index;
+    Sighting sighting{{access.record, current->program->rank, use}, span.offset};
+    require_started(owner, sighting);
+    require_alive(owner, sighting);
+    owner.shadow.check_visit(access, owner.rank, span.offset, span.size, bytes, source);
+  }
+  if (source)
+    put(owner, span, source);
+  return bytes;
+}
+
+// One lane's part of a warp-wide request to a `shared::cluster` address. It is a write if there is `data`.
+const char *access_cluster(uint32_t site, uint32_t address, uint32_t size, uint32_t align, Use use, const void *data) {
+  auto [owner, local] = locate_in_cluster(site, address, use);
+  if (&owner == current->program) {
+    if (!data)
+      return load_shared(site, local, size, align, use);
+    store_shared(site, local, size, align, data, use);
+    return nullptr;
+  }
+  uint32_t offset = shared_offset(site, local, size, align, use, owner);
+  ++owner.launch.steps;
+  owner.launch.banks.note(site, current->lane, offset, size);
+  return visit(owner, {offset, size, site}, use, data);
 }
 
 Queue &queue_of(Channel channel) { return current->queues[size_t(channel)]; }
@@ -115,16 +154,17 @@ void drop_spans(Queue &queue, size_t count) {
 
 } // namespace
 
-uint32_t shared_offset(uint32_t site, uint32_t address, uint32_t size, uint32_t align, Use use) {
+uint32_t shared_offset(uint32_t site, uint32_t address, uint32_t size, uint32_t align, Use use, const Program &owner) {
   const Program &program = *current->program;
   const Bounds &bounds = program.launch.kernel.sites[site];
   uint32_t offset = address - kSharedBase;
   bool per_buffer = !bounds.choices.empty() && program.arena != kNone && program.launch.sanitize;
   if (!inside({0, program.shared.size()}, offset, size) ||
       (per_buffer && !within_buffers(site, offset, size, use))) [[unlikely]]
-    fail({.kind = "shared_bounds", .site = site, .use = use, .address = offset, .size = size});
+    fail({.kind = "shared_bounds", .site = site, .use = use, .address = offset, .size = size, .owner = owner.index});
   if (offset & (align - 1)) [[unlikely]]
-    fail({.kind = "shared_alignment", .site = site, .use = use, .address = offset, .size = align});
+    fail(
+        {.kind = "shared_alignment", .site = site, .use = use, .address = offset, .size = align, .owner = owner.index});
   return offset;
 }
 
@@ -235,29 +275,39 @@ void abandon_reads(Program &program) {
     }
 }
 
-// The calls below take `shared` for a pointer known to be shared; any other is told by its address.
+// In the calls below, a generic pointer is told by its address.
 
-EMU_CALL(const char *, load)(uint32_t site, uint64_t address, uint32_t shared, uint32_t size, uint32_t align,
+EMU_CALL(const char *, load)(uint32_t site, uint64_t address, Space space, uint32_t size, uint32_t align,
                              Use use) {
-  if (shared || is_shared(address))
+  if (space == Space::cluster) [[unlikely]]
+    return access_cluster(site, address, size, align, use, nullptr);
+  if (space == Space::shared || is_shared(address))
     return load_shared(site, address, size, align, use);
   return global_pointer(site, address, size, align, use);
 }
 
-EMU_CALL(void, store)(uint32_t site, uint64_t address, uint32_t shared, uint32_t size, uint32_t align, Use use,
+EMU_CALL(void, store)(uint32_t site, uint64_t address, Space space, uint32_t size, uint32_t align, Use use,
                       const void *data) {
-  if (shared || is_shared(address))
+  if (space == Space::cluster) [[unlikely]]
+    return void(access_cluster(site, address, size, align, use, data));
+  if (space == Space::shared || is_shared(address))
     return store_shared(site, address, size, align, data, use);
   char *target = global_pointer(site, address, size, align, use);
   Program &program = *current->program;
-  program.launch.changes += !program.summing || std::memcmp(target, data, size);
+  program.launch.changes += !program.cluster.summing || std::memcmp(target, data, size);
   record_write(site, target, data, size);
   std::memmove(target, data, size);
 }
 
 // The second half of an atomic, whose `load` has checked the address.
-EMU_CALL(void, update)(uint32_t site, uint64_t address, uint32_t shared, uint32_t size, const void *data) {
-  if (shared || is_shared(address))
+EMU_CALL(void, update)(uint32_t site, uint64_t address, Space space, uint32_t size, const void *data) {
+  if (space == Space::cluster) [[unlikely]] {
+    auto [owner, local] = locate_in_cluster(site, address, Use::atomic_write);
+    if (&owner != current->program)
+      return void(visit(owner, {local - kSharedBase, size, site}, Use::atomic_write, data));
+    address = local;
+  }
+  if (space != Space::generic || is_shared(address))
     return write_shared({uint32_t(address) - kSharedBase, size, site}, data, Use::atomic_write);
   auto target = reinterpret_cast<char *>(address & (kTagUnit - 1));
   current->program->launch.changes += std::memcmp(target, data, size) != 0;
@@ -265,11 +315,11 @@ EMU_CALL(void, update)(uint32_t site, uint64_t address, uint32_t shared, uint32_
   std::memcpy(target, data, size);
 }
 
-EMU_CALL(void, fill)(uint32_t site, uint64_t address, uint32_t shared, uint32_t size, uint32_t byte) {
+EMU_CALL(void, fill)(uint32_t site, uint64_t address, Space space, uint32_t size, uint32_t byte) {
   char chunk[16];
   std::memset(chunk, byte, sizeof chunk);
   for (uint32_t at = 0; at < size; at += sizeof chunk)
-    tle_emulator_store(site, address + at, shared, std::min<uint32_t>(sizeof chunk, size - at), 1, Use::write, chunk);
+    tle_emulator_store(site, address + at, space, std::min<uint32_t>(sizeof chunk, size - at), 1, Use::write, chunk);
 }
 
 EMU_CALL(void, skip)(uint32_t site) { current->program->launch.banks.note(site, current->lane, 0, 0); }

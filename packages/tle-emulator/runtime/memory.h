@@ -5,8 +5,13 @@
 
 namespace emu {
 
-// Checks bounds and alignment, and returns the offset into the program's shared memory.
-uint32_t shared_offset(uint32_t site, uint32_t address, uint32_t size, uint32_t align, Use use);
+// What an instruction says of its address. As in `_llvm/memory.py`.
+enum class Space : uint32_t { generic, shared, cluster };
+
+// Checks bounds and alignment, and returns the offset into the shared memory of `owner`. Every program of a
+// launch has its buffers at the same offsets.
+uint32_t shared_offset(uint32_t site, uint32_t address, uint32_t size, uint32_t align, Use use,
+                       const Program &owner = *current->program);
 // Checks bounds and alignment, and returns the host's pointer.
 char *global_pointer(uint32_t site, uint64_t address, uint64_t size, uint32_t align, Use use);
 

@@ -55,6 +55,8 @@ NB_MODULE(_runtime, module) {
       .def_ro("landed_bytes", &Phase::landed_bytes);
 
   nb::class_<Wait>(module, "Wait")
+      .def_ro("program", &Wait::program)
+      .def_ro("meets", &Wait::meets)
       .def_ro("thread", &Wait::thread)
       .def_ro("site", &Wait::site)
       .def_ro("phase", &Wait::phase)
@@ -87,6 +89,10 @@ NB_MODULE(_runtime, module) {
       .def_ro("phase", &Fault::phase)
       .def_ro("waits", &Fault::waits)
       .def_ro("program", &Fault::program)
+      .def_ro("owner", &Fault::owner)
+      .def_ro("other_program", &Fault::other_program)
+      .def_ro("started", &Fault::started)
+      .def_ro("grid", &Fault::grid)
       .def_ro("arena", &Fault::arena);
 
   nb::class_<Kernel>(module, "Kernel")
@@ -101,6 +107,11 @@ NB_MODULE(_runtime, module) {
            })
       .def("watch", [](Kernel &self, uint32_t site, uint32_t poll) { self.sites.at(site).poll = Poll(poll); })
       .def("exempt_from_fence", [](Kernel &self, uint32_t site) { self.sites.at(site).needs_fence = false; })
+      .def("narrow", [](Kernel &self, uint32_t site) { self.sites.at(site).narrow = true; })
+      .def("meet", [](Kernel &self, uint32_t site, uint32_t kind) { self.sites.at(site).meeting = Meeting(kind); })
+      .def_rw("cluster_size", &Kernel::cluster_size)
+      .def_rw("cooperative", &Kernel::cooperative)
+      .def_rw("mesh_cells", &Kernel::mesh_cells)
       .def_rw("signals", &Kernel::signals)
       .def_rw("named_barriers", &Kernel::named_barriers)
       .def_rw("partitions", &Kernel::partitions)

@@ -9,12 +9,14 @@ const char *untagged(uint64_t address) {
   return reinterpret_cast<const char *>(address & ((uint64_t{1} << kTagShift) - 1));
 }
 
+uint32_t number_of(const Program &program) { return program.index + 1; }
+
 // Faults on a byte that another program has written: since it was `seen`, if that is given.
 void require_own(Program &program, uint32_t site, uint32_t thread, uint64_t tagged, uint64_t size, const char *seen) {
   const char *bytes = untagged(tagged);
   for (uint64_t i = 0; i < size; ++i) {
     Writers::Writer writer = program.launch.writers.find(reinterpret_cast<uint64_t>(bytes + i));
-    if (!writer.program || writer.program == program.number || (seen && seen[i] == bytes[i]))
+    if (!writer.program || writer.program == number_of(program) || (seen && seen[i] == bytes[i]))
       continue;
     current = &program.threads[thread];
     fail({.kind = "cached_poll", .site = site, .address = tagged + i, .other_site = writer.site});
@@ -26,7 +28,7 @@ void require_own(Program &program, uint32_t site, uint32_t thread, uint64_t tagg
 void check_poll(uint32_t site, uint64_t tagged, uint64_t size) {
   Program &program = *current->program;
   bool certain = program.launch.kernel.sites[site].poll == Poll::certain;
-  if (!program.launch.sanitize || !(certain || program.summing))
+  if (!program.launch.sanitize || !(certain || program.cluster.summing))
     return;
   program.launch.writers.recording = true;
   // Programs start in order, so the write has usually come first. On a GPU it need not have.
@@ -44,7 +46,7 @@ void record_write(uint32_t site, const char *target, const void *data, uint32_t 
     return;
   for (uint32_t i = 0; i < size; ++i)
     if (target[i] != static_cast<const char *>(data)[i])
-      program.launch.writers[reinterpret_cast<uint64_t>(target + i)] = {program.number, site};
+      program.launch.writers[reinterpret_cast<uint64_t>(target + i)] = {number_of(program), site};
 }
 
 void blame_hoisted_poll(Program &program) {

@@ -1,30 +1,19 @@
-// Runs threads until they wait, and decides who goes on.
-#include <chrono>
-#include <cstring>
-#include <list>
+// Runs a program's threads until they wait, and decides who goes on.
+#include "scheduler.h"
+
 #include <string_view>
 #include <utility>
-
-#include "memory.h"
 
 namespace emu {
 namespace {
 
-constexpr uint32_t kSweepsPerSlice = 64, kIterationsPerTurn = 256, kMaxResident = 256;
-constexpr char kJunk = char(0xCD);
+constexpr uint32_t kIterationsPerTurn = 256;
 
 void *scheduler;
 bool on_fiber;
 const std::function<void()> *host_task;
 
 void to_scheduler() { tle_emulator_switch(&current->stack, scheduler); }
-
-void thread_main() {
-  Launch &launch = current->program->launch;
-  launch.kernel.entry(launch.arguments);
-  current->warp->live &= ~current->bit();
-  to_scheduler();
-}
 
 void resume(Thread &thread) {
   for (;;) {
@@ -50,8 +39,6 @@ std::strong_ordering compare(const Thread &a, const Thread &b) {
   return std::lexicographical_compare_three_way(a.path, a.path + a.depth + 1, b.path, b.path + b.depth + 1);
 }
 
-Thread &first(Warp &warp, uint64_t lanes) { return warp.threads[std::countr_zero(lanes)]; }
-
 // The lanes furthest behind, which the rest must wait for if they are to meet again.
 uint64_t hindmost(Warp &warp, uint64_t lanes) {
   uint64_t chosen = 0;
@@ -61,22 +48,6 @@ uint64_t hindmost(Warp &warp, uint64_t lanes) {
       chosen = (order < 0 ? 0 : chosen) | warp.threads[lane].bit();
   });
   return chosen;
-}
-
-[[noreturn]] void diverge(const Thread &waiting, const Thread &absent) {
-  bool exited = !(absent.warp->live & absent.bit());
-  fail({.kind = "divergent",
-        .site = waiting.site(),
-        .thread = waiting.id,
-        .other_site = exited ? kNone : absent.site(),
-        .other_thread = absent.id});
-}
-
-void report_early_read(Program &program) {
-  if (!program.early_read)
-    return;
-  current = &program.threads[0];
-  fail(*program.early_read);
 }
 
 void release(Warp &warp) {
@@ -119,8 +90,8 @@ void arrive(Program &program, Warp &warp) {
   arrivals.threads += warp.threads.size();
   if (arrivals.threads < (barrier.threads ? barrier.threads : program.threads.size()))
     return;
-  if (arrivals.threads == program.threads.size())
-    report_early_read(program);
+  if (arrivals.threads == program.threads.size() && program.cluster.programs.size() == 1)
+    report_early_read(program.cluster);
   ++program.launch.counts[leader.site()].barriers;
   for (Warp *member : arrivals.waiting) {
     member->clock = arrivals.clock;
@@ -149,7 +120,31 @@ void serve(Warp &warp, uint64_t lanes) {
   warp.ready |= lanes;
 }
 
-// Runs a warp until it reaches a barrier, ends or pauses. Returns whether it could run at all.
+// Adds what the threads of two conflicting accesses had done before them, and who started a copy.
+void add_history(Fault &fault, const Program &program, const Program &other) {
+  uint32_t lanes = program.launch.kernel.lanes;
+  if (fault.stamp && fault.thread < kMaxThreads)
+    fault.events = program.history.before(fault.thread / lanes, fault.stamp);
+  if (!fault.other_stamp || fault.other_thread == engine_thread(kTensorCore))
+    return;
+  fault.other_is_copy = fault.other_thread >= kMaxThreads || fault.other_stamp == kInFlight;
+  if (fault.other_thread >= kMaxThreads) {
+    Record start = other.history.start_of_copy(fault.other_stamp);
+    fault.other_thread = start.thread;
+    fault.other_stamp = start.stamp;
+  }
+  fault.other_events = other.history.before(fault.other_thread / lanes, fault.other_stamp);
+}
+
+} // namespace
+
+void thread_main() {
+  Launch &launch = current->program->launch;
+  launch.kernel.entry(launch.arguments);
+  current->warp->live &= ~current->bit();
+  to_scheduler();
+}
+
 bool advance(Program &program, Warp &warp) {
   if (!warp.live || warp.arrived)
     return false;
@@ -177,221 +172,43 @@ bool advance(Program &program, Warp &warp) {
   return true;
 }
 
-void start(Program &program, uint64_t index) {
-  auto [x, y, z] = program.launch.grid;
-  program.id = {uint32_t(index % x), uint32_t(index / x % y), uint32_t(index / x / y)};
-  program.number = index + 1;
-  uint32_t latest = program.engine_stamp;
-  for (Warp &warp : program.warps)
-    latest = std::max(latest, warp.now);
-  // Copies that the last program never waited for have left marks that no stamp outlives.
-  program.engine_stamp = program.shadow.restart(std::exchange(program.copies_in_flight, 0) ? kInFlight : latest);
-  for (Warp &warp : program.warps) {
-    warp.live = warp.ready = ~uint64_t{0} >> (64 - warp.threads.size());
-    warp.now = program.engine_stamp;
-    warp.clock.done.fill(warp.now);
-    warp.clock.fenced.fill(warp.now);
-    warp.released = 0;
-    warp.awaited.reset();
-    warp.held = false;
-  }
-  for (Thread &thread : program.threads) {
-    thread.stack = program.stacks.prepare(thread.id, thread_main);
-    thread.iterations = thread.path[0] = thread.latest_stamp = 0;
-    thread.handed_over.clear();
-    for (Queue &queue : thread.queues) {
-      queue.spans.clear();
-      queue.groups.clear();
-      queue.reads.clear();
-      queue.finished_groups = 0;
-    }
-  }
-  // A barrier's clocks may stay, unless the stamps have started again from one.
-  for (Program::Arrivals &arrivals : program.barriers) {
-    arrivals.waiting.clear();
-    arrivals.threads = arrivals.warps = 0;
-    if (latest >= program.engine_stamp)
-      arrivals = {};
-  }
-  program.history.clear();
-  std::fill(program.shared.begin(), program.shared.end(), kJunk);
-  program.arena = kNone;
-  program.summing = false;
-  program.seconds = 0;
-  program.visits.clear();
-  program.executions.clear();
-  program.cached_lines.clear();
-  program.state.reset();
-  program.extension.reset();
+void diverge(const Thread &waiting, const Thread &absent) {
+  bool exited = !(absent.warp->live & absent.bit());
+  fail({.kind = "divergent",
+        .site = waiting.site(),
+        .thread = waiting.id,
+        .other_site = exited ? kNone : absent.site(),
+        .other_thread = absent.id});
 }
 
-Wait wait_of(Warp &warp) {
-  uint64_t lanes = warp.spun & warp.live ? warp.spun & warp.live : warp.live;
-  Thread &thread = first(warp, lanes);
-  if (!warp.arrived || warp.spun)
-    return {thread.id, thread.site(), warp.awaited};
-  Program &program = *thread.program;
-  Barrier barrier = warp.operand<Barrier>(0);
-  uint32_t id = barrier.id % program.barriers.size();
-  return {thread.id, thread.site(), {}, id, barrier.threads, program.barriers[id].threads};
-}
-
-// Blames a thread that is still running: a spinning one, if there is any.
-[[noreturn]] void stuck(Program &program, const char *kind) {
-  Thread *blamed = nullptr;
-  for (uint64_t Warp::*lanes : {&Warp::spun, &Warp::ran, &Warp::live})
-    for (Warp &warp : program.warps)
-      if (!blamed && (warp.*lanes & warp.live))
-        blamed = &first(warp, warp.*lanes & warp.live);
-  current = blamed;
-  Fault fault{.kind = kind, .site = blamed->site(), .thread = blamed->id};
-  for (Warp &warp : program.warps)
-    if (warp.live)
-      fault.waits.push_back(wait_of(warp));
-  fail(std::move(fault));
-}
-
-// No warp can run, so every live one waits at a barrier that the others will not reach.
-[[noreturn]] void blocked(Program &program) {
-  Warp &waiting = *std::ranges::find_if(program.warps, &Warp::live);
-  current = &waiting.threads[0];
-  if (Barrier barrier = waiting.operand<Barrier>(0); barrier.threads == 0)
-    for (Warp &warp : program.warps)
-      if (!warp.live || (barrier.same_site && warp.operand<Barrier>(0).id != barrier.id))
-        diverge(waiting.threads[0], warp.threads[0]);
-  stuck(program, "blocked");
-}
-
-enum class Outcome { finished, working, waiting };
-
-Outcome run_slice(Program &program) {
-  uint64_t changes = program.launch.changes;
-  for (Warp &warp : program.warps)
-    warp.ran = warp.spun = 0;
-  for (uint32_t sweep = 0; sweep < kSweepsPerSlice; ++sweep) {
-    bool ran = false;
-    for (Warp &warp : program.warps)
-      ran |= advance(program, warp);
-    if (std::ranges::none_of(program.warps, &Warp::live))
-      return Outcome::finished;
-    if (!ran)
-      blocked(program);
-  }
-  bool working = std::ranges::any_of(program.warps, [](Warp &warp) { return warp.ran & ~warp.spun; });
-  if (working || changes != program.launch.changes)
-    return Outcome::working;
-  // No other program can end a wait at a barrier of this one.
-  if (std::ranges::all_of(program.warps, [](Warp &warp) { return !warp.ran || warp.held; }))
-    stuck(program, "blocked");
-  return Outcome::waiting;
-}
-
-// Returns true when the program ends, and false when it can only wait for another.
-bool run_program(Program &program) {
-  Launch &launch = program.launch;
-  for (;;) {
-    auto began = std::chrono::steady_clock::now();
-    Outcome outcome = run_slice(program);
-    // Another partition may take any time to make the write that a read has raced with.
-    if (outcome == Outcome::finished || launch.kernel.partitions.empty())
-      report_early_read(program);
-    if (outcome == Outcome::finished)
-      abandon_reads(program);
-    if (outcome == Outcome::finished && program.extension)
-      program.extension->finish();
-    program.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-    launch.poll(std::exchange(launch.output, {}));
-    if (outcome != Outcome::finished && program.seconds > launch.timeout)
-      stuck(program, "timeout");
-    if (outcome != Outcome::working)
-      return outcome == Outcome::finished;
-  }
-}
-
-// Adds what the threads of two conflicting accesses had done before them, and who started a copy.
-void add_history(Fault &fault, const Program &program) {
-  uint32_t lanes = program.launch.kernel.lanes;
-  if (fault.stamp && fault.thread < kMaxThreads)
-    fault.events = program.history.before(fault.thread / lanes, fault.stamp);
-  if (!fault.other_stamp || fault.other_thread == engine_thread(kTensorCore))
+void report_early_read(Cluster &cluster) {
+  if (!cluster.early_read)
     return;
-  fault.other_is_copy = fault.other_thread >= kMaxThreads || fault.other_stamp == kInFlight;
-  if (fault.other_thread >= kMaxThreads) {
-    Record start = program.history.start_of_copy(fault.other_stamp);
-    fault.other_thread = start.thread;
-    fault.other_stamp = start.stamp;
-  }
-  fault.other_events = program.history.before(fault.other_thread / lanes, fault.other_stamp);
-}
-
-} // namespace
-
-Program::Program(Launch &launch)
-    : launch(launch), stacks(launch.kernel.warps * launch.kernel.lanes, launch.kernel.stack_bytes),
-      threads(launch.kernel.warps * launch.kernel.lanes), warps(launch.kernel.warps),
-      shared(launch.kernel.shared_bytes), shadow(launch.kernel.shared_bytes, launch.kernel.lanes, launch.kernel.warps) {
-  uint32_t lanes = launch.kernel.lanes;
-  for (uint32_t index = 0; index < warps.size(); ++index) {
-    warps[index].index = index;
-    warps[index].threads = std::span(threads).subspan(index * lanes, lanes);
-  }
-  for (uint32_t id = 0; id < threads.size(); ++id) {
-    threads[id].id = id;
-    threads[id].lane = id % lanes;
-    threads[id].warp = &warps[id / lanes];
-    threads[id].program = this;
-  }
-}
-
-// Programs run one at a time, in order. The next starts early only when all before it are waiting.
-void Launch::run() {
-  writers.recording = sanitize && std::ranges::count(kernel.sites, Poll::certain, &Bounds::poll);
-  std::list<Program> resident, spare;
-  uint64_t next = 0, total = uint64_t{grid[0]} * grid[1] * grid[2];
-  for (uint32_t idle_rounds = 0; next < total || !resident.empty();) {
-    uint64_t before = changes;
-    if (next < total && resident.size() < kMaxResident) {
-      if (spare.empty())
-        spare.emplace_back(*this);
-      resident.splice(resident.end(), spare, spare.begin());
-      start(resident.back(), next++);
-      idle_rounds = 0;
-    }
-    // While there is room for more, the waiting programs are tried again only after a change.
-    bool room = next < total && resident.size() < kMaxResident;
-    for (auto program = std::prev(resident.end());; --program) {
-      bool last = program == resident.begin();
-      if (run_program(*program)) {
-        spare.splice(spare.end(), resident, program++);
-        idle_rounds = 0;
-      }
-      if (last || (room && changes == before))
-        break;
-    }
-    if (changes != before) {
-      idle_rounds = 0;
-    } else if (++idle_rounds > 2) {
-      std::ranges::for_each(resident, blame_hoisted_poll);
-      stuck(resident.front(), next < total ? "crowded" : "deadlock");
-    }
-  }
+  current = &cluster.early_reader->threads[0];
+  fail(*cluster.early_read);
 }
 
 void fail(Fault fault) {
   // Only a race can explain an early read. Any other fault may be the work of the junk that it returned.
-  const Program &program = *current->program;
-  if (const std::optional<Fault> &held = program.early_read) {
-    bool related =
-        fault.site == held->site || fault.other_site == held->site || !program.launch.kernel.partitions.empty();
-    if (std::string_view(fault.kind) != "race" || !related)
+  const Program *program = current->program;
+  const Cluster &cluster = program->cluster;
+  if (const std::optional<Fault> &held = cluster.early_read) {
+    bool related = fault.site == held->site || fault.other_site == held->site || cluster.is_concurrent();
+    if (std::string_view(fault.kind) != "race" || !related) {
       fault = *held;
+      program = cluster.early_reader;
+    }
   }
-  fault.program = program.id;
-  fault.arena = program.arena;
+  fault.program = program->index;
+  fault.owner = fault.owner.value_or(program->index);
+  fault.other_program = fault.other_program.value_or(program->index);
+  fault.started = cluster.launch.started;
+  fault.grid = cluster.launch.grid;
+  fault.arena = program->arena;
   if (fault.thread == kNone)
     fault.thread = current->id;
-  fault.origins = program.history.origins;
-  add_history(fault, program);
+  fault.origins = program->history.origins;
+  add_history(fault, *program, cluster.programs[*fault.other_program % cluster.programs.size()]);
   // An exception cannot pass through the kernel's frames, so the thread is abandoned instead.
   if (on_fiber)
     on_host([&] { throw std::move(fault); });
@@ -494,13 +311,13 @@ EMU_CALL(void, repeat)(uint32_t site) {
 // memory is a wait. Lanes meet here if the loop holds a collective, or some would run an iteration ahead.
 EMU_CALL(void, loop)(uint32_t site, uint32_t again, uint64_t *previous, const char *carried, uint32_t size,
                      uint32_t meet) {
-  Program &program = *current->program;
-  uint64_t own = std::hash<std::string_view>{}({carried, size}) + program.launch.changes;
+  Cluster &cluster = current->program->cluster;
+  uint64_t own = std::hash<std::string_view>{}({carried, size}) + cluster.launch.changes;
   bool same = again && own == previous[0];
-  bool waiting = same && program.summing && program.shared_sum == previous[1];
+  bool waiting = same && cluster.summing && cluster.shared_sum == previous[1];
   previous[0] = own;
-  previous[1] = program.summing ? program.shared_sum : ~program.shared_sum;
-  program.summing |= same;
+  previous[1] = cluster.summing ? cluster.shared_sum : ~cluster.shared_sum;
+  cluster.summing |= same;
   if (!again)
     return;
   if (waiting)

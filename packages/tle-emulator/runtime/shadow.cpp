@@ -15,7 +15,7 @@ template <class T> static auto zeroed(size_t count) {
 }
 
 // TLE orders atomics only among the warps of one partition.
-static bool may_mingle(Record first, Record second) {
+bool may_mingle(Record first, Record second) {
   const Kernel &kernel = current->program->launch.kernel;
   uint32_t one = kernel.sites[first.site].family, other = kernel.sites[second.site].family;
   return !one || !other || one == other ||
@@ -23,7 +23,13 @@ static bool may_mingle(Record first, Record second) {
           kernel.partitions[first.thread / kernel.lanes] != kernel.partitions[second.thread / kernel.lanes]);
 }
 
-[[noreturn]] static void conflict(const char *kind, Record earlier, Use use, const Access &access, uint32_t offset) {
+bool share_scope(Record first, Record second) {
+  const std::vector<Bounds> &sites = current->program->launch.kernel.sites;
+  return !sites[first.site].narrow && !sites[second.site].narrow;
+}
+
+void conflict(const char *kind, Record earlier, Use use, const Access &access, uint32_t offset, uint32_t rank) {
+  const Program &program = *current->program;
   fail({.kind = kind,
         .site = access.record.site,
         .thread = access.record.thread,
@@ -32,6 +38,8 @@ static bool may_mingle(Record first, Record second) {
         .other_site = earlier.site,
         .other_thread = earlier.thread,
         .other_use = use,
+        .owner = access.owner,
+        .other_program = rank == kNone ? program.index : program.cluster.programs[rank].index,
         .stamp = access.record.stamp,
         .other_stamp = earlier.stamp});
 }
@@ -39,6 +47,9 @@ static bool may_mingle(Record first, Record second) {
 Shadow::Shadow(uint32_t bytes, uint32_t lanes, uint32_t warps)
     : count_(bytes / 4 + 1), warp_shift_(std::countr_zero(lanes)), warps_(warps), cells_(zeroed<Cell>(5 * count_)),
       split_since_(zeroed<uint32_t>(count_)) {}
+
+Shadow &Shadow::operator=(Shadow &&) = default;
+Shadow::~Shadow() = default;
 
 inline Record &Shadow::spilled(const Cell &cell, uint32_t warp) const {
   return spilled_[size_t{5} * count_ * warp + (&cell - cells_.get())];
@@ -49,6 +60,7 @@ uint32_t Shadow::restart(uint32_t latest) {
     *this = Shadow(4 * count_ - 1, 1u << warp_shift_, warps_);
     latest = 0;
   }
+  visitors_.reset();
   return first_stamp_ = latest + 1;
 }
 
@@ -79,6 +91,25 @@ inline uint32_t Shadow::agent(Record record) const {
 inline bool Shadow::ordered(Record earlier, const Access &access) const {
   return access.clock.done[agent(earlier)] > earlier.stamp ||
          (earlier.thread == access.record.thread && earlier.stamp != kInFlight);
+}
+
+inline void Shadow::require_value(const Cell &cell, const Access &access, uint32_t offset, uint32_t width) const {
+  if (cell.writes[0].stamp < first_stamp_ && cell.atomics[0].stamp < first_stamp_) [[unlikely]]
+    hold_early_read(access, offset, width);
+}
+
+void Shadow::hold_early_read(const Access &access, uint32_t offset, uint32_t width) const {
+  Program &program = *current->program;
+  if (program.cluster.early_read || (visitors_ && visitors_->wrote(offset, width)))
+    return;
+  program.cluster.early_reader = &program;
+  program.cluster.early_read = {.kind = "uninitialised",
+                                .site = access.record.site,
+                                .thread = access.record.thread,
+                                .use = access.use,
+                                .address = offset,
+                                .owner = access.owner,
+                                .stamp = access.record.stamp};
 }
 
 inline void Shadow::exclude(Record earlier, Use use, const Access &access, uint32_t offset) const {
@@ -115,20 +146,12 @@ inline void Shadow::remember_read(Cell &cell, const Access &access) {
 }
 
 void Shadow::check(const Access &access, uint32_t offset, uint32_t size, const char *before, const char *after) {
-  auto require_value = [&](const Cell &cell, uint32_t at) {
-    if (cell.writes[0].stamp < first_stamp_ && cell.atomics[0].stamp < first_stamp_) [[unlikely]]
-      if (std::optional<Fault> &held = current->program->early_read; !held)
-        held = {.kind = "uninitialised",
-                .site = access.record.site,
-                .thread = access.record.thread,
-                .use = access.use,
-                .address = at,
-                .stamp = access.record.stamp};
-  };
+  if (visitors_) [[unlikely]]
+    visitors_->check(access, current->program->rank, offset, size, before, after);
   switch (access.use) {
   case Use::read:
-    return each_cell(offset, size, [&](Cell &cell, uint32_t at, uint32_t) {
-      require_value(cell, at);
+    return each_cell(offset, size, [&](Cell &cell, uint32_t at, uint32_t width) {
+      require_value(cell, access, at, width);
       exclude(cell.writes, Use::write, access, at);
       exclude(cell.atomics, Use::atomic_write, access, at);
       remember_read(cell, access);
@@ -148,9 +171,9 @@ void Shadow::check(const Access &access, uint32_t offset, uint32_t size, const c
     });
   case Use::atomic_read:
   case Use::atomic_write:
-    return each_cell(offset, size, [&](Cell &cell, uint32_t at, uint32_t) {
+    return each_cell(offset, size, [&](Cell &cell, uint32_t at, uint32_t width) {
       if (access.use == Use::atomic_read)
-        require_value(cell, at);
+        require_value(cell, access, at, width);
       else
         exclude_reads(cell, access, at);
       for (Record earlier : cell.atomics)
@@ -162,7 +185,42 @@ void Shadow::check(const Access &access, uint32_t offset, uint32_t size, const c
   }
 }
 
+void Shadow::check_visit(const Access &access, uint32_t owner, uint32_t offset, uint32_t size, const char *before,
+                         const char *after) {
+  const ProgramClock &known = access.clock.cluster.programs[owner];
+  each_cell(offset, size, [&](Cell &cell, uint32_t at, uint32_t width) {
+    auto exclude_own = [&](Record earlier, Use use) {
+      if (known.done[agent(earlier)] <= earlier.stamp)
+        conflict("race", earlier, use, access, at, owner);
+    };
+    if (!is_write(access.use))
+      require_value(cell, access, at, width);
+    if (access.use != Use::write || std::memcmp(before + (at - offset), after + (at - offset), width))
+      for (Record earlier : cell.writes)
+        exclude_own(earlier, Use::write);
+    for (Record earlier : cell.atomics)
+      if (!is_atomic(access.use) || !share_scope(earlier, access.record))
+        exclude_own(earlier, Use::atomic_write);
+    if (is_write(access.use)) {
+      for (Record earlier : cell.reads)
+        exclude_own(earlier, Use::read);
+      each_lane(cell.spilled, [&](uint32_t warp) { exclude_own(spilled(cell, warp), Use::read); });
+    }
+  });
+  if (visitors_)
+    visitors_->check(access, current->program->rank, offset, size, before, after);
+  remember_visit(access, offset, size);
+}
+
+void Shadow::remember_visit(const Access &access, uint32_t offset, uint32_t size) {
+  if (!visitors_)
+    visitors_ = std::make_unique<Visitors>();
+  visitors_->remember(access, current->program->rank, offset, size);
+}
+
 void Shadow::require_fenced(const Access &access, uint32_t offset, uint32_t size) {
+  if (visitors_)
+    visitors_->require_fenced(access, offset, size);
   const std::vector<Bounds> &sites = current->program->launch.kernel.sites;
   auto require = [&](Record write, Use use, uint32_t at) {
     if (access.clock.fenced[agent(write)] <= write.stamp && sites[write.site].needs_fence) [[unlikely]]

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <memory>
+#include <optional>
 
 #include "clock.h"
 
@@ -10,20 +11,41 @@ namespace emu {
 
 enum class Use : uint32_t { read, write, atomic_read, atomic_write };
 
+constexpr bool is_atomic(Use use) { return use == Use::atomic_read || use == Use::atomic_write; }
+constexpr bool is_write(Use use) { return use == Use::write || use == Use::atomic_write; }
+
 struct Access {
   Use use;
   Record record;
   const Clock &clock;
+  // The program whose memory it is, unless that is the current one.
+  std::optional<uint64_t> owner = {};
 };
+
+// Whether two atomics may run unordered: those of one program, and those of two.
+bool may_mingle(Record first, Record second);
+bool share_scope(Record first, Record second);
+// Faults on an access of the current program. `rank` is that of the earlier one's program, if it is another.
+[[noreturn]] void conflict(const char *kind, Record earlier, Use use, const Access &access, uint32_t offset,
+                           uint32_t rank = kNone);
+
+class Visitors;
 
 class Shadow {
 public:
   Shadow(uint32_t bytes, uint32_t lanes, uint32_t warps);
+  Shadow &operator=(Shadow &&);
+  ~Shadow();
 
   // Forgets every access, in constant time, and returns the stamp at which clocks now start.
   uint32_t restart(uint32_t latest);
   // Faults on a race or an uninitialised read. A write passes the bytes before and after it.
   void check(const Access &access, uint32_t offset, uint32_t size, const char *before, const char *after);
+  // The same for an access by another program of the cluster to this memory, whose program has the rank `owner`.
+  void check_visit(const Access &access, uint32_t owner, uint32_t offset, uint32_t size, const char *before,
+                   const char *after);
+  // Notes a visit that cannot race with what the owner has done so far.
+  void remember_visit(const Access &access, uint32_t offset, uint32_t size);
   // Faults on a write that no proxy fence has made visible to this access of an engine.
   void require_fenced(const Access &access, uint32_t offset, uint32_t size);
   // Gives the latest write to a copy, and a copy in flight the record of its end.
@@ -43,6 +65,8 @@ private:
   template <class Visit> void each_cell(uint32_t offset, uint32_t size, Visit visit);
   uint32_t agent(Record record) const;
   bool ordered(Record earlier, const Access &access) const;
+  void require_value(const Cell &cell, const Access &access, uint32_t offset, uint32_t width) const;
+  void hold_early_read(const Access &access, uint32_t offset, uint32_t width) const;
   void exclude(Record earlier, Use use, const Access &access, uint32_t offset) const;
   void exclude(const Pair &pair, Use use, const Access &access, uint32_t offset) const;
   void exclude_reads(const Cell &cell, const Access &access, uint32_t offset) const;
@@ -57,6 +81,8 @@ private:
   // A read for each cell and each warp, and one for the tensor core. A write must follow all its readers, and
   // partitions release a buffer one by one.
   Zeroed<Record> spilled_{nullptr, std::free};
+  // Null until another program comes here.
+  std::unique_ptr<Visitors> visitors_;
 };
 
 } // namespace emu

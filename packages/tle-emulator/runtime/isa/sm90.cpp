@@ -102,8 +102,8 @@ void reduce_element(Store store, uint32_t type, char *target, const char *source
 EMU_CALL(void, proxy_fence)(uint32_t site) {
   gather_unhindered(site, nullptr, [](Warp &warp, uint64_t) {
     Clock &clock = warp.clock;
-    for (uint32_t agent = 0; agent < kAgents; ++agent)
-      clock.fenced[agent] = std::max(clock.fenced[agent], clock.done[agent]);
+    clock.fence();
+    std::ranges::for_each(clock.cluster.programs, &ProgramClock::fence);
     clock.fenced[warp.index] = ++warp.now;
   });
 }

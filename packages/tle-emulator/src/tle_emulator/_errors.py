@@ -18,8 +18,9 @@ class SanitizerError(EmulatorError):
 
     `kind` is "shared-memory race", "access out of bounds", "read of uninitialised shared memory",
     "misaligned access", "divergent barrier", "deadlock" or "spin on a cached load"; on NVIDIA, "wrong phase",
-    "too many arrivals", "wrong byte count", "missing proxy fence" or "result used before its wait"; on Intel,
-    "illegal operand"; and, where there is tensor memory, "read of uninitialised tensor memory",
+    "too many arrivals", "wrong byte count", "missing proxy fence" or "result used before its wait"; in a
+    cluster, "access to a program that may not have started" or "access to a program that may have ended"; on
+    Intel, "illegal operand"; and, where there is tensor memory, "read of uninitialised tensor memory",
     "tensor-memory leak", "tensor-memory misordering" or "tensor-memory misuse". The message starts with it.
     """
 

@@ -13,7 +13,7 @@ from ._session import Session
 
 _FROM_THE_COMPILER = (
     *("buffers", "tiles", "tensor_memory", "barriers", "vectors", "block_loads", "warnings"),
-    *("partitions", "signals", "named_barriers", "pipes", "engines"),
+    *("partitions", "signals", "named_barriers", "pipes", "engines", "mesh_barriers"),
 )
 
 
@@ -50,6 +50,8 @@ def _describe(metadata: Any, report: Report) -> dict[str, Any]:
         "name": metadata.name,
         "num_warps": metadata.num_warps,
         "shared_bytes": metadata.shared,
+        "cluster": getattr(metadata, "num_ctas", 1),
+        "cooperative": bool(getattr(metadata, "launch_cooperative_grid", False)),
         **{key: getattr(metadata, f"tle_{key}", []) for key in _FROM_THE_COMPILER},
         "lines": [line._asdict() for line in report.lines],
     }
@@ -58,8 +60,10 @@ def _describe(metadata: Any, report: Report) -> dict[str, Any]:
 def _lines(kernel: dict[str, Any]) -> Iterator[str]:
     yield f"{kernel['name']}: {kernel['num_warps']} warps, {kernel['shared_bytes']} bytes of shared memory"
     rows = {
+        "launch": ("{how}", _launch(kernel)),
         "buffer": ("{name}: {size} bytes at offset {offset}, {location}", kernel["buffers"]),
         "tile": ("{name}: {size} bytes, {location}", kernel["tiles"]),
+        "remote": ("{name}: peers reach it", [entry for entry in kernel["buffers"] if entry.get("remote")]),
         "rounded": (
             "{name}: {rounding}; nv_mma_shared_layout=False keeps the shape, {location}",
             [entry for entry in (*kernel["buffers"], *kernel["tiles"]) if entry.get("rounding")],
@@ -90,6 +94,7 @@ def _lines(kernel: dict[str, Any]) -> Iterator[str]:
         "warning": ("{file}:{line}: {message}", kernel["warnings"]),
         "tmem": ("{buffers}: {columns} columns, {location}", kernel["tensor_memory"]),
         "barrier": ("between {after} and {before}", kernel["barriers"]),
+        "mesh": ("barrier of {who}{why}, {location}", _mesh_barriers(kernel)),
         "vector": ("{access} of {bytes} bytes a thread at once, {location}", kernel["vectors"]),
         "load": ("{path} (deciding rules: {rules}), {location}", kernel["block_loads"]),
         "ran": (
@@ -101,6 +106,28 @@ def _lines(kernel: dict[str, Any]) -> Iterator[str]:
         for entry in entries:
             lists = {key: ", ".join(map(str, v)) or "none" for key, v in entry.items() if isinstance(v, list)}
             yield f"  {label:8}{template.format(**entry | lists)}"
+
+
+def _launch(kernel: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if kernel["cluster"] > 1:
+        yield {"how": f"in clusters of {kernel['cluster']} programs"}
+    if kernel["cooperative"]:
+        yield {"how": "as a cooperative grid, whose programs are all resident at once"}
+
+
+def _mesh_barriers(kernel: dict[str, Any]) -> list[dict[str, Any]]:
+    reasons = {
+        "entry": ", added so that the peers have started",
+        "exit": ", added so that no peer ends early",
+    }
+
+    def who(barrier: dict[str, Any]) -> str:
+        ranks = ", ".join(map(str, barrier["members"] or ()))
+        return f"ranks {ranks}" if barrier["kind"] == "members" else f"the {barrier['kind']}"
+
+    return [
+        each | {"who": who(each), "why": reasons.get(each["reason"], "")} for each in kernel["mesh_barriers"]
+    ]
 
 
 def _partitions(kernel: dict[str, Any]) -> list[dict[str, Any]]:

@@ -35,13 +35,28 @@ def explain(
             message = f"read of uninitialised shared memory: {who} {verb} {shared}, which nothing has written"
             places += _pipes.misuses(names)
         case "unfenced":
-            writer = _actor(names, fault.other_thread, fault.other_site)
+            writer = _other_actor(names)
             message = (
                 f"missing proxy fence: {who} {verb} {shared}, which {writer} wrote, "
                 "with no fence.proxy.async between"
             )
         case "abandoned":
             message = f"shared-memory race: the program ends while {who} may still be reading {shared}"
+        case "not_started":
+            message = (
+                f"access to a program that may not have started: {who} {verb} {shared}, "
+                "with no barrier of the whole cluster before"
+            )
+        case "ended" | "may_have_ended":
+            state = "has ended" if fault.kind == "ended" else "no barrier keeps from ending first"
+            message = f"access to a program that may have ended: {who} {verb} {shared}, which {state}"
+        case "rank":
+            message = (
+                f"access out of bounds: {who} {verb} the shared memory of rank {text}, "
+                f"but the last rank of the cluster is {source.cluster_size - 1}"
+            )
+        case "cluster_arrival":
+            message = f"too many arrivals: {who} arrives twice in one phase of the cluster's barrier"
         case "early_result":
             message = f"result used before its wait: {who} needs the sums of a wgmma that may be running"
         case _ if fault.phase:
@@ -74,7 +89,7 @@ def explain(
                 f"deadlock: {who} waits in a loop, and no thread of any program can change what it reads"
             )
         case "cached_poll":
-            return _cached_poll(fault, who, source, sites, regions, session)
+            return _cached_poll(names, who, regions, session)
         case "blocked":
             message = f"deadlock: {who} waits at a barrier that too few threads can reach"
         case "crowded":
@@ -96,37 +111,45 @@ def explain(
         case _:
             error, message = UnsupportedError, f"the emulator does not model {text}"
     if fault.waits:
-        headline, waits = _waits.deadlock(names)
-        message, places = headline or message, waits or places
-    return error("\n".join([message, _program(fault, source, session), *places]))
+        headline, places = _waits.deadlock(names)
+        message = headline or message
+    return error("\n".join([message, _program(names, session), *places]))
 
 
-def _actor(names: Names, thread: int, site: int) -> str:
+def _actor(names: Names, thread: int, site: int, program: int | None = None) -> str:
     if thread >= MAX_THREADS:
         return "a tensor core"
-    engine = names.sites[site].engine
-    return f"the {engine} of {names.thread(thread)}" if engine else names.thread(thread)
+    engine, name = names.sites[site].engine, names.thread(thread, program)
+    return f"the {engine} of {name}" if engine else name
+
+
+def _other_actor(names: Names) -> str:
+    return _actor(names, names.fault.other_thread, names.fault.other_site, names.fault.other_program)
 
 
 def _other_access(names: Names) -> str:
     fault = names.fault
-    other = _actor(names, fault.other_thread, fault.other_site)
+    other = _other_actor(names)
     if fault.other_is_copy:
         return f"while an asynchronous copy may still be writing it: {other}"
     if fault.other_thread >= MAX_THREADS or (
         names.sites[fault.other_site].engine and fault.other_use == Use.READ
     ):
         return f"while {other} may still be reading it"
-    return f"which {other} {_PAST_VERBS[fault.other_use]}, with no barrier between"
+    if fault.program == fault.other_program:
+        return f"which {other} {_PAST_VERBS[fault.other_use]}, with no barrier between"
+    atomics = {fault.use, fault.other_use} <= {Use.ATOMIC_READ, Use.ATOMIC_WRITE}
+    scope = ", and the scope of one of the two atomics is only its own program" if atomics else ""
+    return f"which {other} {_PAST_VERBS[fault.other_use]}, with no distributed_barrier between{scope}"
 
 
-def _program(fault: Fault, source: Source, session: Session) -> str:
-    return f"  in program {tuple(fault.program)} of {source.name} on {session.target.name}"
+def _program(names: Names, session: Session) -> str:
+    program = names.coordinates(names.fault.program)
+    return f"  in program {program} of {names.source.name} on {session.target.name}"
 
 
-def _cached_poll(
-    fault: Fault, who: str, source: Source, sites: Sequence[Site], regions: Sequence[Region], session: Session
-) -> SanitizerError:
+def _cached_poll(names: Names, who: str, regions: Sequence[Region], session: Session) -> SanitizerError:
+    fault, sites = names.fault, names.sites
     site = sites[fault.site]
     assert site.poll is not None
     poll, position = site.poll
@@ -139,7 +162,7 @@ def _cached_poll(
         f"spin on a cached load: {who} waits in a loop for {_global(fault, regions)}, which another "
         f"program writes, and on a GPU may never see the write. {cause} Poll with "
         'tl.atomic_add(pointer, 0, sem="relaxed"), or with sem="acquire" if other data comes with the flag.',
-        _program(fault, source, session),
+        _program(names, session),
         *quote("at", site._replace(position=position)),
         *quote("the write at", sites[fault.other_site]),
     ]

@@ -47,7 +47,13 @@ class Kernel:
         self._native.partitions = source.warp_groups()
         self._native.signals = [(signal["offset"], CELL_BYTES * signal["count"]) for signal in source.signals]
         self._native.named_barriers = sum({1 << barrier["id"] for barrier in source.named_barriers})
+        self._native.cluster_size, self._native.cooperative = source.cluster_size, source.cooperative
+        self._native.mesh_cells = source.mesh_cells()
         for number, site in enumerate(self.sites):
+            if site.narrow:
+                self._native.narrow(number)
+            if meeting := source.meeting_at(site):
+                self._native.meet(number, meeting)
             # Triton's pipeliner feeds wgmma from `cp.async` with no fence, and GPUs run that correctly.
             if site.engine == "TMA load" or (site.engine == "cp.async" and not site.from_tle):
                 self._native.exempt_from_fence(number)

@@ -7,6 +7,8 @@ from ._llvm.builder import Site
 from ._runtime import NONE, Fault, Phase
 from ._source import CELL_BYTES, Buffer, Entry, Source
 
+_MAX_PROGRAMS = 16
+
 
 def quote(lead: str, site: Site) -> list[str]:
     lines = []
@@ -23,7 +25,9 @@ class Names:
         self.source = source
         self.sites = sites
         self.lanes = lanes
-        self._regions = self._regions_around([fault.site, fault.other_site, *(w.site for w in fault.waits)])
+        #: Those of the faulting program's warps.
+        self.waits = [wait for wait in fault.waits if wait.program == fault.program]
+        self._regions = self._regions_around([fault.site, fault.other_site, *(w.site for w in self.waits)])
 
     def _regions_around(self, sites: Iterable[int]) -> Sequence[Entry]:
         """The calls of `warp_specialize` that may have been running."""
@@ -41,9 +45,25 @@ class Names:
         )
         return f"partition {' or '.join(names)}" if names else ""
 
-    def thread(self, number: int) -> str:
+    def thread(self, number: int, program: int | None = None) -> str:
+        """In a cluster, its program is named too. That is the faulting one unless another is given."""
         partition = self.partition(number)
-        return f"thread {number} (warp {number // self.lanes}{partition and f', {partition}'})"
+        name = f"thread {number} (warp {number // self.lanes}{partition and f', {partition}'})"
+        return name + self._in_cluster("of", self.fault.program if program is None else program)
+
+    def _in_cluster(self, preposition: str, program: int) -> str:
+        return f" {preposition} {self.programs(program)}" if self.source.cluster_size > 1 else ""
+
+    def coordinates(self, program: int) -> tuple[int, int, int]:
+        x, y, _ = self.fault.grid
+        return program % x, program // x % y, program // x // y
+
+    def programs(self, *numbers: int) -> str:
+        """By `program_id(0)`, or by all three coordinates if the grid has more than one axis."""
+        flat = self.fault.grid[1:] == [1, 1]
+        names = [str(number if flat else self.coordinates(number)) for number in numbers[:_MAX_PROGRAMS]]
+        rest = f" and {len(numbers) - len(names)} more" if len(numbers) > len(names) else ""
+        return f"program{'s' * (len(numbers) > 1)} {', '.join(names)}{rest}"
 
     def signal(self, offset: int) -> tuple[Entry, int] | None:
         """TLE's array of mbarriers that has one at this offset of shared memory, and its index there."""
@@ -89,11 +109,12 @@ class Names:
         return min(buffers, key=lambda b: max(b.offset - relative, relative - b.offset - b.size))
 
     def shared(self, address: int) -> str:
+        owner = self._in_cluster("in", self.fault.owner)
         if (buffer := self.buffer(address)) is None:
-            return f"byte {_signed(address)} of shared memory ({self.source.shared_bytes} bytes)"
+            return f"byte {_signed(address)} of shared memory ({self.source.shared_bytes} bytes){owner}"
         byte = _signed(address) - self.fault.arena - buffer.offset
         size = f"{buffer.size} bytes{', swizzled' if buffer.swizzle else ''}"
-        return f"byte {byte} of buffer '{buffer.name}' ({size}, allocated at {buffer.location})"
+        return f"byte {byte} of buffer '{buffer.name}' ({size}, allocated at {buffer.location}){owner}"
 
 
 def _signed(address: int) -> int:

@@ -14,6 +14,8 @@ class Phase:
     landed_bytes: int
 
 class Wait:
+    program: int
+    meets: bool
     thread: int
     site: int
     phase: Phase | None
@@ -45,13 +47,20 @@ class Fault:
     origins: dict[int, int]
     phase: Phase | None
     waits: list[Wait]
-    program: list[int]
+    program: int
+    owner: int
+    other_program: int
+    started: int
+    grid: list[int]
     arena: int
 
 class Kernel:
     signals: Sequence[tuple[int, int]]
     named_barriers: int
     partitions: Sequence[int]
+    cluster_size: int
+    cooperative: bool
+    mesh_cells: tuple[int, int]
     def __init__(
         self,
         entry: int,
@@ -65,6 +74,8 @@ class Kernel:
     ) -> None: ...
     def watch(self, site: int, likelihood: int, /) -> None: ...
     def exempt_from_fence(self, site: int, /) -> None: ...
+    def narrow(self, site: int, /) -> None: ...
+    def meet(self, site: int, meeting: int, /) -> None: ...
     def run(
         self,
         grid: tuple[int, int, int],

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ._llvm.builder import Site
+from ._llvm.builder import Meeting, Site
 
 #: One entry of a list in the kernel's metadata, such as `tle_pipes`.
 Entry = Mapping[str, Any]
@@ -33,6 +33,18 @@ class Source(NamedTuple):
     signals: Sequence[Entry] = ()
     named_barriers: Sequence[Entry] = ()
     pipes: Sequence[Entry] = ()
+    cluster_size: int = 1
+    cooperative: bool = False
+    mesh_barriers: Sequence[Entry] = ()
+
+    def mesh_cells(self) -> tuple[int, int]:
+        """The offset and size of the mbarriers at which programs meet."""
+        return next(((b.offset, b.size) for b in self.buffers if b.name == "mesh barriers"), (0, 0))
+
+    def meeting_at(self, site: Site) -> Meeting:
+        """The mbarrier form of the barrier before a return has no comment, and is told by its position."""
+        exits = {barrier["location"] for barrier in self.mesh_barriers if barrier["reason"] == "exit"}
+        return site.meeting or (Meeting.EXIT if exits and str(site.position) in exits else Meeting.NONE)
 
     def choices_at(self, site: Site) -> list[list[Buffer]]:
         """The buffers of each access that `site` stands for."""

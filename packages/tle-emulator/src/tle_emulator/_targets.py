@@ -2,6 +2,13 @@
 
 from typing import NamedTuple
 
+#: Few, because persistent kernels launch this many programs and emulated ones run in turn.
+MULTIPROCESSORS = 4
+THREADS_PER_MULTIPROCESSOR = 2048
+_PROGRAMS_PER_MULTIPROCESSOR = 32
+#: CUDA keeps this much shared memory for each program. A multiprocessor has that beyond a program's limit.
+_RESERVED_BYTES = 1024
+
 
 class Target(NamedTuple):
     name: str
@@ -10,6 +17,12 @@ class Target(NamedTuple):
     lanes: int
     shared_bytes: int
     instruction_set: str  # a module of `_isa`
+
+    def resident_programs(self, warps: int, shared_bytes: int) -> int:
+        """How many programs fit on the GPU at once, and so in a cooperative launch."""
+        by_threads = THREADS_PER_MULTIPROCESSOR // (warps * self.lanes)
+        by_memory = (self.shared_bytes + _RESERVED_BYTES) // (shared_bytes + _RESERVED_BYTES)
+        return MULTIPROCESSORS * max(1, min(_PROGRAMS_PER_MULTIPROCESSOR, by_threads, by_memory))
 
 
 # A vendor's first entry is its default.

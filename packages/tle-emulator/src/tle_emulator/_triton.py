@@ -1,6 +1,7 @@
 """The driver and launcher: all that depends on Triton's release or on its private names."""
 
 import functools
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,21 +26,25 @@ from ._kernel import Kernel
 from ._report import Report
 from ._session import Session
 from ._source import Buffer, Source
-from ._targets import TARGETS
+from ._targets import MULTIPROCESSORS, TARGETS, THREADS_PER_MULTIPROCESSOR
 
 # Triton keys its in-memory caches by device, so each target needs a number that no real GPU has.
 _FIRST_DEVICE = 1000
-# Few, because persistent kernels launch this many programs and emulated ones run in turn.
-_MULTIPROCESSORS = 4
 _MAX_GRID = (2**31 - 1, 65535, 65535)
+_CLUSTER_SIZES = (*range(1, 9), 16)
 _TF32_ELEMENT = 11
 _STOCK_BACKENDS = ("cuda", "hip")
 
 
 class Launcher:
     def __init__(self, src: Any, metadata: Any) -> None:
-        if getattr(metadata, "num_ctas", 1) != 1:
-            raise UnsupportedError(f"clusters are not emulated: num_ctas must be 1, not {metadata.num_ctas}")
+        # TLE compiles for one program, and sets `num_ctas` afterwards to get a launch in clusters.
+        self._cluster_size: int = getattr(metadata, "num_ctas", 1)
+        if self._cluster_size != 1 and not getattr(metadata, "tle_mesh", None):
+            raise UnsupportedError(
+                f"only TLE's clusters are emulated: num_ctas must be 1, not {self._cluster_size}"
+            )
+        self._cooperative = bool(getattr(metadata, "launch_cooperative_grid", False))
         self._signature = dict(src.signature)
         self._metadata = metadata
         self._kernels: dict[str, Kernel] = {}
@@ -73,13 +78,12 @@ class Launcher:
             raise EmulatorError(
                 f"{self._metadata.name} was loaded for the emulated {name}, which is not active"
             )
-        grid = (int(x), int(y), int(z))
-        if not all(0 <= size <= limit for size, limit in zip(grid, _MAX_GRID, strict=True)):
-            raise EmulatorError(f"the grid {grid} is not between (0, 0, 0) and {_MAX_GRID}")
+        grid = (int(x) * self._cluster_size, int(y), int(z))
+        self._check_grid(grid)
         descriptors = iter(getattr(self._metadata, "tensordesc_meta", None) or ())
         arguments = list(_flatten(self._signature.items(), values, descriptors))
         arguments += [
-            (f"the {kind} scratch", self._scratch(kind, x * y * z)) for kind in ("global", "profile")
+            (f"the {kind} scratch", self._scratch(kind, math.prod(grid))) for kind in ("global", "profile")
         ]
         if enter_hook is not None:
             enter_hook(launch_metadata)
@@ -87,6 +91,25 @@ class Launcher:
         self._kernel(session).launch(session, grid, arguments, report)
         if exit_hook is not None:
             exit_hook(launch_metadata)
+
+    def _check_grid(self, grid: tuple[int, int, int]) -> None:
+        """Refuse what a driver would, and in its words where callers look for those."""
+        if not all(0 <= size <= limit for size, limit in zip(grid, _MAX_GRID, strict=True)):
+            raise EmulatorError(f"the grid {grid} is not between (0, 0, 0) and {_MAX_GRID}")
+        target = self._session.target
+        lead = f"Triton Error [{target.backend.upper()}]"
+        if self._cluster_size not in _CLUSTER_SIZES:
+            raise EmulatorError(
+                f"{lead}: cluster misconfiguration: a cluster has 1 to 8 programs or 16, "
+                f"not {self._cluster_size}"
+            )
+        if self._cooperative:
+            limit = target.resident_programs(self._metadata.num_warps, self._metadata.shared)
+            if math.prod(grid) > limit:
+                raise EmulatorError(
+                    f"{lead}: too many blocks in cooperative launch: {math.prod(grid)}, where {limit} fit on "
+                    f"the {MULTIPROCESSORS} emulated multiprocessors"
+                )
 
     def _kernel(self, session: Session) -> Kernel:
         ir = session.transform(self._ir) if session.transform else self._ir
@@ -109,6 +132,9 @@ class Launcher:
                 signals=getattr(metadata, "tle_signals", ()),
                 named_barriers=getattr(metadata, "tle_named_barriers", ()),
                 pipes=getattr(metadata, "tle_pipes", ()),
+                cluster_size=self._cluster_size,
+                cooperative=self._cooperative,
+                mesh_barriers=getattr(metadata, "tle_mesh_barriers", ()),
             )
             kernel = Kernel(source, session.target)
             self._kernels = {ir: kernel}
@@ -178,9 +204,9 @@ class Driver(DriverBase):
         properties = {
             "max_shared_mem": session.target.shared_bytes,
             "max_num_regs": 65536,
-            "multiprocessor_count": _MULTIPROCESSORS,
+            "multiprocessor_count": MULTIPROCESSORS,
             "warpSize": session.target.lanes,
-            "max_threads_per_sm": 2048,
+            "max_threads_per_sm": THREADS_PER_MULTIPROCESSOR,
         }
         self.utils = SimpleNamespace(
             get_device_properties=lambda device: dict(properties),

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from ._llvm.builder import Meeting, Site
+from ._llvm.debug import Position
 from ._names import Names, quote
 from ._runtime import NONE, Phase, Wait
 
@@ -11,7 +13,7 @@ def miscount(names: Names) -> str:
     fault, phase = names.fault, names.fault.phase
     assert phase is not None
     who, barrier, number = names.thread(fault.thread), names.mbarrier(phase.offset), phase.completions
-    other = "" if fault.other_thread == NONE else names.thread(fault.other_thread)
+    other = "" if fault.other_thread == NONE else names.thread(fault.other_thread, fault.other_program)
     arrived, needed = names.arrivals(phase)
     match fault.kind:
         case "phase_overtaken":
@@ -49,8 +51,49 @@ def named_arrival(names: Names) -> str:
 
 
 def deadlock(names: Names) -> tuple[str, list[str]]:
-    """A first line if there is a better one than the scheduler's, and where each partition waits."""
-    waits = names.fault.waits
+    """A first line if there is a better one than the scheduler's, and where everyone waits."""
+    others = [*_each_meeting(names), *_returned(names)]
+    if not any(wait.meets for wait in names.waits):
+        headline, lines = _within_program(names)
+        return headline, (lines or quote("at", names.sites[names.fault.site])) + others
+    if names.fault.kind == "timeout":
+        return "", others
+    return "divergent barrier: programs wait at a barrier that others never reach", others
+
+
+def _each_meeting(names: Names) -> Iterator[str]:
+    """Which programs wait at which barrier between programs."""
+    sites: dict[tuple[str, Position], Site] = {}
+    programs: dict[tuple[str, Position], set[int]] = {}
+    for wait in names.fault.waits:
+        if wait.meets and not _is_returning(names, wait):
+            site = names.sites[wait.site]
+            name = "distributed_barrier" if site.meeting or wait.phase else "barrier.cluster"
+            key = f"the grid's {name}" if site.meeting == Meeting.GRID else f"a {name}", site.position
+            sites[key] = site
+            programs.setdefault(key, set()).add(wait.program)
+    for key, numbers in programs.items():
+        verb = "waits" if len(numbers) == 1 else "wait"
+        yield from quote(f"{names.programs(*sorted(numbers))}: {verb} in {key[0]} at", sites[key])
+
+
+def _returned(names: Names) -> list[str]:
+    """The programs of the cluster, or of the grid if that is to meet, which will reach no further barrier."""
+    fault, size, waits = names.fault, names.source.cluster_size, names.fault.waits
+    first = fault.program - fault.program % size
+    of_grid = any(names.sites[wait.site].meeting == Meeting.GRID for wait in waits)
+    expected = set(range(fault.started) if of_grid else range(first, first + size))
+    ended = expected - {wait.program for wait in waits}
+    returned = ended | expected & {wait.program for wait in waits if _is_returning(names, wait)}
+    return [f"  {names.programs(*sorted(returned))}: returned"] if returned else []
+
+
+def _is_returning(names: Names, wait: Wait) -> bool:
+    return wait.meets and names.source.meeting_at(names.sites[wait.site]) == Meeting.EXIT
+
+
+def _within_program(names: Names) -> tuple[str, list[str]]:
+    waits = names.waits
     if not (names.source.partitions or any(wait.phase for wait in waits)):
         return "", []
     lines = list(_each_group(names))
@@ -64,7 +107,7 @@ def deadlock(names: Names) -> tuple[str, list[str]]:
 
 def _each_group(names: Names) -> Iterator[str]:
     groups: dict[tuple[str, str, int], list[int]] = {}
-    for wait in names.fault.waits:
+    for wait in names.waits:
         partition, awaited = names.partition(wait.thread), _awaited(names, wait)
         if partition or awaited:  # The rest only pad the partitions to whole groups of warps.
             groups.setdefault((partition, awaited, wait.site), []).append(wait.thread // names.lanes)

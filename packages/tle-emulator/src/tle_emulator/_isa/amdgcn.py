@@ -177,7 +177,7 @@ def _buffer_access(outer: Builder, call: Call, name: Match[str]) -> Value:
         inside = b.op("or", b.compare("ult", offset, size), mistake)
         masked = "void" if call.type == "void" else f"{call.type} zeroinitializer"
         b.lines += [f"br {inside}, label %inside, label %outside", "outside:", f"ret {masked}", "inside:"]
-        at = Address(b.op("add", b.op("add", base, offset), b.cast(extra, "i64")), False)
+        at = Address(b.op("add", b.op("add", base, offset), b.cast(extra, "i64")))
         align = min(types.size(types.shape(kind)[1]), 4)
 
         def change(_: int, old: Value) -> Value:

@@ -9,11 +9,12 @@ from triton_tle.llvm import float_bits, float_literal
 from .._errors import UnsupportedError
 from .._llvm import types
 from .._llvm.builder import VOID, Builder, i32
-from .._llvm.memory import Address
+from .._llvm.memory import Address, Space
 from .._llvm.syntax import Call, Value
 from . import Table
 
 _FLOATS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double", "tf32": "float"}
+_SPACES = {"shared": Space.SHARED, "shared::cta": Space.SHARED, "shared::cluster": Space.CLUSTER}
 _TYPE = re.compile(r"pred|[bsu]\d+|(b?f16|f32|e4m3|e5m2)(x2)?|f64|tf32")
 _PIECE = re.compile(r"\s*(?:(?P<brace>[{}])|(?P<label>[\w$%]+):(?!:)|(?P<statement>[^;]*)(?:;|$))")
 _STATEMENT = re.compile(r"(?:@\s*(!?\s*[\w$%]+)\s+)?([\w.:]+)\s*(.*)", re.DOTALL)
@@ -28,10 +29,22 @@ def llvm_type(name: str) -> str:
 
 
 def special_register(b: Builder, name: str) -> Value:
+    name = name.replace("cluster.", "cluster_")  # as LLVM's intrinsics spell it
     base, _, axis = name.partition(".")
     if base in ("ctaid", "nctaid", "clusterid", "nclusterid") and axis in tuple("xyz"):
-        return b.runtime("i32", "program_count" if base[0] == "n" else "program_id", "xyz".index(axis))
-    calls = {"tid.x": "thread_id", "ntid.x": "thread_count", "laneid": "lane_id"}
+        number = b.runtime("i32", "program_count" if base[0] == "n" else "program_id", "xyz".index(axis))
+        return (
+            b.op("udiv", number, b.runtime("i32", "cluster_size")) if name.endswith("clusterid.x") else number
+        )
+    if name in ("envreg1", "envreg2"):
+        return b.cast(b.op("lshr", b.runtime("i64", "grid_workspace"), 32 * (name == "envreg1")), "i32")
+    calls = {
+        "tid.x": "thread_id",
+        "ntid.x": "thread_count",
+        "laneid": "lane_id",
+        **dict.fromkeys(("cluster_ctarank", "cluster_ctaid.x"), "cluster_rank"),
+        **dict.fromkeys(("cluster_nctarank", "cluster_nctaid.x"), "cluster_size"),
+    }
     if name in calls:
         return b.runtime("i32", calls[name])
     if name == "warpid":
@@ -41,13 +54,9 @@ def special_register(b: Builder, name: str) -> Value:
         mask = b.op("shl", i32(first), b.runtime("i32", "lane_id"))
         return b.op("xor", mask, -1) if match[1] in ("lt", "le") else mask
     fixed = {
-        "tid.y": 0,
-        "tid.z": 0,
-        "ntid.y": 1,
-        "ntid.z": 1,
+        **dict.fromkeys(("tid.y", "tid.z", "cluster_ctaid.y", "cluster_ctaid.z", "smid"), 0),
+        **dict.fromkeys(("ntid.y", "ntid.z", "cluster_nctaid.y", "cluster_nctaid.z"), 1),
         "warpsize": 32,
-        "cluster_ctarank": 0,
-        "smid": 0,
     }
     if name not in fixed:
         raise UnsupportedError(f"unknown instruction: a read of %{name}")
@@ -130,7 +139,8 @@ class Statement:
         return self.b.cast(self.number(operand), "i32")
 
     def address(self, operand: str) -> Address:
-        return Address(self.number(operand), any(name.startswith("shared") for name in self.modifiers))
+        spaces = (_SPACES[name] for name in self.modifiers if name in _SPACES)
+        return Address(self.number(operand), next(spaces, Space.GENERIC))
 
 
 def members(operand: str) -> list[str]:

@@ -20,8 +20,8 @@ _SHUFFLES = ("up", "down", "bfly", "idx")
 _REDUCTIONS = ("add", "min", "max", "umin", "umax", "and", "or", "xor")
 
 _QUALIFIERS = (
-    r"(?:\.(?:global|shared(?:::cta)?|weak|volatile|relaxed|acquire|release|acq_rel|cta|gpu|sys"
-    r"|ca|cg|cs|lu|cv|wb|wt|nc|L[12]::\w+|noftz|v[248]))*"
+    r"(?:\.(?:global|shared(?:::cta|::cluster)?|weak|volatile|relaxed|acquire|release|acq_rel"
+    r"|cta|cluster|gpu|sys|ca|cg|cs|lu|cv|wb|wt|nc|L[12]::\w+|noftz|v[248]))*"
 )
 _DATA = r"\.(?:[bsu](?:8|16|32|64)|b?f16(?:x2)?|f32|f64)"
 
@@ -62,6 +62,7 @@ def _is_atomic(s: Statement) -> bool:
 
 @ptx(rf"ld{_QUALIFIERS}{_DATA}")
 def _ld(s: Statement, name: Match[str]) -> None:
+    s.b.narrow = "cta" in s.modifiers
     targets = members(s.operands[0])
     kinds, use = [s.type] * len(targets), Use.ATOMIC_READ if _is_atomic(s) else Use.READ
     values = memory.load(
@@ -73,6 +74,7 @@ def _ld(s: Statement, name: Match[str]) -> None:
 
 @ptx(rf"st{_QUALIFIERS}{_DATA}")
 def _st(s: Statement, name: Match[str]) -> None:
+    s.b.narrow = "cta" in s.modifiers
     values = [s.read(source, s.type) for source in members(s.operands[1])]
     use = Use.ATOMIC_WRITE if _is_atomic(s) else Use.WRITE
     memory.store(s.b, s.b.site(), s.address(s.operands[0]), values, types.size(s.type) * len(values), use)
@@ -81,6 +83,7 @@ def _st(s: Statement, name: Match[str]) -> None:
 @ptx(rf"(atom|red){_QUALIFIERS}\.(add|and|or|xor|min|max|exch|cas|inc|dec){_QUALIFIERS}{_DATA}")
 def _atom(s: Statement, name: Match[str]) -> None:
     b = s.b
+    b.narrow = "cta" in s.modifiers
     address, data, *rest = s.operands[name[1] == "atom" :]
     values = [s.read(source, s.type) for source in members(data)]
     operation = {"exch": "xchg", "inc": "uinc_wrap", "dec": "udec_wrap"}.get(name[2], name[2])

@@ -7,13 +7,13 @@ from .._llvm.builder import Builder, i32
 from .._llvm.memory import Address
 from .._llvm.results import Asynchronous
 from .._llvm.syntax import Call, Value
-from . import InstructionSet, Intrinsic, Table, generic, mbarrier, sm80, tensor_map
+from . import InstructionSet, Intrinsic, Table, cluster, generic, mbarrier, sm80, tensor_map
 from .generic import Format
 from .ptx import Instruction, Statement, members, translator
 from .sm80 import MATRIX_INPUT, Channel, check_fragment, fragment, vote, write_fragment
 
-ptx: Table[Instruction] = Table(mbarrier.hopper, sm80.ptx)
-intrinsics: Table[Intrinsic] = Table(sm80.intrinsics)
+ptx: Table[Instruction] = Table(cluster.ptx, mbarrier.hopper, sm80.ptx)
+intrinsics: Table[Intrinsic] = Table(cluster.intrinsics, sm80.intrinsics)
 _WGMMA = Asynchronous(
     marker="// tle.ready",
     starts=r"wgmma\.mma_async",
@@ -119,7 +119,7 @@ def _tensor_map_replace(s: Statement, name: Match[str]) -> None:
     place, *axis, value = s.operands
     size, at = types.size(s.type), s.address(place)
     offset = tensor_map.FIELDS[name[1]] + (int(axis[0], 0) * size if axis else 0)
-    field = Address(s.b.op("add", at.number, offset), at.shared)
+    field = Address(s.b.op("add", at.number, offset), at.space)
     memory.store(s.b, s.b.site(), field, [s.read(value, s.type)], size)
 
 

@@ -14,6 +14,18 @@ RUNTIME_PREFIX = "tle_emulator_"
 VOID = Value("void", "")
 
 
+class Meeting(IntEnum):
+    """The part that an instruction has in one of TLE's barriers between programs. As in `machine.h`."""
+
+    NONE = 0
+    #: A cluster's barrier, which every program must reach.
+    USER = 1
+    #: The barrier before a return, which may meet only its like.
+    EXIT = 2
+    #: The poll of the grid's barrier.
+    GRID = 3
+
+
 class Site(NamedTuple):
     """A place where a kernel calls the runtime. Sites are numbered in the order of `flow`."""
 
@@ -30,6 +42,9 @@ class Site(NamedTuple):
     poll: tuple[Poll, Position] | None = None
     #: What makes the access while the thread goes on, such as "wgmma" or "TMA load".
     engine: str = ""
+    #: Whether it is an atomic whose scope holds no other program.
+    narrow: bool = False
+    meeting: Meeting = Meeting.NONE
 
 
 class Use(IntEnum):
@@ -47,6 +62,7 @@ class Helper(NamedTuple):
     converges: bool
     atomic: str
     engine: str
+    narrow: bool
     text: str
 
 
@@ -77,6 +93,8 @@ class Builder:
         self.atomic = ""
         # The engine that the latest instruction starts.
         self.engine = ""
+        # Whether the scope of the latest access is only its program.
+        self.narrow = False
         self._first_site = first_site
         self._count = 0
         self._scratch: dict[str, int] = {}
@@ -115,11 +133,11 @@ class Builder:
             head = f"define internal {call.type} @{name}({signature}) nounwind {{"
             text = "\n".join([head, *inner.allocations(), *inner.lines, f"ret {result}", "}"])
             self.unit.helpers[key] = Helper(
-                name, inner.sites, inner.converges, inner.atomic, inner.engine, text
+                name, inner.sites, inner.converges, inner.atomic, inner.engine, inner.narrow, text
             )
         helper = self.unit.helpers[key]
         self.converges |= helper.converges
-        self.atomic, self.engine = helper.atomic, helper.engine
+        self.atomic, self.engine, self.narrow = helper.atomic, helper.engine, helper.narrow
         arguments = ", ".join(map(str, [self.site(helper.sites), *call.arguments]))
         return self.emit(call.type, f"call {call.type} @{helper.name}({arguments})")
 

@@ -71,7 +71,7 @@ def _cmpxchg(b: Builder, instruction: Instruction) -> Value:
     pointer, expected, new = (value(operand.removeprefix("weak ")) for operand in operands)
     at = Address.of(b, pointer)
     # Triton's own swaps are all strong. A weak one is TLE's loop for a 16-bit atomic.
-    if operands[0].startswith("weak ") and at.shared and new.type == "i32":
+    if operands[0].startswith("weak ") and at.space == memory.Space.SHARED and new.type == "i32":
         old = b.runtime("i32", "swap_halves", b.site(), b.cast(pointer, "i32"), expected, new)
     else:
         [old] = memory.atomic(

@@ -1,6 +1,7 @@
 """Loads, stores and atomics, all of which go through the runtime's checks."""
 
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
 from .._errors import UnsupportedError
@@ -9,13 +10,23 @@ from .builder import Builder, Use
 from .syntax import Value
 
 
+class Space(IntEnum):
+    """What an instruction says of its address. As in `memory.h`."""
+
+    #: The runtime tells by the number.
+    GENERIC = 0
+    SHARED = 1
+    #: The shared memory of any program of the cluster.
+    CLUSTER = 2
+
+
 class Address(NamedTuple):
     number: Value  # an i64
-    shared: bool  # if not, the runtime tells by the number
+    space: Space = Space.GENERIC
 
     @classmethod
     def of(cls, b: Builder, pointer: Value) -> "Address":
-        return cls(b.cast(pointer, "i64"), types.is_shared(pointer.type))
+        return cls(b.cast(pointer, "i64"), Space.SHARED if types.is_shared(pointer.type) else Space.GENERIC)
 
 
 def _size(kinds: Sequence[str]) -> int:

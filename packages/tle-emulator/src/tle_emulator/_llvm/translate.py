@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 from .._errors import UnsupportedError
 from .._runtime import SHARED_BASE
 from . import flow, instructions, syntax, types
-from .builder import Builder, Site, Unit, i32
+from .builder import Builder, Meeting, Site, Unit, i32
 from .debug import UNKNOWN, Positions
 from .effects import Caches, Effect, access_of
 from .polls import find_polls
@@ -167,11 +167,11 @@ class _Translator:
         return f"{head} nounwind {{\n{body_text}\n}}"
 
     def _instruction(self, b: Builder, instruction: Instruction, result_used: bool, path: int) -> None:
-        from_tle, b.atomic, b.engine = False, "", ""
+        assembly, b.atomic, b.engine, b.narrow = "", "", "", False
         try:
             if instruction.opcode == "call":
                 call = self._module.call(instruction.operands)
-                from_tle = call.assembly is not None and "// tle" in call.assembly[0]
+                assembly = call.assembly[0] if call.assembly else ""
                 result = self._call(b, call)
             else:
                 result = instructions.rewrite(b, instruction)
@@ -181,8 +181,13 @@ class _Translator:
         if result is not None and instruction.result is not None:
             b.lines.append(f"{instruction.result} = freeze {result}")
         if b.sites > len(self.sites):
-            site = self._site(instruction, from_tle)._replace(
-                atomic=b.atomic, engine=b.engine, result_used=result_used, path=path
+            site = self._site(instruction, "// tle" in assembly)._replace(
+                atomic=b.atomic,
+                engine=b.engine,
+                narrow=b.narrow,
+                meeting=_meeting(assembly),
+                result_used=result_used,
+                path=path,
             )
             self.sites += [site] * (b.sites - len(self.sites))
 
@@ -231,7 +236,15 @@ class _Translator:
         lines[len(phis) : len(phis)] = b.lines
         branches = [function.blocks[label][-1] for label in graph.predecessors[header] if label in body]
         located = (i for i in [*branches, *reversed(block)] if self._site(i).position.line)
-        self.sites.append(self._site(next(located, branches[0])))
+        # The grid's barrier is a loop around one load, and it is at the loop that a thread is seen to wait.
+        polls_grid = self.sites[-1].meeting == Meeting.GRID
+        self.sites.append(self.sites[-1] if polls_grid else self._site(next(located, branches[0])))
+
+
+def _meeting(assembly: str) -> Meeting:
+    if match := re.search(r"// tle\.(exit|grid)", assembly):
+        return Meeting[match[1].upper()]
+    return Meeting.USER if "barrier.cluster" in assembly and "// tle" in assembly else Meeting.NONE
 
 
 def _counters(function: Function, body: set[str], phis: list[Instruction]) -> list[Instruction]:
