@@ -88,9 +88,6 @@ OTHER_ERRORS = {
     "tle.gpu.alloc([0], tl.int32)": (RuntimeError, "positive sizes"),
     "tle.gpu.alloc([1 << 40], tl.int32)": (RuntimeError, "more shared memory than any GPU has"),
     "tle.gpu.alloc([48], tl.int32, scope=tle.gpu.tmem)": (RuntimeError, "must be a power of two"),
-    "tle.distributed_barrier()": (NotImplementedError, "unsupported"),
-    "tle.shard_id(None, 'x')": (NotImplementedError, "unsupported"),
-    "tle.remote(vector, 0)": (NotImplementedError, "unsupported"),
     "tl.where(i < n, tle.gpu.local_ptr(vector), y + i)": (
         Exception,
         "pointer<int32, shared> and pointer<int32>",

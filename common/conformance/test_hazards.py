@@ -225,7 +225,7 @@ def test_an_alias_sees_a_write_through_its_buffer(target):
 
 
 @pytest.mark.compiler
-@pytest.mark.parametrize("fault", ["unsupported", "too large"])
+@pytest.mark.parametrize("fault", ["positive sizes", "shared memory"])
 def test_a_kernel_that_cannot_be_lowered_fails_at_once_on_every_retry(target, fault):
     """FlagTree 727, FlagGems 4427."""
 
@@ -235,14 +235,14 @@ def test_a_kernel_that_cannot_be_lowered_fails_at_once_on_every_retry(target, fa
         buffer = tle.gpu.alloc([1 << 20], tl.int32)
         for step in tl.static_range(200):
             tl.store(tle.gpu.local_ptr(buffer, (i + step,)), tl.sum(i * step))
-        if FAULT == "unsupported":
-            tle.distributed_barrier()
+        if FAULT == "positive sizes":
+            tle.gpu.alloc([0], tl.int32)
         tl.store(y, tl.load(tle.gpu.local_ptr(buffer, (0,))))
 
     seconds = []
     for _ in range(4):
         start = time.process_time()
-        with refused("unsupported" if fault == "unsupported" else "shared memory", kind=Exception):
+        with refused(fault, kind=Exception):
             kernel[(1,)](target.zeros(1), fault)
         seconds.append(time.process_time() - start)
     assert min(seconds[1:]) < seconds[0] / 10

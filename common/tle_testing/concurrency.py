@@ -1,10 +1,13 @@
-"""For tests of partitions, barriers, pipes and wgmma, which only some targets have."""
+"""For tests of partitions, barriers, pipes, wgmma and meshes, which only some targets have."""
 
 import pytest
 import triton.experimental.tle.language as tle
 
 from tle_testing.errors import refused
 from tle_testing.source import module_from
+from triton_tle._semantic import meshes
+from triton_tle._triton import targets
+from triton_tle.plugin import backend_for
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +17,15 @@ def only_with_partitions(target):
         tle.gpu.warp_specialize  # noqa: B018
     except AttributeError as reason:
         pytest.skip(str(reason))
+
+
+def mesh_of(target, **axes):
+    """Skips the test on a target that lacks meshes, or clusters if an axis asks for one."""
+    if reason := meshes.why_absent(gpu := targets.active() if target.compiles else None):
+        pytest.skip(reason)
+    if gpu and "cluster" in str(axes) and not backend_for(gpu).limits.meshes.cluster_sizes:
+        pytest.skip("this GPU has no clusters")
+    return tle.device_mesh(axes)
 
 
 def only_interpreted(target):

@@ -44,6 +44,21 @@ class LimitError(OutOfResources):
         return type(self), (self.required, self.limit, self.name, self.advice)
 
 
+class ResidencyError(LimitError, RuntimeError):
+    """Programs that wait for each other do not fit on the GPU together. The driver gives no limit."""
+
+    def __init__(self, required: int, name: str, advice: str) -> None:
+        super().__init__(required, required - 1, name, advice)
+
+    def __str__(self) -> str:
+        return (
+            f"out of resource: the GPU cannot run a {self.name} of {self.required} programs. {self.advice}."
+        )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.required, self.name, self.advice)
+
+
 def rounding_advice(buffers: Iterable[tuple[str, str]]) -> str:
     """For a kernel that is out of shared memory, from each buffer's name and its rounding, if any."""
     rounded = [f"{name} {rounding}" for name, rounding in dict.fromkeys(buffers) if rounding]

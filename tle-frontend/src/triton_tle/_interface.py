@@ -62,6 +62,14 @@ class Concurrency:
 
 
 @dataclass(frozen=True)
+class Meshes:
+    """What a target offers between programs. A barrier for the whole grid is always part of it."""
+
+    #: How many programs a cluster may have. Empty on a target without clusters.
+    cluster_sizes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Limits:
     """What one program may use on a target."""
 
@@ -78,6 +86,9 @@ class Limits:
     launch_threads: int | None = None
     #: A target that has it also has a `Lowering.signals`.
     concurrency: Concurrency | None = None
+    #: A target that has it also has a `Lowering.meshes`, and its `Backend.adapt` makes the launch that the
+    #: metadata's `tle_mesh` asks for.
+    meshes: Meshes | None = None
 
 
 @dataclass(frozen=True)
@@ -296,12 +307,59 @@ class EngineLowering(ABC):
         """`sums`, as values that no code can read before this point."""
 
 
+class MeshLowering(ABC):
+    """A target's instructions between programs. All threads of a scope call each together.
+
+    Barriers order shared and global memory. Only `meet_cluster` also waits for the scope's own threads.
+    """
+
+    @abstractmethod
+    def check_launch(self, emit: Emitter, cluster: int, grid: bool) -> None:
+        """Stop the kernel unless its cluster has this size and, with `grid`, all programs run at once."""
+
+    @abstractmethod
+    def rank(self, emit: Emitter) -> Value:
+        """The program's `i32` place in its cluster."""
+
+    @abstractmethod
+    def in_peer(self, emit: Emitter, address: Value, rank: Value) -> Value:
+        """The same place in a peer's shared memory. All addresses move by one distance."""
+
+    @abstractmethod
+    def accesses(self, remote: bool) -> Lowering:
+        """What accesses a buffer that peers reach. If `remote`, at addresses of theirs or of its own."""
+
+    @abstractmethod
+    def meet_cluster(self, emit: Emitter, reason: str | None) -> None:
+        """Wait for every thread of the cluster. `reason` is "entry" or "exit" if the compiler added it."""
+
+    @abstractmethod
+    def initialise(self, emit: Emitter, cell: Value, arrivals: int, mask: Value) -> None:
+        """Set up 8 bytes for `meet_members`. A `meet_cluster` follows."""
+
+    @abstractmethod
+    def meet_members(self, emit: Emitter, cell: Value, leader: Value, peer: Value, tells: Value) -> None:
+        """In one warp: the `leader` arrives at `cell`, and waits for the end of that phase.
+
+        In between, each lane whose `tells` is set arrives at `peer`, the same cell in another program.
+        """
+
+    @abstractmethod
+    def meet_grid(self, emit: Emitter, arrivals: Value, is_first: Value) -> None:
+        """In one thread: wait until this many have called it, of which one `is_first`."""
+
+    @abstractmethod
+    def order_descriptors(self, emit: Emitter, before: bool) -> None:
+        """Extend a barrier to the copies of tensor descriptors, `before` it or after."""
+
+
 class Lowering(ABC):
     """A target's instructions. A `mask` is an `i1`, or `None` for a thread that always takes part."""
 
     tensor_memory: TensorMemoryLowering | None = None
     signals: SignalLowering | None = None
     engines: EngineLowering | None = None
+    meshes: MeshLowering | None = None
 
     @abstractmethod
     def thread_id(self, emit: Emitter) -> Value:

@@ -4,7 +4,7 @@ import sys
 
 from triton_tle._attach.register import register
 from triton_tle._compile import driver
-from triton_tle._triton import builtins, failures, handles, pointers, statements, values
+from triton_tle._triton import builtins, failures, handles, launches, pointers, statements, values
 
 
 def install() -> None:
@@ -14,6 +14,7 @@ def install() -> None:
     handles.install()
     statements.install()
     failures.install()
+    launches.install()
     driver.install()
     if builtins.interpreter_is_on():
         from triton_tle._triton import interpreter

@@ -21,7 +21,7 @@ from triton.testing import do_bench
 
 @dataclass
 class Timing:
-    #: Microseconds for a call from Python, and for its replay from a CUDA graph. Both start with a cold cache.
+    #: Microseconds for a call from Python, and for its replay from a CUDA graph, each with a cold cache.
     eager: float
     replayed: float
     #: The names of the launched kernels that TLE compiled.

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tle_nvidia._exits import meeting_at_any_exit
-from tle_nvidia._limits import limits
+from tle_nvidia._launches import demanding_clusters, launching_meshes
+from tle_nvidia._limits import WARP, limits
 from tle_nvidia._lowering import Ptx
 from triton_tle.plugin import Backend, Limits, Lowering, Stage, Target, Tool
 
@@ -47,6 +48,9 @@ class Nvidia(Backend):
     def adapt(self, stages: dict[str, Stage], options: Any) -> None:
         if self.limits.tensor_memory:
             stages["llir"] = meeting_at_any_exit(stages["llir"])
+        stages["llir"] = launching_meshes(stages["llir"], options.num_warps * WARP)
+        if "ptx" in stages:
+            stages["ptx"] = demanding_clusters(stages["ptx"])
 
     def overlap(self, module: ir.Module, tiles: Sequence[ir.Tile]) -> None:
         from tle_nvidia._overlap import overlap

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from tle_nvidia._assembly import instruction, listed
 from tle_nvidia._engines import Hopper
 from tle_nvidia._limits import WARP
+from tle_nvidia._meshes import Clusters
 from tle_nvidia._signals import Mbarriers
 from tle_nvidia._tensor_memory import Tcgen05
 from triton_tle.plugin import Atomic, Emitter, Lowering, Value
@@ -46,8 +48,10 @@ def _words(emit: Emitter, values: Sequence[Value]) -> tuple[list[Value], str]:
 class Ptx(Lowering):
     tensor_memory = Tcgen05()
 
-    def __init__(self, capability: int) -> None:
-        self._capability = capability
+    def __init__(self, capability: int, space: str = "shared", scope: str = "cta") -> None:
+        """Accesses go to the state `space`, and atomics are atomic within `scope`."""
+        self._capability, self._space, self._scope = capability, space, scope
+        self.meshes = Clusters(partial(Ptx, capability))
         self.signals, self.engines = Mbarriers(capability), Hopper() if capability == 90 else None
 
     def thread_id(self, emit: Emitter) -> Value:
@@ -61,7 +65,7 @@ class Ptx(Lowering):
         self, emit: Emitter, address: Value, mask: Value | None, other: Sequence[Value], volatile: bool
     ) -> list[Value]:
         words, suffix = _words(emit, other)
-        text = f"ld{'.volatile' * volatile}.shared{suffix} {_operands(0, len(words))}, [${len(words)}]"
+        text = f"ld{'.volatile' * volatile}.{self._space}{suffix} {_operands(0, len(words))}, [${len(words)}]"
         loaded = instruction(emit, text, mask, [address], words)
         if suffix == ".b8":
             return [emit.cast(loaded[0], "i8")]
@@ -71,7 +75,7 @@ class Ptx(Lowering):
         self, emit: Emitter, address: Value, mask: Value | None, values: Sequence[Value], volatile: bool
     ) -> None:
         words, suffix = _words(emit, values)
-        text = f"st{'.volatile' * volatile}.shared{suffix} [$0], {_operands(1, len(words))}"
+        text = f"st{'.volatile' * volatile}.{self._space}{suffix} [$0], {_operands(1, len(words))}"
         instruction(emit, text, mask, [address, *words])
 
     def atomic(
@@ -84,7 +88,7 @@ class Ptx(Lowering):
             return emit.call("__tle_atomic_add_bf16", [address, operands[0], active, fenced], type_)
         name, letter = _ATOMICS[atomic.kind]
         suffix = f"noftz.{atomic.element}" if letter == "f" and bits == 16 else f"{letter}{bits}"
-        form = f"{atomic.ordering}.cta.shared.{name}.{suffix}"
+        form = f"{atomic.ordering}.{self._scope}.{self._space}.{name}.{suffix}"
         if not atomic.returns and name not in ("cas", "exch") and atomic.ordering in ("relaxed", "release"):
             instruction(emit, f"red.{form} [$0], $1", mask, [address, *operands])
             return None

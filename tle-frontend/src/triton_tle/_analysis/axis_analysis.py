@@ -17,6 +17,7 @@ from triton_tle._ir.attributes import AXIS_HINTS, DIVISIBILITY, MOST_ATTRIBUTE
 from triton_tle._ir.module import holder
 from triton_tle._ir.ops import arith, scf, tt
 from triton_tle._ir.ops.base import OpaqueOp
+from triton_tle._ir.ops.meshes import RemoteOp
 from triton_tle._ir.ops.shared import AllocOp
 from triton_tle._ir.types import Type, type_of
 from triton_tle._shapes import BUFFER_ALIGNMENT
@@ -90,6 +91,8 @@ def _operands(value: SSAValue, absolute: bool) -> Sequence[SSAValue]:
     op = holder(value)
     if isinstance(value, BlockArgument):
         return op.bounds if isinstance(op, scf.For) else ()
+    if isinstance(op, RemoteOp):
+        return [op.pointer]
     dialect, _, mnemonic = op.name.partition(".")
     followed = isinstance(op, (tt.AddPtr, tt.Bitcast, tt.Shaping)) or (
         dialect == "arith" and mnemonic in _ARITHMETIC
@@ -103,6 +106,8 @@ def _derive(value: SSAValue, operands: list[AxisInfo], absolute: bool) -> AxisIn
         return _induction_variable(*operands) if operands else _argument(value)
     if isinstance(value.owner, AllocOp):
         return axis_info.number(0)
+    if isinstance(value.owner, RemoteOp):
+        return operands[0]
     if not isinstance(value.owner, OpaqueOp):
         return axis_info.unknown(len(kind.shape))
     return _hinted(value.owner, kind, _within(kind, _result(value.owner, kind, operands)), absolute)

@@ -14,6 +14,7 @@ from triton_tle._ir.module import Module, ancestors, find, walk
 from triton_tle._ir.ops import tt
 from triton_tle._ir.ops.base import Op
 from triton_tle._ir.ops.engines import BulkLoadOp, WholeBufferOp
+from triton_tle._ir.ops.meshes import MeshBarrierOp
 from triton_tle._ir.ops.partitions import ForkOp, JoinOp
 from triton_tle._ir.ops.shared import AccessOp
 from triton_tle._ir.ops.signals import ArriveOp, ArrivingOp, HeldOp
@@ -22,7 +23,7 @@ from triton_tle._ir.regions import Regions
 Touch = AccessOp | WholeBufferOp
 
 #: The ops behind which any code may run.
-_OPAQUE = (tt.Call, ForkOp, JoinOp)
+_OPAQUE = (tt.Call, ForkOp, JoinOp, MeshBarrierOp)
 
 
 def overlap(one: Touch, other: Touch) -> bool:

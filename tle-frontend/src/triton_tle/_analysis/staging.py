@@ -57,7 +57,7 @@ def stageable_buffers(module: Module, scopes: Scopes) -> Iterator[tuple[AllocOp,
         ops = accesses[number]
         if (
             buffer.sync == "auto"
-            and not buffer.observed  # A staged buffer has no addresses.
+            and not (buffer.observed or buffer.remote)  # A staged buffer has no addresses.
             and any(map(_gains, ops))
             and all(_moves_a_slot(op, buffer) and slot_type(op) == slot_type(ops[0]) for op in ops)
             and all(scopes.of(op) is scopes.kernel for op in ops)

@@ -8,6 +8,7 @@ from functools import reduce
 from xdsl.ir import SSAValue
 
 from triton_tle._codegen.emitter import Thread
+from triton_tle._codegen.meshes import meshes
 from triton_tle._codegen.registry import lowers
 from triton_tle._codegen.signals import signals
 from triton_tle._codegen.swizzled import SwizzledAddresses, swizzle_of
@@ -26,6 +27,9 @@ class _Access:
         self.address = SwizzledAddresses(thread, op, swizzle) if swizzle else thread.registers(op.address)
         self.data = thread.registers(op.data[0])
         self._mask = thread.registers(op.mask)
+        # An atomic must be one towards the peers too, even on the program's own memory.
+        reached = any(thread.context.buffers[number].remote for number in op.buffers)
+        self.memory = meshes(thread).accesses(bool(op.remote)) if reached else thread.vendor
 
     def mask(self, register: int) -> SSAValue | None:
         return None if self._mask.constant else self._mask[register]
@@ -59,7 +63,7 @@ def _load(thread: Thread, op: LoadOp) -> list[SSAValue]:
     values: dict[int, SSAValue] = {}
     for group, mask in access.pieces():
         other = [values.get(register) or access.data[register] for register in group]
-        loaded = thread.vendor.load(thread, access.address[group[0]], mask, other, bool(op.volatile))
+        loaded = access.memory.load(thread, access.address[group[0]], mask, other, bool(op.volatile))
         values.update(zip(group, loaded, strict=True))
     return [thread.pack(values, op.data_type)]
 
@@ -70,7 +74,7 @@ def _store(thread: Thread, op: StoreOp) -> list[SSAValue]:
     owner = thread.first_of(access.layout.replica_threads)
     for group, mask in access.pieces():
         values = [access.data[register] for register in group]
-        thread.vendor.store(
+        access.memory.store(
             thread, access.address[group[0]], thread.both(mask, owner), values, bool(op.volatile)
         )
     return []
@@ -109,7 +113,7 @@ def _atomic(thread: Thread, op: AtomicOp) -> list[SSAValue]:
     old: dict[int, Value] = {}
     for register in layout.distinct_registers:
         mask, values = thread.both(access.mask(register), owner), [operand[register] for operand in operands]
-        old[register] = thread.vendor.atomic(thread, atomic, access.address[register], mask, values)
+        old[register] = access.memory.atomic(thread, atomic, access.address[register], mask, values)
     if not atomic.returns:
         return []
     if scratch is not None:

@@ -13,7 +13,9 @@ def check_options(vendor: Backend, options: Options) -> None:
         advice = f"A warp has {lanes} lanes here, so use num_warps={limit // lanes} at most."
         raise LimitError(options.num_warps * lanes, limit, "threads", advice)
     if options.num_ctas != 1:
-        raise KernelError(f"TLE does not support clusters: use num_ctas=1, not {options.num_ctas}")
+        raise KernelError(
+            f"TLE takes clusters from a tle.device_mesh: use num_ctas=1, not {options.num_ctas}"
+        )
     if reason := vendor.refusal(options):
         raise KernelError(reason)
 

@@ -36,7 +36,11 @@ def describe_kernel(module: Module, context: Context) -> None:
         if buffers := op.touched_buffers():
             touched[str(next(source.positions(module, op), ""))].update(numbers[buffer] for buffer in buffers)
     vectors = dict.fromkeys(
-        (op.name.removeprefix("tle."), _bytes_at_once(op, context), str(source.position(module, op)))
+        (
+            op.name.replace("tle.", "remote " if op.remote else ""),
+            _bytes_at_once(op, context),
+            str(source.position(module, op)),
+        )
         for op in ops
         if isinstance(op, AccessOp)
     )
@@ -45,6 +49,7 @@ def describe_kernel(module: Module, context: Context) -> None:
         tle_buffers=[
             {"name": buffer.label, "offset": buffer.offset, "size": buffer.size, "sync": buffer.sync}
             | {"location": str(source.position(module, buffer)), "rounding": buffer.rounding or ""}
+            | ({"remote": True} if buffer.remote else {})
             | (
                 {"swizzle": dict(zip(("bytes", "rows", "pitch"), buffer.swizzle, strict=True))}
                 if buffer.swizzle

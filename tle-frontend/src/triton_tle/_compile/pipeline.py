@@ -31,6 +31,8 @@ from triton_tle._passes.engines.fragments import arrange_dots
 from triton_tle._passes.engines.ordering import check_descriptors, drain_stores, finish_copies, insert_fences
 from triton_tle._passes.engines.pending import check_dots
 from triton_tle._passes.layouts import read_layouts
+from triton_tle._passes.meshes.barriers import guard_cluster
+from triton_tle._passes.meshes.launch import plan_launch
 from triton_tle._passes.partitions.form import form_partitions
 from triton_tle._passes.partitions.inline import copy_helpers, inline_helpers
 from triton_tle._passes.partitions.limits import check_partitions
@@ -62,7 +64,7 @@ from triton_tle._passes.verify import verify
 def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
     own = [(name, _of_vendor(run)) for name, run in vendor.passes.items()]
     return [
-        *_named(copy_helpers, raise_markers, warn_of_rounding, warn_of_threads),
+        *_named(copy_helpers, raise_markers, warn_of_rounding, warn_of_threads, plan_launch),
         *_if_concurrent(check_partitions, check_dots, trace_slots, continue_phases),
         *_named(raise_accesses, check_tensor_memory, verify),
         *own,
@@ -79,7 +81,8 @@ def after_layouts() -> list[tuple[str, Pass]]:
         *_if_concurrent(check_ends, count_meetings, weigh_arrivals, elect_lanes, number_barriers),
         *_named(lower_staged_buffers, overlap, spread_tensor_memory, place_tensor_memory, read_layouts),
         *_if_concurrent(arrange_dots, start_thread_copies, finish_copies, drain_stores, insert_fences),
-        *_named(reserve_scratch, place_buffers, isolate_calls, insert_barriers, verify, describe_kernel),
+        *_named(guard_cluster, reserve_scratch, place_buffers, isolate_calls, insert_barriers),
+        *_named(verify, describe_kernel),
         *_if_concurrent(describe_signals),
         *_named(lower, mark_convergent, align_frames, list_library_calls),
     ]

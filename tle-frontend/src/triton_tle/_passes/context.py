@@ -40,6 +40,12 @@ class Pipe(NamedTuple):
     position: source.Position
 
 
+class Launch(NamedTuple):
+    #: The programs in a cluster, and whether all of the grid must run at once.
+    cluster: int
+    grid: bool
+
+
 @dataclass
 class Context:
     """One kernel's compile. The fields after `most_registers` are what passes leave for later ones."""
@@ -58,6 +64,8 @@ class Context:
     has_ordered_loops: bool = False
     #: Refuses a module that Triton gives back with its pins copied, dropped or moved.
     check_pin_order: Callable[[Module], None] = field(init=False)
+    #: For a kernel that uses meshes.
+    launch: Launch | None = None
     #: By the buffer of their barriers.
     pipes: dict[int, Pipe] = field(default_factory=dict)
     staged: list[StagedBuffer] = field(default_factory=list)

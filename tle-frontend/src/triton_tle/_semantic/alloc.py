@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import triton.language as tl
@@ -108,4 +109,4 @@ def alias(kernel: Kernel, asked: Shape, shape: Shape, dtype: DType, of: View, of
         f"but offset {offset} of this buffer is only aligned to {geometry.alignment}",
     )
     start = kernel.add(kernel.tl.cast(of.base, LocalPointer(tl.int8)), offset)
-    return View(kernel.tl.cast(start, LocalPointer(dtype)), geometry)
+    return View(kernel.tl.cast(start, LocalPointer(dtype)), replace(geometry, remote=of.geometry.remote))

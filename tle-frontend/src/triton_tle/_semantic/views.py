@@ -37,6 +37,8 @@ class Geometry:
     alignment: int = field(compare=False)
     #: How `alloc` changed the shape that the kernel asked for, in words, if that moved the rows apart.
     rounding: str = field(default="", compare=False)
+    #: Whether it came from `tle.remote`.
+    remote: bool = False
 
     @property
     def size(self) -> int:

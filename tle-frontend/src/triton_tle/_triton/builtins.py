@@ -13,6 +13,7 @@ import triton
 import triton.language as tl
 from triton.language import core
 
+from triton_tle._interface import Target
 from triton_tle._ir.attributes import MOST_ATTRIBUTE
 from triton_tle._triton import RELEASE, markers
 
@@ -72,6 +73,11 @@ class Kernel:
     @property
     def interpreted(self) -> bool:
         return interprets(self._semantic.builder)
+
+    @property
+    def target(self) -> Target | None:
+        """The GPU that it is compiled for. `None` in the interpreter."""
+        return None if self.interpreted else markers.target(self._semantic.builder)
 
     def tensor(self, value: Any) -> Tensor:
         return self._semantic.to_tensor(value)

@@ -144,6 +144,7 @@ def install() -> None:
     ) -> Any:
         attempt = Attempt(self, target, options)
         attempt.fail_again()
+        markers.begin(codegen_fns, target)
         try:
             module = stock_make_ir(self, target, options, codegen_fns, *args, **kwargs)
         except CompilationError as error:

@@ -9,10 +9,21 @@ from typing import Any
 import triton.language as tl
 from triton._C.libtriton import ir
 
+from triton_tle._interface import Target
 from triton_tle._ir.attributes import MODULE_ATTRIBUTE, PROPERTIES_ATTRIBUTE
 
 # Triton makes one `codegen_fns` a compile, and shares it between the builders of all its functions.
-_MODULE_KEY = "tle.module"
+_MODULE_KEY, _TARGET_KEY = "tle.module", "tle.target"
+
+
+def begin(codegen_fns: dict[str, Any], target: Target) -> None:
+    """Start a kernel's code generation."""
+    codegen_fns[_TARGET_KEY] = target
+
+
+def target(builder: Any) -> Target:
+    found: Target = builder.codegen_fns[_TARGET_KEY]
+    return found
 
 
 def enable(generator: Any) -> None:

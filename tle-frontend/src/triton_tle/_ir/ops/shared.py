@@ -46,6 +46,8 @@ class AllocOp(TleOp):
     swizzle = optional(Ints)
     #: Set if no other buffer may take its bytes, since a copy into it may still be in flight.
     exclusive = optional(int)
+    #: Set if other programs of the cluster may reach it.
+    remote = optional(int)
 
     def verify_(self) -> None:
         result = type_of(self.pointer)
@@ -106,6 +108,8 @@ class AccessOp(TleOp):
     #: If it goes through a pipe's slot, the `id` of that slot's `HeldOp`.
     held = optional(int)
     volatile = optional(int)
+    #: Set if the addresses may be a peer's.
+    remote = optional(int)
     #: The type of what the memory holds.
     element = assigned(str)
     #: The user's `tl.multiple_of` and its kin on the result, as Triton's attributes.

@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 
 from triton_tle._analysis.flow import Flow
 from triton_tle._analysis.liveness import allocations
-from triton_tle._analysis.stability import Stability
+from triton_tle._analysis.stability import Stability, writes
 from triton_tle._analysis.staging import source_vector, stored
 from triton_tle._ir import source
 from triton_tle._ir.builder import Builder, replace
@@ -30,9 +30,11 @@ def clear_masked_slots(module: Module, stability: Stability) -> None:
     """Start a buffer at zero if a pipe's writer may skip some of its elements.
 
     Kernels skip the rows of invalid keys, and give those a weight of 0 in a dot. Whatever another kernel left
-    there could be a NaN, which would spread.
+    there could be a NaN, which would spread. Not if a peer writes to it, as that may come first.
     """
     for number, buffer in allocations(module).items():
+        if any(op.remote and writes(op) for op in stability.accesses[number]):
+            continue
         stores = (op for op in stability.accesses[number] if isinstance(op, StoreOp))
         if any(stability.hold(op, "writer") and not constant(op.mask) for op in stores):
             Builder(following(buffer), location(buffer)).tle(ClearOp, [], [], buffers=[number])
@@ -86,7 +88,9 @@ def mark_thread_copies(module: Module, stability: Stability, vector_bytes: int) 
     flow, buffers = Flow(module), allocations(module)
     for op in find(module.root, StoreOp):
         load = defining(stored(op), tt.Load)
-        if load is None or load.is_volatile or op.volatile or not all(map(is_zero, load.operands[2:])):
+        if load is None or load.is_volatile or not all(map(is_zero, load.operands[2:])):
+            continue
+        if op.volatile or op.remote:
             continue
         vector = source_vector(load.results[0], flow, vector_bytes)
         if vector and is_current(load, op) and (commit := stability.commit_of(op)):

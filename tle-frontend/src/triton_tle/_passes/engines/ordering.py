@@ -38,6 +38,7 @@ from triton_tle._ir.ops.engines import (
     FenceOp,
     FinishCopiesOp,
 )
+from triton_tle._ir.ops.meshes import MeshBarrierOp
 from triton_tle._ir.ops.shared import AccessOp
 from triton_tle._ir.ops.signals import ArriveOp, ArrivingOp, InitBarriersOp, WaitOp
 from triton_tle._ir.ops.tle import TleOp
@@ -46,6 +47,9 @@ from triton_tle._ir.scope import Scope
 from triton_tle._ir.swizzle import Swizzle
 from triton_tle._ir.types import type_of
 from triton_tle._passes.context import Context
+
+#: After one of these, an engine may read what the thread has stored.
+_TELLING = (ArrivingOp, MeshBarrierOp, DotOp, BulkOp)
 
 
 def insert_fences(module: Module, context: Context) -> None:
@@ -58,7 +62,7 @@ def insert_fences(module: Module, context: Context) -> None:
     counting_bytes = {number for op in ops if isinstance(op, BulkLoadOp) for number in op.cells}
     unfenced: set[Block | None] = set()
     for op in ops:
-        tells = isinstance(op, (ArrivingOp, DotOp, BulkOp)) or op.REGIONS not in (None, Regions.SCALAR)
+        tells = isinstance(op, _TELLING) or op.REGIONS not in (None, Regions.SCALAR)
         if op.parent in unfenced and (tells or op.next_op is None):
             Builder(op).tle(FenceOp, [], [])
             unfenced.remove(op.parent)

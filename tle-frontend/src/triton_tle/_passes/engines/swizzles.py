@@ -34,6 +34,8 @@ class Swizzles:
         swizzle = self._chosen[number]
         if self._buffers[number].observed == Observed.ABSOLUTE:
             raise Declined("the kernel computes with the buffer's addresses")
+        if self._buffers[number].remote:
+            raise Declined("other programs reach the buffer; copy it to one that only this program uses")
         if any(len(op.buffers) > 1 for op in self._accesses[number]):
             raise Declined("an access chooses at run time between this buffer and another")
         if use.shape.pitch != swizzle.pitch or use.shape.rows > swizzle.rows:

@@ -60,10 +60,12 @@ def _is_known(buffer: AllocOp) -> bool:
 def _may_share(*pair: AllocOp) -> bool:
     """Not if the kernel could find that they have one address.
 
-    Nor a manual buffer, since nothing would order the last access to it before the first to its successor.
+    Nor a manual buffer, or one that peers reach, since nothing would order the last access to it before the
+    first to its successor.
     """
     suits = all(
-        buffer.size >= _WORTH_SHARING and buffer.sync == "auto" and not buffer.exclusive for buffer in pair
+        buffer.size >= _WORTH_SHARING and buffer.sync == "auto" and not (buffer.exclusive or buffer.remote)
+        for buffer in pair
     )
     return suits and not all(map(_is_known, pair))
 

@@ -11,6 +11,7 @@ from triton_tle._analysis.axis_analysis import analyse_axes
 from triton_tle._analysis.axis_info import AxisInfo
 from triton_tle._analysis.flow import Flow
 from triton_tle._analysis.known_bits import FirstElements, describe_block
+from triton_tle._analysis.peers import remote_values
 from triton_tle._analysis.provenance import Provenance
 from triton_tle._ir import source, syntax
 from triton_tle._ir.attributes import AXIS_HINTS, HELD_ATTRIBUTE
@@ -18,6 +19,7 @@ from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.module import Module, defining, location, walk
 from triton_tle._ir.ops import arith, tt
 from triton_tle._ir.ops.base import OpaqueOp
+from triton_tle._ir.ops.meshes import RemoteOp
 from triton_tle._ir.ops.shared import AccessOp, AllocOp, AtomicOp, ExpectLocalOp, LoadOp, StoreOp
 from triton_tle._ir.types import Type, type_of
 from triton_tle._passes.context import Context
@@ -31,7 +33,7 @@ def raise_accesses(module: Module, context: Context) -> None:
     check_rules(module, flow, origins)
     for buffer, observed in origins.observed().items():
         buffer.observed = observed
-    ops = walk(module.root)
+    ops, remote = walk(module.root), remote_values(module, flow) if context.launch else set()
     local = [op for op in ops if isinstance(op, tt.PointerAccess) and origins[op.pointer]]
     roots = [value for op in local for value in (op.pointer, op.mask) if value is not None]
     known = analyse_axes(roots, flow.sources.get)
@@ -49,6 +51,10 @@ def raise_accesses(module: Module, context: Context) -> None:
         if firsts:
             values |= describe_block(kind, _width(kind), info, firsts.of(pointer))
             values["held"] = next(iter(op.integers(HELD_ATTRIBUTE)), None)
+        if pointer in remote:
+            values["remote"] = 1
+            for buffer in buffers:
+                buffer.remote = 1
         if mask in known:
             values["uniform"] = [axis.constancy for axis in known[mask].axes]
         raised.append((op, _raise(op, addresses.of(pointer), values, buffers)))
@@ -59,9 +65,22 @@ def raise_accesses(module: Module, context: Context) -> None:
             old.replace_all_uses_with(new)
     for op, _ in raised:
         replace(op)
-    for claim in ops:
-        if isinstance(claim, ExpectLocalOp):
-            replace(claim, [claim.pointer])
+    for note in ops:
+        if isinstance(note, ExpectLocalOp):
+            replace(note, [note.pointer])
+        elif isinstance(note, RemoteOp):
+            if note.pointer in remote:
+                raise source.error(
+                    module, note, "these pointers may be remote already; start from local ones"
+                )
+            replace(note, [_in_peer(note)] if note.result.first_use else [])
+
+
+def _in_peer(op: RemoteOp) -> SSAValue:
+    """Its result in Triton's own ops, for the loops and comparisons that still take it."""
+    build, kind = Builder(op), type_of(op.result)
+    distance = build.splat(build.convert(op.distance, "i64", signed=True), kind.shape)
+    return build.convert(build.arith("addi", build.convert(op.pointer, "i64"), distance), kind.element)
 
 
 def _width(pointer: Type) -> int:
@@ -152,10 +171,11 @@ class _Addresses:
         return self._known[pointer]
 
     @staticmethod
-    def _derived(pointer: SSAValue) -> OpaqueOp | None:
+    def _derived(pointer: SSAValue) -> OpaqueOp | RemoteOp | None:
         op = pointer.owner
         keeps_order = isinstance(op, tt.Shaping) and not op.may_reorder
-        return cast(OpaqueOp, op) if keeps_order or isinstance(op, (tt.AddPtr, tt.Bitcast)) else None
+        moves = isinstance(op, (tt.AddPtr, tt.Bitcast, RemoteOp))
+        return cast(OpaqueOp | RemoteOp, op) if keeps_order or moves else None
 
     def _build(self, pointer: SSAValue) -> SSAValue:
         owner = pointer.op if isinstance(pointer, OpResult) else pointer
@@ -167,6 +187,8 @@ class _Addresses:
         base = self._known[op.operands[0]]
         if isinstance(op, tt.Bitcast):
             return base
+        if isinstance(op, RemoteOp):
+            return build.arith("addi", base, build.splat(op.distance, type_of(pointer).shape))
         if not isinstance(op, tt.AddPtr):
             return build.value(op.name, [base], type_of(pointer).of("i32"), op.property_text)
         offset, width = build.convert(op.operands[1], "i32", signed=True), _width(type_of(pointer))

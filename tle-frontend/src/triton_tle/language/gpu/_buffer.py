@@ -27,7 +27,7 @@ from triton_tle._triton.builtins import (
 )
 from triton_tle._triton.callers import caller
 from triton_tle._triton.handles import Handle
-from triton_tle._triton.pointers import LocalPointer
+from triton_tle._triton.pointers import LocalPointer, RemotePointer
 from triton_tle._triton.values import Reference, ReferenceType
 from triton_tle.language.gpu._layouts import layout, scope, smem
 from triton_tle.language.gpu._misuse import NoTensor, refuse_operators
@@ -68,7 +68,7 @@ class buffered_tensor_type(ReferenceType, NoTensor):
 
     @property
     def _pointer_type(self) -> DType:
-        return LocalPointer(self.element_ty)
+        return (RemotePointer if self._geometry.remote else LocalPointer)(self.element_ty)
 
     def _at(self, pointer: Tensor) -> buffered_tensor:
         return buffered_tensor(pointer, self)
@@ -82,7 +82,8 @@ class buffered_tensor_type(ReferenceType, NoTensor):
         sizes = "_".join(map(str, self._geometry.shape + self._geometry.strides))
         known = unwrap(self.alloc_shape), self.layout, self._geometry.rounding
         origin = hashlib.sha256(repr(known).encode()).hexdigest()[:8]
-        return f"B{self.element_ty.mangle()}S{sizes}A{self._geometry.alignment}O{origin}B"
+        kind = "RB" if self._geometry.remote else "B"
+        return f"{kind}{self.element_ty.mangle()}S{sizes}A{self._geometry.alignment}O{origin}B"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, buffered_tensor_type) and (self.storage, self._geometry) == (
@@ -95,7 +96,8 @@ class buffered_tensor_type(ReferenceType, NoTensor):
 
     def __repr__(self) -> str:
         strides = "" if self._geometry.contiguous else f", strides {list(self._geometry.strides)}"
-        return f"buffer<{list(self._geometry.shape)}, {self.element_ty}{strides}>"
+        remote = ", remote" * self._geometry.remote
+        return f"buffer<{list(self._geometry.shape)}, {self.element_ty}{strides}{remote}>"
 
 
 @dataclass(frozen=True)
