@@ -184,6 +184,27 @@ def test_remote_factors_feed_dots(target, num_warps):
     target.expect(c, (a.float() @ b.float()).sum(1), 0)
 
 
+def test_a_short_loop_of_remote_loads(target):
+    """The compiler starts the loads of all its turns at once, but for those that need an earlier turn."""
+
+    @triton.jit
+    def kernel(x, y, mesh: tl.constexpr):
+        rank, i = tle.shard_id(mesh, 0), tl.arange(0, 128)
+        own = tle.gpu.alloc([128], tl.int32, init_value=tl.load(x + rank * 128 + i))
+        tle.distributed_barrier(mesh)
+        total, chased = 0 * i, i
+        for peer in range(3):
+            there = tle.remote(own, peer)
+            total = total * 3 + tl.load(x + there.load()) - tl.sum(there.load())
+            chased = tl.load(tle.gpu.local_ptr(there, (chased,)))
+        tl.store(y + rank * 128 + i, total * 128 + chased)
+
+    x, y = target.randint(0, 128, 3, 128), target.zeros(3, 128)
+    kernel[(1,)](x, y, mesh_of(target, cluster_x=3))
+    total = sum((x[0][row] - row.sum()) * weight for row, weight in zip(x, (9, 3, 1), strict=True))
+    target.expect(y, (total * 128 + x[2][x[1][x[0]]]).expand(3, -1))
+
+
 def test_a_sub_mesh_joins_only_its_members(target):
     @triton.jit
     def kernel(y, n, mesh: tl.constexpr, top: tl.constexpr, bottom: tl.constexpr):

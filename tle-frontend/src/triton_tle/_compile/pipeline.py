@@ -32,6 +32,7 @@ from triton_tle._passes.engines.ordering import check_descriptors, drain_stores,
 from triton_tle._passes.engines.pending import check_dots
 from triton_tle._passes.layouts import read_layouts
 from triton_tle._passes.meshes.barriers import guard_cluster
+from triton_tle._passes.meshes.batching import batch_remote_loads
 from triton_tle._passes.meshes.launch import plan_launch
 from triton_tle._passes.partitions.form import form_partitions
 from triton_tle._passes.partitions.inline import copy_helpers, inline_helpers
@@ -69,7 +70,9 @@ def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
         *_named(raise_accesses, check_tensor_memory, verify),
         *own,
         *_if_concurrent(drop_flags, use_engines, keep_sums_in_place),
-        *_named(check_arena, expand_tiles, drop_hints, keep_loops_in_order, stage_buffers),
+        *_named(
+            batch_remote_loads, check_arena, expand_tiles, drop_hints, keep_loops_in_order, stage_buffers
+        ),
         *_named(park, shield_factors, hide_masks, number_pins),
     ]
 
