@@ -72,7 +72,7 @@ Access access_now(Use use, uint32_t site) {
   return {use, {warp.now, current->id, site}, warp.clock};
 }
 
-void put(Program &owner, Span span, const char *source) {
+inline void put(Program &owner, Span span, const char *source) {
   char *target = owner.shared.data() + span.offset;
   if (Cluster &cluster = owner.cluster; cluster.summing)
     for (uint64_t i = 0, at = owner.rank * kSharedBase + span.offset; i < span.size; ++i)
@@ -90,7 +90,7 @@ void write(const Access &access, Span span, const void *data) {
 }
 
 // An access to another program's shared memory, which is a write if there is `data`. Returns the bytes.
-const char *visit(Program &owner, Span span, Use use, const void *data) {
+[[gnu::noinline]] const char *visit(Program &owner, Span span, Use use, const void *data) {
   char *bytes = owner.shared.data() + span.offset;
   auto source = static_cast<const char *>(data);
   if (owner.launch.sanitize) {
@@ -107,7 +107,8 @@ const char *visit(Program &owner, Span span, Use use, const void *data) {
 }
 
 // One lane's part of a warp-wide request to a `shared::cluster` address. It is a write if there is `data`.
-const char *access_cluster(uint32_t site, uint32_t address, uint32_t size, uint32_t align, Use use, const void *data) {
+[[gnu::noinline]] const char *access_cluster(uint32_t site, uint32_t address, uint32_t size, uint32_t align, Use use,
+                                             const void *data) {
   auto [owner, local] = locate_in_cluster(site, address, use);
   if (&owner == current->program) {
     if (!data)

@@ -28,7 +28,8 @@ bool share_scope(Record first, Record second) {
   return !sites[first.site].narrow && !sites[second.site].narrow;
 }
 
-void conflict(const char *kind, Record earlier, Use use, const Access &access, uint32_t offset, uint32_t rank) {
+[[gnu::cold]] void conflict(const char *kind, Record earlier, Use use, const Access &access, uint32_t offset,
+                            uint32_t rank) {
   const Program &program = *current->program;
   fail({.kind = kind,
         .site = access.record.site,
@@ -98,7 +99,7 @@ inline void Shadow::require_value(const Cell &cell, const Access &access, uint32
     hold_early_read(access, offset, width);
 }
 
-void Shadow::hold_early_read(const Access &access, uint32_t offset, uint32_t width) const {
+[[gnu::cold, gnu::noinline]] void Shadow::hold_early_read(const Access &access, uint32_t offset, uint32_t width) const {
   Program &program = *current->program;
   if (program.cluster.early_read || (visitors_ && visitors_->wrote(offset, width)))
     return;
@@ -146,8 +147,11 @@ inline void Shadow::remember_read(Cell &cell, const Access &access) {
 }
 
 void Shadow::check(const Access &access, uint32_t offset, uint32_t size, const char *before, const char *after) {
-  if (visitors_) [[unlikely]]
+  if (visitors_) [[unlikely]] {
     visitors_->check(access, current->program->rank, offset, size, before, after);
+    if (access.use == Use::write)
+      visitors_->overwrite(access, current->program->rank, offset, size);
+  }
   switch (access.use) {
   case Use::read:
     return each_cell(offset, size, [&](Cell &cell, uint32_t at, uint32_t width) {

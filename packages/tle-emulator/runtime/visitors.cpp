@@ -82,6 +82,13 @@ void Visitors::remember(const Access &access, uint32_t rank, uint32_t offset, ui
   }
 }
 
+void Visitors::overwrite(const Access &access, uint32_t rank, uint32_t offset, uint32_t size) {
+  for (uint32_t word = offset / 4; 4 * word < offset + size && word < words_.size(); ++word)
+    std::erase_if(words_[word].visits, [&](const Visit &earlier) {
+      return !(earlier.bytes & ~bytes_of(word, offset, size)) && ordered(earlier, access, rank);
+    });
+}
+
 void Visitors::require_fenced(const Access &access, uint32_t offset, uint32_t size) const {
   each_overlap(offset, size, [&](const Visit &visit, uint32_t at, uint32_t) {
     if (is_write(visit.use) &&

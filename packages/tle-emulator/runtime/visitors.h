@@ -22,6 +22,8 @@ public:
   void check(const Access &access, uint32_t rank, uint32_t offset, uint32_t size, const char *before,
              const char *after) const;
   void remember(const Access &access, uint32_t rank, uint32_t offset, uint32_t size);
+  // Drops the visits that a write of the owner, whose rank this is, has replaced.
+  void overwrite(const Access &access, uint32_t rank, uint32_t offset, uint32_t size);
   // Faults on a visitor's write that no proxy fence has made visible to this access of the owner's engine.
   void require_fenced(const Access &access, uint32_t offset, uint32_t size) const;
   bool wrote(uint32_t offset, uint32_t size) const;
