@@ -25,11 +25,14 @@ def run(
     buffers=(),
     accesses=None,
     signals=(),
+    cluster=1,
+    programs=1,
     **settings,
 ):
     """Return the 32-bit `%out` of each thread, and the report. Line n of `body` is line n of "k.py".
 
-    The body sees `%tid`, `%out`, and `%mine`, the thread's own word of shared memory.
+    The body sees `%tid`, `%out`, and `%mine`, the thread's own word of shared memory. All the
+    `programs` have the same `%out`.
     """
     session = Session(target, **settings)
     lines = [line.strip() for line in body.strip().splitlines()]
@@ -51,6 +54,7 @@ def run(
         *(f"!{n + 1} = !DILocation(line: {n}, column: 1, scope: !1)" for n in range(1, len(lines) + 1)),
     ]
     source = Source("k", "\n".join(ir), warps, shared, buffers, accesses or {}, "/triton/", signals=signals)
+    source = source._replace(cluster_size=cluster)
     out = torch.zeros(warps * session.target.lanes, dtype=torch.int32)
-    Kernel(source, session.target).launch(session, (1, 1, 1), [("out", out)])
+    Kernel(source, session.target).launch(session, (programs, 1, 1), [("out", out)])
     return out.tolist(), session.report
