@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ _TARGET_HELP = f"""where kernels go; may be repeated. 'interpreter' (only on its
 real GPU, 'emulate:VENDOR[:ARCH]', or 'compile:VENDOR:ARCH' to compile without running. The vendor 'portable'
 is the portable lowering on an NVIDIA GPU. The default is the test's `target` marker, or else '{_DEFAULT}'"""
 _SELECT_HELP = "run only the tests that match this expression of markers; -m and -k narrow it further"
+_SHARE_HELP = """of each parametrised test that suits every vendor, emulate only the Kth of every N cases,
+and at least one. Several targets can so share out the cases"""
 _MARKERS = [
     "compiler: needs Triton's compiler, not its interpreter",
     "gpu: needs a real GPU",
@@ -25,6 +28,7 @@ _MARKERS = [
 def pytest_addoption(parser):
     parser.addoption("--tle-target", action="append", metavar="TARGET", help=_TARGET_HELP)
     parser.addoption("--tle-select", metavar="MARKEXPR", help=_SELECT_HELP)
+    parser.addoption("--tle-share", metavar="K/N", help=_SHARE_HELP)
 
 
 def _given(config):
@@ -75,6 +79,26 @@ def pytest_generate_tests(metafunc):
     if "target" in metafunc.fixturenames:
         names = _given(metafunc.config) or [_default_target(metafunc.definition)]
         metafunc.parametrize("target", names, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not (share := config.getoption("--tle-share")):
+        return
+    turn, parts = map(int, share.split("/"))
+    cases = defaultdict(list)
+    for item in items:
+        name = item.callspec.params.get("target", "") if hasattr(item, "callspec") else ""
+        if name.startswith("emulate:") and not _own_target(item):
+            cases[item.path, item.originalname, name].append(item)
+    others = {
+        item
+        for group in cases.values()
+        for index, item in enumerate(group)
+        # The shift keeps a share from always meeting the same value of the last parameter.
+        if (index + index // parts - turn) % min(parts, len(group))
+    }
+    config.hook.pytest_deselected(items=list(others))
+    items[:] = [item for item in items if item not in others]
 
 
 def pytest_runtest_setup(item):
