@@ -26,5 +26,5 @@ def test_it_passes(target, device):
     if device == "cpu":
         absent = {"buffers.tensor_memory"}
         if not name.startswith("nvidia") or triton.__version__.startswith("3.5."):
-            absent.add("partitions.pipeline")
+            absent |= {"partitions.pipeline", "meshes.cluster", "meshes.grid"}
         assert {name for name in checks if checks[name]["status"] == "skipped"} <= absent

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import importlib.util
-import time
 
 import pytest
 import torch
@@ -81,17 +80,20 @@ def test_bucket_sort_topk(target, gems, launched, rows, columns, k):
     assert indices.sort().values.diff().all()
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("tokens", [256, 8192])
-def test_moe_align_block_size_falls_back_promptly(target, gems, launched, tokens):
-    experts, block = 64, 32
-    choices = target.randint(0, experts, tokens, 8)
+@pytest.mark.parametrize(
+    "tokens, experts, kernel",
+    [
+        on_gpu(256, 64, "cluster_fused"),
+        on_gpu(4095, 512, "cluster_fused"),
+        on_gpu(8192, 64, "atomic_fused_coop"),
+        on_gpu(163840, 512, "atomic_fused_coop"),
+    ],
+)
+def test_moe_align_block_size(target, gems, launched, tokens, experts, kernel):
+    block, choices = 32, target.randint(0, experts, tokens, 8)
     align = importlib.import_module("flag_gems.fused.moe_align_block_size").moe_align_block_size
-    align(choices, block, experts)  # Compiles the kernels that it falls back to.
-    start = time.perf_counter()
     order, owners, padded = align(choices, block, experts)
-    assert time.perf_counter() - start < 0.1
-    assert launched and all(name.startswith("moe_align_block_size_stage") for name in launched)
+    assert set(launched) == {f"moe_align_block_size_tle_{kernel}"}
     order, owners = order[:padded], owners[: padded // block].repeat_interleave(block)
     real = order < choices.numel()
     target.expect(order[real].sort().values, torch.arange(choices.numel()))

@@ -15,7 +15,17 @@ from importlib.metadata import entry_points
 
 import torch
 
-from triton_tle._selftest.checks import atomics, buffers, copies, dots, host, partitions, programs, registers
+from triton_tle._selftest.checks import (
+    atomics,
+    buffers,
+    copies,
+    dots,
+    host,
+    meshes,
+    partitions,
+    programs,
+    registers,
+)
 
 Check = Callable[[torch.device], str | None]
 
@@ -32,7 +42,7 @@ def _unloadable(error: Exception) -> Check:
 def catalogue() -> dict[str, Check]:
     groups: dict[str, Sequence[Check]] = {
         module.__name__.rpartition(".")[2]: module.CHECKS
-        for module in (host, buffers, atomics, copies, registers, dots, partitions, programs)
+        for module in (host, buffers, atomics, copies, registers, dots, partitions, meshes, programs)
     }
     for entry in sorted(entry_points(group="tle.selftests"), key=lambda entry: entry.name):
         try:
