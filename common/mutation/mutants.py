@@ -1,4 +1,7 @@
-"""Runs a piece of code once for each barrier, wait, arrival and fence in its kernels, without that one."""
+"""Runs a piece of code once for each barrier, wait, arrival and fence in its kernels, without that one.
+
+An atomic of a cluster's scope is not removed, but narrowed to its program.
+"""
 
 from __future__ import annotations
 

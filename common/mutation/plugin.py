@@ -11,11 +11,16 @@ import inspect
 import pytest
 
 from mutation.marks import INTERNAL, ORDERING, SIGNALS, Piece, marking
+from mutation.meshes import MESHES
 from mutation.mutants import Outcome, mutate
 
 _REQUIRED = 0.95
 #: Each of these groups must reach that share by itself.
-_HELD = {"ordering barriers": (ORDERING,), "waits, arrivals and fences": SIGNALS}
+_HELD = {
+    "ordering barriers": (ORDERING,),
+    "waits, arrivals and fences": SIGNALS,
+    "order between programs": MESHES,
+}
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -64,7 +69,9 @@ class _Mutation:
             if outcome != Outcome.FLAGGED:
                 verdict, test = outcome.name.lower().replace("_", " "), self._first_test[piece]
                 terminalreporter.line(f"{verdict}: {piece.kind} at {piece.position} in {test}")
-        groups = {"internal barriers": (INTERNAL,), **_HELD, **{f"  {kind}": (kind,) for kind in SIGNALS}}
+        groups: dict[str, tuple[str, ...]] = {"internal barriers": (INTERNAL,)}
+        for name, kinds in _HELD.items():
+            groups |= {name: kinds} | {f"  {kind}": (kind,) for kind in kinds if len(kinds) > 1}
         for name, kinds in groups.items():
             flagged, total = self._score(kinds)
             need = f", and {_REQUIRED:.0%} must be" if name in _HELD else ""

@@ -4,6 +4,7 @@ import triton
 import triton.experimental.tle.language as tle
 import triton.language as tl
 
+from tle_testing.concurrency import mesh_of
 from tle_testing.kernels import places
 
 pytestmark = pytest.mark.compiler
@@ -87,3 +88,40 @@ def test_a_pipe_needs_its_acquire_and_release_from_the_second_round_on(
     outcomes = [pair for pair in outcomes_of(lambda: kernel[(1,)](x, y, steps)) if pair[0] != "ordering"]
     always = [(kind, "FLAGGED") for kind in ("wait", "arrival", "dot-wait", "fence")]
     assert sorted(outcomes) == sorted([*always, ("wait", second_round), ("arrival", second_round)])
+
+
+@pytest.mark.parametrize(
+    ("size", "barrier"),
+    [(2, ["cluster"]), (3, ["around", "own-arrival", "peer-arrival", "members-wait", "around"])],
+)
+def test_all_that_orders_a_cluster_is_needed(target, outcomes_of, size, barrier):
+    @triton.jit
+    def kernel(mesh: tl.constexpr, pair: tl.constexpr):
+        rank, buffer = tle.shard_id(mesh, 0), tle.gpu.alloc([128], tl.int32)
+        if rank < 2:
+            tle.remote(buffer, 1 - rank).store(tl.arange(0, 128))
+            tle.distributed_barrier(pair)
+            tl.atomic_add(tle.gpu.local_ptr(tle.remote(buffer, 0)), 1)
+
+    mesh = mesh_of(target, cluster_x=size)
+    outcomes = outcomes_of(lambda: kernel[(1,)](mesh, mesh[:2]))
+    assert outcomes == [(kind, "FLAGGED") for kind in sorted(["entry", *barrier, "atomic-scope", "exit"])]
+
+
+def test_a_missing_grid_barrier_shows_only_in_the_results(target, outcomes_of):
+    """The sanitiser does not look for races in global memory."""
+
+    @triton.jit
+    def kernel(x, y, mesh: tl.constexpr):
+        me, i = tl.program_id(0), tl.arange(0, 128)
+        tl.store(x + me * 128 + i, 1)
+        tle.distributed_barrier(mesh)
+        tl.store(y + me * 128 + i, tl.load(x + (1 - me) * 128 + i))
+
+    def run():
+        x, y = target.zeros(2, 256)
+        kernel[(2,)](x, y, mesh)
+        assert y.all()
+
+    mesh = mesh_of(target, block_x=2)
+    assert ("grid", "WRONG_BUT_UNFLAGGED") in outcomes_of(run)
