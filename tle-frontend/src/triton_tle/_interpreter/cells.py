@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from triton_tle._errors import check
+from triton_tle._interpreter import programs
 from triton_tle._interpreter.scheduler import SCHEDULER, Partition
 from triton_tle._interpreter.shared_memory import REFERENCE as MEMORY
 from triton_tle._triton import interpreter
@@ -48,24 +49,30 @@ def _address(pointer: Tensor) -> int:
     return int(array(pointer).item())
 
 
-class Cells:
-    def __init__(self) -> None:
-        self._program: object = None
-        self._cells: dict[int, _Cell] = {}
-        self._pipes: dict[int, _Pipe] = {}
+@dataclass
+class _Declared:
+    """By the programs of one cluster."""
 
-    def _enter_program(self) -> None:
-        if self._program is not interpreter.program():
-            self._program, self._cells, self._pipes = interpreter.program(), {}, {}
+    cells: dict[int, _Cell] = field(default_factory=dict)
+    pipes: dict[int, _Pipe] = field(default_factory=dict)
+
+
+class Cells:
+    @property
+    def _cells(self) -> dict[int, _Cell]:
+        return programs.state(_Declared).cells
+
+    @property
+    def _pipes(self) -> dict[int, _Pipe]:
+        return programs.state(_Declared).pipes
 
     def declare_pipe(self, first: Tensor, title: str, capacity: int, one_shot: bool) -> None:
-        self._enter_program()
         where = f"pipe '{title}' from {interpreter.kernel_line(source=False)}"
+        self._pipes.pop(_address(first), None)  # In a loop it may be there already, and must come last.
         self._pipes[_address(first)] = _Pipe(_address(first), where, capacity, one_shot)
 
     def init(self, first: Tensor, count: int, arrivals: int, role: str) -> None:
         """A pipe's cells are initialised right after it is declared."""
-        self._enter_program()
         pipe = None if role == "barrier" else next(reversed(self._pipes.values()))
         origin = pipe.title if pipe else f"the barriers from {interpreter.kernel_line(source=False)}"
         for index in range(count):

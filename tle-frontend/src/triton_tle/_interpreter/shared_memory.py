@@ -8,21 +8,22 @@ A pointer into a pipe's slot is marked too, with the number of a *loan* that end
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from triton_tle._errors import arithmetic_warning
+from triton_tle._interpreter import programs
+from triton_tle._interpreter.storage import ADDRESS_BITS, Storage
 from triton_tle._shapes import Shape
 from triton_tle._triton import interpreter
 from triton_tle._triton.builtins import DType, Tensor, bytes_of
-from triton_tle._triton.interpreter import Array, array, tensor, undefined
-from triton_tle._triton.pointers import LocalPointer
+from triton_tle._triton.interpreter import Array, array, tensor
+from triton_tle._triton.pointers import LocalPointer, RemotePointer
 
-# Unused bytes before each buffer, so that an overrun does not land in a neighbour and go unnoticed.
-_GAP = 4096
-_MARK_SHIFT = np.uint64(48)
-_ADDRESS = np.uint64((1 << 48) - 1)
+_MARK_SHIFT = np.uint64(ADDRESS_BITS)
+_ADDRESS = np.uint64((1 << ADDRESS_BITS) - 1)
 #: Set in the mark of an index, which arithmetic may bring back inside, as in `local_ptr(row, (n,)) - 1`.
 _OF_INDEX = 1 << 15
 #: Set in the mark of a loan. The bits below count loans, and wrap around.
@@ -49,29 +50,39 @@ def _with_mark(pointers: Array, mark: int, where: Array | bool = True) -> Array:
     return np.where(where & free, _unmarked(pointers) | np.uint64(mark) << _MARK_SHIFT, pointers)
 
 
+@dataclass
+class _State:
+    """Of one cluster."""
+
+    storage: Storage = field(default_factory=Storage)
+    #: The buffers that arithmetic is warned of, by their first address and their last.
+    rounded: dict[tuple[int, int], str] = field(default_factory=dict)
+    #: By the rule that they break.
+    strays: dict[str, _Stray] = field(default_factory=dict)
+    loans: int = 0
+    #: What an access under a loan is told, once that has ended.
+    ended: dict[int, str] = field(default_factory=dict)
+
+
+def _state() -> _State:
+    return programs.state(_State)
+
+
 class SharedMemory:
     def __init__(self) -> None:
-        self._program: object = None
-        self._buffers: list[Array] = []
-        #: The buffers that arithmetic is warned of, by their first address and their last.
-        self._rounded: dict[tuple[int, int], str] = {}
-        #: By the rule that they break.
-        self._strays: dict[str, _Stray] = {}
-        self._loans = 0
-        #: What an access under a loan is told, once that has ended.
-        self._ended: dict[int, str] = {}
         interpreter.watch_local_accesses(self._check, _unmarked)
         interpreter.watch_arithmetic(self._added, _unmarked, self._warn)
 
     def alloc(self, dtype: DType, size: int, alignment: int) -> Tensor:
-        if self._program is not interpreter.program():
-            self._program, self._buffers, self._rounded, self._strays = interpreter.program(), [], {}, {}
-            self._loans, self._ended = 0, {}
-        memory = np.empty(_GAP + alignment + size, np.uint8)
-        start = _GAP + -(memory.ctypes.data + _GAP) % alignment
-        self._buffers.append(memory[start : start + size])
-        self._buffers[-1][:] = undefined(size, bytes_of(dtype))
-        return tensor(np.array(self._buffers[-1].ctypes.data, np.uint64), LocalPointer(dtype))
+        address = _state().storage.alloc(size, alignment, bytes_of(dtype))
+        return tensor(np.array(address, np.uint64), LocalPointer(dtype))
+
+    def remote(self, pointers: Tensor, rank: int) -> Tensor:
+        """They keep their marks."""
+        moved = _state().storage.of_peer(array(pointers), rank)
+        return tensor(
+            moved if pointers.type.is_block() else moved.reshape(()), RemotePointer(pointers.dtype.element_ty)
+        )
 
     def indexed(self, pointers: Tensor, indices: Sequence[Tensor], shape: Shape) -> Tensor:
         for dim, (index, size) in enumerate(zip(indices, shape, strict=True)):
@@ -85,17 +96,19 @@ class SharedMemory:
         )
 
     def rounded(self, pointers: Tensor, rounding: str) -> Tensor:
-        addresses = array(pointers) & _ADDRESS
-        for buffer in self._buffers:
+        state = _state()
+        addresses = state.storage.of_rank_0(_unmarked(array(pointers)))
+        for buffer in state.storage.buffers:
             first, last = buffer.ctypes.data, buffer.ctypes.data + buffer.size - 1
             if ((addresses >= first) & (addresses <= last)).any():
-                self._rounded[first, last] = rounding
+                state.rounded[first, last] = rounding
         return pointers
 
     def new_loan(self) -> int:
-        self._loans += 1
-        loan = _OF_LOAN | self._loans % _OF_LOAN
-        self._ended.pop(loan, None)
+        state = _state()
+        state.loans += 1
+        loan = _OF_LOAN | state.loans % _OF_LOAN
+        state.ended.pop(loan, None)
         return loan
 
     def lent(self, pointer: Tensor, loan: int) -> Tensor:
@@ -103,40 +116,47 @@ class SharedMemory:
         return interpreter.like(pointer, _with_mark(array(pointer), loan))
 
     def end_loan(self, loan: int, fault: str) -> None:
-        self._ended[loan] = fault
+        _state().ended[loan] = fault
 
     def _marked(self, pointers: Tensor, index: Tensor, last: int, rule: str, kind: int) -> Tensor:
         indices, addresses = array(index), array(pointers)
         outside = (indices < 0) | (indices > last)
         if not outside.any():
             return pointers
-        number = self._strays[rule].number if rule in self._strays else kind | len(self._strays) + 1
+        state = _state()
+        number = state.strays[rule].number if rule in state.strays else kind | len(state.strays) + 1
         marked = _with_mark(addresses, number, outside)
-        self._strays[rule] = _Stray(number, marked, np.broadcast_to(indices, marked.shape))
+        state.strays[rule] = _Stray(
+            number, state.storage.of_rank_0(marked), np.broadcast_to(indices, marked.shape)
+        )
         return interpreter.like(pointers, marked)
 
     def _added(self, sums: Array, offsets: Array) -> Array:
         moved = (offsets != 0) & (sums >> _MARK_SHIFT >= _OF_INDEX)
-        if self._strays and moved.any():
+        if _state().strays and moved.any():
             sums = np.where(moved, sums & _ADDRESS, sums)
         if offsets.any():
             self._warn(sums)
         return sums
 
     def _warn(self, pointers: Array) -> None:
-        for (first, last), rounding in self._rounded.items():
-            if ((_unmarked(pointers) >= first) & (_unmarked(pointers) <= last)).any():
+        state = _state()
+        for (first, last), rounding in state.rounded.items():
+            addresses = state.storage.of_rank_0(_unmarked(pointers))
+            if ((addresses >= first) & (addresses <= last)).any():
                 interpreter.warn(arithmetic_warning(rounding))
 
     def _check(self, addresses: Array, width: int) -> None:
-        for rule, stray in self._strays.items():
+        state = _state()
+        addresses = state.storage.of_rank_0(addresses)
+        for rule, stray in state.strays.items():
             if (found := addresses[addresses >> _MARK_SHIFT == stray.number]).size:
                 got = "".join(f", got {index}" for index in stray.indices[stray.addresses == found[0]][:1])
                 raise ValueError(f"out of bounds: {rule}{got}; correct the index or mask the access")
-        if self._loans:
+        if state.loans:
             for mark in np.unique(addresses >> _MARK_SHIFT).tolist():
-                if mark in self._ended:
-                    raise ValueError(self._ended[mark])
+                if mark in state.ended:
+                    raise ValueError(state.ended[mark])
             addresses = np.where(
                 addresses >> _MARK_SHIFT & np.uint64(_OF_LOAN), _unmarked(addresses), addresses
             )
@@ -144,14 +164,14 @@ class SharedMemory:
             raise ValueError(
                 f"misaligned access: a local pointer to {width}-byte elements is not a multiple of {width}"
             )
-        for buffer in reversed(self._buffers):
+        for buffer in reversed(state.storage.buffers):
             start = buffer.ctypes.data
             addresses = addresses[(addresses < start) | (addresses > start + buffer.size - width)]
             if not addresses.size:
                 return
         if addresses.size:
             first = int(addresses.flat[0])
-            offsets = [(first - buffer.ctypes.data, buffer.size) for buffer in self._buffers]
+            offsets = [(first - buffer.ctypes.data, buffer.size) for buffer in state.storage.buffers]
             offset, size = min(offsets, key=lambda pair: abs(pair[0]), default=(first, 0))
             raise ValueError(
                 f"out of bounds: a local pointer reaches byte {offset} of the nearest buffer, "

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from triton_tle._errors import check
+from triton_tle._interpreter import programs
 from triton_tle._shapes import Shape
 from triton_tle._triton import interpreter
 from triton_tle._triton.builtins import DType, Tensor, bytes_of
@@ -19,12 +20,16 @@ class _Allocation:
     freed: bool = False
 
 
+class _Views(list[tuple[Array, _Allocation]]):
+    """Those of one cluster."""
+
+
 class TensorMemory:
     """A handle is the number of a view: a row of bytes for each element, and its allocation."""
 
-    def __init__(self) -> None:
-        self._program: object = None
-        self._views: list[tuple[Array, _Allocation]] = []
+    @property
+    def _views(self) -> _Views:
+        return programs.state(_Views)
 
     def _handle(self, data: Array, allocation: _Allocation) -> Tensor:
         self._views.append((data, allocation))
@@ -36,8 +41,6 @@ class TensorMemory:
         return data, allocation
 
     def alloc(self, dtype: DType, elements: int) -> Tensor:
-        if self._program is not interpreter.program():
-            self._program, self._views = interpreter.program(), []
         width = bytes_of(dtype)
         return self._handle(undefined(elements * width, width).reshape(elements, width), _Allocation())
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import functools
 import inspect
 import linecache
@@ -9,9 +11,9 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +29,8 @@ from triton_tle._triton.pointers import LocalPointer
 from triton_tle._triton.values import Reference
 
 Array: TypeAlias = npt.NDArray[Any]
+#: A place in a grid, or its size.
+Index: TypeAlias = tuple[int, int, int]
 
 _NOT_KERNELS = (str(Path(triton.__file__).parent) + os.sep, str(Path(__file__).parents[1]) + os.sep)
 _DEFAULT_WARPS = 4
@@ -59,9 +63,23 @@ def undefined(size: int, width: int) -> Array:
     return np.resize(pair, size)
 
 
-def program() -> object:
-    """An object whose identity changes when the next program starts."""
-    return stock.interpreter_builder.grid_idx
+def program() -> Index:
+    """The running program's ids. Each program of each launch has a tuple of its own."""
+    index: Index = stock.interpreter_builder.grid_idx
+    return index
+
+
+def set_program(index: Index) -> None:
+    stock.interpreter_builder.grid_idx = index
+
+
+def grid() -> Index:
+    sizes: Index = stock.interpreter_builder.grid_dim
+    return sizes
+
+
+def set_grid(sizes: Index) -> None:
+    stock.interpreter_builder.set_grid_dim(*sizes)
 
 
 def launch_warps() -> int:
@@ -86,6 +104,22 @@ def tensor(data: Array, dtype: DType) -> Tensor:
 
 def like(model: Tensor, data: Array) -> Tensor:
     return tl.tensor(stock.TensorHandle(data, model.handle.dtype), model.type)
+
+
+@contextlib.contextmanager
+def before_calls(method: str, hook: Callable[..., None]) -> Iterator[None]:
+    """For a while, call `hook` with the arguments of each call of one of the builder's methods."""
+    builder = stock.interpreter_builder
+
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        hook(*args)
+        return getattr(type(builder), method)(builder, *args, **kwargs)
+
+    setattr(builder, method, hooked)
+    try:
+        yield
+    finally:
+        delattr(builder, method)
 
 
 def watch_memory(
@@ -202,10 +236,14 @@ def watch_arithmetic(
     builder.create_addptr, builder.create_ptr_to_int, builder.create_int_to_ptr = add, to, from_
 
 
+def is_users_code(code: CodeType) -> bool:
+    return not code.co_filename.startswith(_NOT_KERNELS)
+
+
 def _kernel_frame() -> tuple[int, FrameType]:
     """The innermost frame that is neither Triton's nor TLE's, and its level. The caller's level is 1."""
     frames = enumerate((frame for frame, _ in traceback.walk_stack(sys._getframe(1))), 1)
-    return next(found for found in frames if not found[1].f_code.co_filename.startswith(_NOT_KERNELS))
+    return next(found for found in frames if is_users_code(found[1].f_code))
 
 
 def kernel_line(source: bool = True) -> str:
@@ -298,10 +336,35 @@ def _interpret_other_builtins() -> None:
     stock._patch_lang = patch
 
 
+def enclosed(function: Any) -> dict[str, object]:
+    """The variables of enclosing functions that `function` uses."""
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # It has no value yet.
+            values[name] = cell.cell_contents
+    return values
+
+
+def _keep_closures() -> None:
+    """The interpreter recompiles a function at its module's level, where a nested helper has no name."""
+    stock_compile = stock.FunctionRewriter._compile_and_exec
+
+    def compile_(self: Any, tree: ast.Module) -> Any:
+        if not (values := enclosed(self.fn)):
+            return stock_compile(self, tree)
+        name = self.fn.__name__
+        outer: Any = ast.parse(f"def {name}({', '.join(values)}): return {name}")
+        outer.body[0].body[:0] = tree.body
+        return stock_compile(self, outer)(**values)
+
+    stock.FunctionRewriter._compile_and_exec = compile_
+
+
 def install() -> None:
     """Mend faults of Triton's interpreter, and add what TLE needs of it."""
     _remember_launch_warps()
     _interpret_other_builtins()
+    _keep_closures()
     handles.install(stock.InterpreterBuilder)
     # A loop's counter is an int here, as in `step % ring.shape[0]`.
     if not hasattr(tl.constexpr, "__rmod__"):
