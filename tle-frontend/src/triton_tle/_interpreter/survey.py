@@ -104,7 +104,7 @@ def _cluster_sizes(launch: Launch) -> set[int]:
     """Those that the meshes among the kernel's arguments and globals may ask for."""
     sizes = set()
     for value in launch.mentions.values:
-        if hasattr(type(value), "launch_dim_names"):
+        if type(value).__name__ == "device_mesh":  # Its class is in a layer above this one.
             axes = list(zip(value.launch_dim_names, value.launch_shape, strict=True))
             named = ([size for name, size in axes if word in name] for word in ("cluster", "block", ""))
             sizes.add(math.prod(next(filter(None, named))))
