@@ -4,18 +4,30 @@ import sys
 
 from triton_tle._attach.register import register
 from triton_tle._compile import driver
-from triton_tle._triton import builtins, failures, handles, launches, pointers, statements, values
+from triton_tle._triton import (
+    builtins,
+    constexprs,
+    failures,
+    handles,
+    launches,
+    mutations,
+    pointers,
+    statements,
+    values,
+)
 
 
 def install() -> None:
     register()  # The start-up hook has not, if Python ignored its `.pth` file.
     pointers.install()
     values.install()
+    constexprs.install()
     handles.install()
     statements.install()
     failures.install()
     launches.install()
     driver.install()
+    mutations.install()  # Last of the wrappers of `make_ir`, since it asks who called.
     if builtins.interpreter_is_on():
         from triton_tle._triton import interpreter
 

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import dis
 import sys
 from typing import NamedTuple
 
 
 class Caller(NamedTuple):
-    package: str
+    module: str
     function: str
+    #: Whether it wrote `owner.name`, rather than a call such as `hasattr`.
+    uses_dot: bool
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
 
     @property
     def is_triton(self) -> bool:
@@ -23,4 +30,6 @@ class Caller(NamedTuple):
 def caller() -> Caller:
     """The code that called the function which asks."""
     frame = sys._getframe(2)
-    return Caller(str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code.co_name)
+    code = frame.f_code
+    uses_dot = dis.opname[code.co_code[frame.f_lasti]] in ("LOAD_ATTR", "LOAD_METHOD")
+    return Caller(str(frame.f_globals.get("__name__")), code.co_name, uses_dot)
