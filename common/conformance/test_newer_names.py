@@ -97,9 +97,9 @@ def test_libraries_can_ask_what_works():
 
     assert is_tle_supported(("load", "tle.gpu.core.alloc", tle.gpu.local_ptr, tle.gpu.buffered_tensor.slot))
     assert is_tle_supported(get_supported_primitives()) and "cumsum" in get_supported_primitives()
-    assert not any(map(is_tle_supported, ["device_mesh", tle.remote, ["load", "nonesuch"]]))
-    with pytest.raises(RuntimeError, match="'shard_id'"):
-        require_tle(["cumsum", tle.shard_id])
+    assert not any(map(is_tle_supported, ["raw", tle.reshard, ["load", "nonesuch"]]))
+    with pytest.raises(RuntimeError, match="'distributed_dot'"):
+        require_tle(["cumsum", tle.distributed_dot])
 
 
 def test_a_buffer_can_be_printed(target, capfd, tmp_path):

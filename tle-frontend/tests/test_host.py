@@ -9,6 +9,8 @@ import tle_nvidia
 import triton_tle
 from tle_testing.source import run_python
 from triton_tle import _vendors
+from triton_tle._cli import doctor
+from triton_tle._triton import RELEASE
 
 pytestmark = pytest.mark.compiler
 
@@ -54,15 +56,47 @@ def test_flagtrees_names_are_the_same_modules(python):
         import triton.experimental.tle.language.gpu as gpu
         from triton.experimental.tle import language
         import triton_tle.language as own
-        print(language is own, gpu is own.gpu, types is own.gpu.types)
+        import triton.experimental.tle.language.distributed as distributed
+        print(language is own, gpu is own.gpu, types is own.gpu.types, distributed is own.distributed)
     """
-    assert python(program) == "True True True"
+    assert python(program) == "True True True True"
 
 
 def test_names_that_libraries_probe_for_are_absent():
     import triton.experimental.tle.language as tle
 
-    assert not any(hasattr(tle, name) for name in ("device_mesh", "raw"))
+    assert not hasattr(tle, "raw")
+
+
+def test_a_mistake_in_tle_hide_is_reported_and_breaks_no_import(python):
+    program = f"""
+        import os, sys, warnings
+        sys.stderr, os.environ["TLE_HIDE"] = sys.stdout, "device_mess, pipe@, wgmma"
+        os.environ["TRITON_INTERPRET"] = "1"
+        import triton
+        warnings.simplefilter("error")
+        {IMPORT}
+        print(hasattr(tle, "pipe"), hasattr(tle.gpu, "wgmma"), "torch" in sys.modules)
+    """
+    unknown, incomplete, found = python(program).splitlines()
+    assert unknown.startswith("TLE_HIDE: 'device_mess' hides nothing") and "device_mesh, pipe" in unknown
+    assert incomplete.startswith("TLE_HIDE: 'pipe@' hides nothing")
+    assert found == f"{RELEASE >= (3, 6)} False False"
+
+
+def test_the_doctor_tells_what_is_hidden_and_warns_of_flag_gems(tmp_path, monkeypatch):
+    (tmp_path / "flag_gems.py").write_text("raise SystemExit('the doctor must not import it')")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def examine(setting):
+        monkeypatch.setenv("TLE_HIDE", setting)
+        return doctor.examine(None)[1]
+
+    if RELEASE >= (3, 6):
+        assert "Set TLE_HIDE=pipe,device_mesh@flag_gems.utils to" in examine("pipe")
+    report = examine("pipe,device_mesh@flag_gems.utils,mesh")
+    assert "hides pipe from all code" in report and "hides device_mesh from flag_gems.utils" in report
+    assert "problem TLE_HIDE: 'mesh' hides nothing" in report and "float16 mm" not in report
 
 
 def test_a_kernel_without_tle_compiles_to_the_same_binary(python):

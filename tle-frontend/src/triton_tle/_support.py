@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterable
 
 from triton_tle import language
+from triton_tle._semantic.device_mesh import device_mesh
+from triton_tle._triton.callers import Caller, caller
 from triton_tle.language import _availability, _pipe
 from triton_tle.language.gpu import _concurrent
 
@@ -18,6 +20,7 @@ def _named(*groups: tuple[str, object, str]) -> dict[str, object]:
 
 _EVERYWHERE = _named(
     ("", language, "cumsum exclusive_cumsum extract_tile insert_tile load range"),
+    ("", language, "make_sharded_tensor sharding"),
     ("gpu.", language.gpu, "alloc async_commit_group async_wait_group copy dealloc local_ptr"),
     ("gpu.", language.gpu, "memory_space pipeline range set_layout"),
     ("gpu.buffered_tensor.", language.gpu.buffered_tensor, "load reshape slot store subslice"),
@@ -29,9 +32,10 @@ _CONCURRENT = _named(
     ("pipe_writer.", language.pipe_writer, "acquire close commit"),
     ("pipe_reader.", language.pipe_reader, "release wait"),
 )
-_PRIMITIVES = _EVERYWHERE | _CONCURRENT
+_MESHES = {"device_mesh": device_mesh} | _named(("", language, "distributed_barrier remote shard_id"))
+_PRIMITIVES = _EVERYWHERE | _CONCURRENT | _MESHES
 #: The modules that FlagTree's full names pass through.
-_MODULES = re.compile(r"^(triton\.experimental\.|triton_)?(tle\.)?(language\.)?|\b(core|types)\.")
+_MODULES = re.compile(r"^(triton\.experimental\.|triton_)?(tle\.)?(language\.)?|\b(core|distributed|types)\.")
 
 
 class TLEUnsupportedPrimitiveError(RuntimeError):
@@ -47,25 +51,35 @@ def primitive_name(primitive: Primitive) -> str:
     return next((name for name, known in _PRIMITIVES.items() if known is primitive), primitive.__qualname__)
 
 
+def _works(name: str, asker: Caller) -> bool:
+    if name in _EVERYWHERE:  # Only for the others is the driver started.
+        return True
+    if name not in _PRIMITIVES:
+        return False
+    if (probed := name.removeprefix("gpu.")) in _availability.PROBED:
+        return not _availability.why_unavailable(probed, asker)
+    return not (_availability.why_no_meshes() if name in _MESHES else _availability.why_absent())
+
+
 def get_supported_primitives(backend_name: str | None = None) -> frozenset[str]:
     """The names of the builtins that work on the active GPU, whatever `backend_name` says."""
-    return frozenset(_EVERYWHERE if _availability.why_absent() else _PRIMITIVES)
+    asker = caller()
+    return frozenset(name for name in _PRIMITIVES if _works(name, asker))
 
 
-def _missing(primitives: Primitive | Iterable[Primitive]) -> list[str]:
+def _missing(primitives: Primitive | Iterable[Primitive], asker: Caller) -> list[str]:
     asked = [primitives] if isinstance(primitives, str) or callable(primitives) else primitives
-    rest = set(map(primitive_name, asked)) - _EVERYWHERE.keys()  # Only for these is the driver started.
-    return sorted(rest - get_supported_primitives()) if rest else []
+    return sorted(name for name in set(map(primitive_name, asked)) if not _works(name, asker))
 
 
 def is_tle_supported(primitives: Primitive | Iterable[Primitive]) -> bool:
     """Whether kernels can use all of them."""
-    return not _missing(primitives)
+    return not _missing(primitives, caller())
 
 
 def require_tle(primitives: Primitive | Iterable[Primitive]) -> None:
     """Raise unless kernels can use all of them."""
-    if missing := _missing(primitives):
+    if missing := _missing(primitives, caller()):
         raise TLEUnsupportedPrimitiveError(
             f"this installation does not support TLE primitive(s) {', '.join(map(repr, missing))}"
         )

@@ -15,6 +15,9 @@ from triton_tle._cli import plugins
 from triton_tle._cli.report import Report
 from triton_tle.plugin import Target
 
+#: FlagGems chooses its `mm` by one `hasattr` in this module. Its other operators use meshes without asking.
+_FLAG_GEMS_PROBE = "flag_gems.utils.triton_version_utils"
+
 
 class Finding(NamedTuple):
     subject: str
@@ -31,7 +34,7 @@ def examine(arguments: Namespace) -> Report:
         # The vendors' wheels may need Triton, and would be blamed for its fault.
         findings = [_unusable(error)]
     else:
-        findings = [*_triton(survey), *_wheels()]
+        findings = [*_triton(survey), *_wheels(), *_probed_names()]
     lines = (f"{f.status:8}{f.subject}: {f.found}" + (f.advice and f"\n{'':10}{f.advice}") for f in findings)
     well = all(finding.status != "problem" for finding in findings)
     return Report([finding._asdict() for finding in findings], "\n".join(lines), well)
@@ -101,4 +104,30 @@ def _wheels() -> Iterator[Finding]:
     if importlib.util.find_spec("tle_emulator") is None:
         yield Finding(
             "tle-emulator", "note", "not installed", "Install it for TLE_EMULATE and `tle explain`."
+        )
+
+
+def _probed_names() -> Iterator[Finding]:
+    has_flag_gems = importlib.util.find_spec("flag_gems") is not None
+    if not has_flag_gems and not os.environ.get("TLE_HIDE"):
+        return
+    try:
+        from triton_tle.language import _availability, _hiding
+    except Exception as error:
+        yield _unusable(error)
+        return
+    for entry in _hiding.entries():
+        if mistake := _hiding.mistake(entry, _availability.PROBED):
+            yield Finding("TLE_HIDE", "problem", mistake, "Correct that entry, or remove it.")
+        else:
+            yield Finding("TLE_HIDE", "ok", f"hides {entry.name} from {entry.module or 'all code'}")
+    if has_flag_gems and not (
+        _hiding.why_hidden("device_mesh", _FLAG_GEMS_PROBE) or _availability.why_no_meshes()
+    ):
+        setting = ",".join([*(entry.text for entry in _hiding.entries()), "device_mesh@flag_gems.utils"])
+        yield Finding(
+            "FlagGems",
+            "note",
+            "its float16 mm may be several times slower through the cluster kernel that device_mesh enables",
+            f"Set TLE_HIDE={setting} to keep its usual mm. Its other operators still use meshes.",
         )

@@ -33,5 +33,5 @@ def primitive_name(primitive: _support.Primitive) -> str:
 
 
 flagtree.allow_all_primitives()
-for _name in ("language", "language.gpu", "language.gpu.core", "language.gpu.types"):
+for _name in ("language", "language.distributed", "language.gpu", "language.gpu.core", "language.gpu.types"):
     sys.modules[f"{__name__}.{_name}"] = sys.modules[f"triton_tle.{_name}"]
