@@ -25,6 +25,7 @@ FEATURES = (
     r"tl.load\(p\d+, m",
     r"tle.cumsum",
     r"tl.sum",
+    r"remote.*n\d+.*\n(.*\n){1,4} +(t\d+) = \2 \* 3",
     r"if rank == \d",
     r"\n +return\n",
     r"for .*\n( {8}.*\n)* {8}tle.distributed_barrier",

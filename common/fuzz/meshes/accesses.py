@@ -110,6 +110,8 @@ def _atomic(block: Block, store: Store) -> None:
     rule = block.rules[store]
     returns = rule.is_exclusive and block.chance(0.7)
     place = place_in(block, store, distinct=returns)
+    # Triton shares a masked global atomic's result through shared memory, which it may leave unwritten.
+    returns = returns and not (store.in_global and place.mask)
     kinds = commutative_atomics(place.dtype)
     if returns and place.dtype in ("int32", "int64"):
         kinds += ["xchg"] + ["cas"] * (place.mask is None) * 2

@@ -6,7 +6,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from fuzz.meshes import accesses, values
-from fuzz.meshes.phases import PARAMETERS, Block, Rule, Store, barrier_of, local_rules, meet, random_rules
+from fuzz.meshes.phases import (
+    PARAMETERS,
+    Block,
+    Rule,
+    Sharing,
+    Store,
+    barrier_of,
+    local_rules,
+    meet,
+    random_rules,
+)
+from fuzz.meshes.places import place_in
 from fuzz.program import function
 from fuzz.scope import Index
 
@@ -15,7 +26,7 @@ _REGISTERS = 80
 
 
 def statements(block: Block, most: int) -> None:
-    mix: dict[Callable[[Block], None], float] = {accesses.access: 12, accesses.bulk: 0.5}
+    mix: dict[Callable[[Block], None], float] = {accesses.access: 12, accesses.bulk: 0.5, _sum_over_peers: 2}
     if block.may_meet:
         mix |= {meet: 4, accesses.allocate: 0.7, accesses.forget: 0.7}
     if block.depth < _MAX_DEPTH and block.plan.statements_left > 1:
@@ -65,6 +76,22 @@ def _loop(block: Block) -> None:
     _body(inner)
     results = f"{inner.out} = {block.claim(_MAX_TRIPS * inner.results)} + {turn} * {inner.results}"
     block.nest(f"for {turn} in range({trips}):", [results, *inner.lines])
+
+
+def _sum_over_peers(block: Block) -> None:
+    """A short loop that only reads, so that the compiler may start its remote loads early."""
+    stores = [store for store, rule in block.rules.items() if rule.sharing is Sharing.READ]
+    if not stores:
+        return accesses.access(block)
+    turn, inner = block.name("n"), block.inner()
+    inner.scalars, inner.words = [Index(turn, 0, _MAX_TRIPS)] * 3, []
+    place = place_in(inner, block.pick(*stores), distinct=False)
+    loaded = inner.let("t", f"tl.load({place.name}{f', {place.mask}, 0' * bool(place.mask)})")
+    total = block.let("t", values.word(block, place.shape))
+    inner.lines.append(f"{total} = {total} * 3 + ({values.decode(loaded, place.dtype)})")
+    block.nest(f"for {turn} in range({block.between(2, _MAX_TRIPS + 1)}):", inner.lines)
+    values.result(block, total, place.shape)
+    return None
 
 
 def _define(

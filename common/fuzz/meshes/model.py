@@ -5,12 +5,11 @@ Each instance and each partition is a thread. One runs at a time, from one barri
 
 from __future__ import annotations
 
-import inspect
-import itertools
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -31,7 +30,7 @@ class _Instance(NamedTuple):
 
 
 def _calling_line() -> int:
-    return inspect.stack(0)[2].lineno
+    return sys._getframe(2).f_lineno
 
 
 class _Launch:
@@ -79,7 +78,8 @@ class _Launch:
 
         jobs = list(jobs)
         with ThreadPoolExecutor(len(jobs)) as pool:
-            for future in list(itertools.starmap(partial(pool.submit, work), jobs)):
+            # A thread's own error comes first, before the timeouts of those that wait for it.
+            for future in as_completed([pool.submit(work, *job) for job in jobs]):
                 future.result()
 
     def _while_others_run(self, wait: Callable[[], object]) -> None:

@@ -6,7 +6,7 @@ import math
 
 from fuzz.scope import Scope, Shape, Word, row_major
 
-INPUT_WORDS = 4096
+INPUT_WORDS = 8192
 BYTES = {"int8": 1, "int16": 2, "int32": 4, "int64": 8, "float16": 2, "float32": 4}
 
 
