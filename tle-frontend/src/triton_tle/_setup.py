@@ -29,8 +29,10 @@ def install() -> None:
     driver.install()
     mutations.install()  # Last of the wrappers of `make_ir`, since it asks who called.
     if builtins.interpreter_is_on():
+        from triton_tle._interpreter import attach
         from triton_tle._triton import interpreter
 
+        attach.install()
         interpreter.install()
 
 

@@ -10,7 +10,7 @@ from triton_tle._errors import check
 from triton_tle._semantic.checks import check_release, describe, is_int, shape_of
 from triton_tle._shapes import is_power_of_two
 from triton_tle._triton import partitions
-from triton_tle._triton.builtins import Kernel, interpreter_is_on, unwrap
+from triton_tle._triton.builtins import Kernel, unwrap
 from triton_tle._triton.bundles import tensors_in
 
 if TYPE_CHECKING:
@@ -34,13 +34,6 @@ def _scheduler() -> Scheduler:
     from triton_tle._interpreter.scheduler import SCHEDULER
 
     return SCHEDULER
-
-
-if interpreter_is_on():
-    # Programs run together as partitions do, but that must be arranged before the kernel's first builtin.
-    from triton_tle._interpreter import attach
-
-    attach.install()
 
 
 def warp_specialize(kernel: Kernel, entries: Any, warps: Any, registers: Any) -> Any:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import cast
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.cloning import Cloner
@@ -31,7 +31,7 @@ def batch_remote_loads(module: Module, context: Context) -> None:
         if lower is None or upper is None or not step or not all(map(_may_move, body)):
             continue
         turns, early = range(lower, upper, step), _independent(loop, body)
-        loads = [op for op in body if op in early and isinstance(op, (LoadOp, tt.Load))]
+        loads: list[Op] = [op for op in body if op in early and isinstance(op, (LoadOp, tt.Load))]
         size = len(turns) * sum(kind.size * kind.bytes for kind in (type_of(op.results[0]) for op in loads))
         fits = 1 < len(turns) <= _MOST_TURNS and size <= _MOST_BYTES * context.scopes.of(loop).threads
         if fits and any(isinstance(op, LoadOp) and op.remote for op in loads):
@@ -47,7 +47,7 @@ def _may_move(op: Op) -> bool:
 
 def _independent(loop: scf.For, body: list[Op]) -> set[Operation]:
     """The loads that need nothing from an earlier iteration, and what they are computed from."""
-    carried = set(loop.body().args[1:])
+    carried = set[SSAValue](loop.body().args[1:])
     for op in body:
         if op.regions or carried.intersection(op.operands):
             carried.update(op.results)
