@@ -57,12 +57,12 @@ class Clusters(MeshLowering):
 
     def meet_members(self, emit: Emitter, cell: Value, leader: Value, peer: Value, tells: Value) -> None:
         """No peer passes before the leader's own arrival, so that falls in the phase that it waits for."""
-        arrive = "mbarrier.arrive.release.cluster"
+        # Only its own program waits at this cell, which spares the slow fence of a wider scope.
         (phase,) = instruction(
-            emit, f"{arrive}.shared.b64 $0, [$1]", leader, [cell], [emit.constant(0, "i64")]
+            emit, "mbarrier.arrive.shared.b64 $0, [$1]", leader, [cell], [emit.constant(0, "i64")]
         )
         instruction(emit, "bar.warp.sync 0xffffffff")
-        instruction(emit, f"{arrive}.shared::cluster.b64 _, [$0]", tells, [peer])
+        instruction(emit, "mbarrier.arrive.release.cluster.shared::cluster.b64 _, [$0]", tells, [peer])
         test = "mbarrier.try_wait.acquire.cluster.shared.b64 done, [$0], $1"
         loop = f"{{ .reg .pred done; again: {test}; @!done bra again; }}"
         emit.when(leader, lambda emit: emit.asm(loop, "r,l", [cell, phase]))

@@ -46,7 +46,8 @@ def _barrier(thread: Thread, op: MeshBarrierOp) -> list[SSAValue]:
         # One thread acts for its scope, and the scope's own barriers extend that to the others.
         thread.barrier()
         (_meet_grid if op.grid else _meet_members)(thread, op)
-        thread.barrier()
+        if op.reason != "exit":  # The program lives as long as any of its threads.
+            thread.barrier()
     else:
         meshes(thread).meet_cluster(thread, op.reason)
     if op.fenced:

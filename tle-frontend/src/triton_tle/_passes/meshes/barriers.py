@@ -8,11 +8,11 @@ from xdsl.ir import Operation
 
 from triton_tle._analysis.peers import Exposure, exposure
 from triton_tle._ir import source
-from triton_tle._ir.builder import Builder
+from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.module import Module, ancestors, find, location
 from triton_tle._ir.ops import ttg
 from triton_tle._ir.ops.meshes import MeshBarrierOp, StartMeshOp
-from triton_tle._ir.ops.shared import AllocOp
+from triton_tle._ir.ops.shared import AllocOp, BarrierOp
 from triton_tle._ir.ops.signals import CELL_BYTES
 from triton_tle._ir.types import type_
 from triton_tle._passes.context import Context
@@ -37,6 +37,10 @@ def guard_cluster(module: Module, context: Context) -> None:
     entry.tle(StartMeshOp, [], [], cluster=cluster, grid=int(grid), arrivals=arrivals, cells=cells)
     if exposed.early or counted:
         entry.tle(MeshBarrierOp, [], [], grid=0, reason="entry")
+    for op in find(module.root, MeshBarrierOp) if cluster == 1 else ():
+        if not op.grid and op.cells is None:  # The launch has no cluster, and so not the hardware's barrier.
+            Builder(op).tle(BarrierOp, [], [])
+            replace(op)
     context.metadata["tle_mesh_barriers"] = [
         _describe(module, op, cluster) for op in find(module.root, MeshBarrierOp)
     ]
