@@ -175,9 +175,8 @@ LOSSY = """
 import torch
 
 x, spare, y = (torch.ones(4, 128, dtype=torch.int32, device="cuda") for _ in range(3))
-compiled = rotate[GRID](x, spare, y, MESH.value)
-torch.cuda.synchronize()
-print("launched", flush=True)
+compiled = rotate.warmup(x, spare, y, MESH.value, grid=GRID)
+print("compiled", flush=True)
 warps, _, shared = compiled.packed_metadata
 compiled.packed_metadata = (warps, 1, shared)
 getattr(compiled.run, "_stock", compiled.run).launch_cooperative_grid = False
@@ -194,4 +193,19 @@ def test_a_launch_that_loses_its_attribute_fails(target, kernels, tmp_path):
     """In a process of its own, because a trap leaves CUDA unusable."""
     (script := tmp_path / "lossy.py").write_text((tmp_path / f"{kernels.__name__}.py").read_text() + LOSSY)
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=180)
-    assert re.match("launched\nrefused: .*(CUDA|cluster)", done.stdout), done
+    assert re.match("compiled\nrefused: .*(CUDA|cluster)", done.stdout), done
+
+
+def test_a_remote_address_whose_constant_term_is_its_largest(target, device):
+    """For rank 0, the other terms add up to a negative number, so ptxas must keep all together."""
+
+    @triton.jit
+    def kernel(x, y, mesh: tl.constexpr):
+        rank, i = tle.shard_id(mesh, 0), tl.arange(0, 4096)
+        own = tle.gpu.alloc([4096], tl.int32, init_value=tl.load(x + rank * 4096 + i))
+        tle.distributed_barrier(mesh)
+        tl.store(y + rank * 4096 + i, tl.load(tle.gpu.local_ptr(tle.remote(own, 1 - rank), (4095 - i,))))
+
+    x, y = target.randint(0, 999, 8192), target.zeros(8192)
+    kernel[(1,)](x, y, mesh_of(target, cluster_x=2), num_warps=32)
+    target.expect(y, x.flip(0))

@@ -27,6 +27,7 @@ _ATOMICS = {
     "xchg": ("exch", "b"),
     "xor": ("xor", "b"),
 }
+_NON_NEGATIVE = (1 << 31) - 1
 
 
 def _bits(emit: Emitter, value: Value) -> int:
@@ -61,12 +62,21 @@ class Ptx(Lowering):
         emit.asm("// tle.arena $0", "r", [address])
         return address
 
+    def _whole(self, emit: Emitter, address: Value) -> Value:
+        """ptxas would move a remote address's constant term into the offset of a 64-bit generic access.
+
+        Where the other terms are negative, that carries into the upper half. It does not look through a mask.
+        """
+        if self._space == "shared":
+            return address
+        return emit.op("arith.andi", [address, emit.constant(_NON_NEGATIVE)], "i32")
+
     def load(
         self, emit: Emitter, address: Value, mask: Value | None, other: Sequence[Value], volatile: bool
     ) -> list[Value]:
         words, suffix = _words(emit, other)
         text = f"ld{'.volatile' * volatile}.{self._space}{suffix} {_operands(0, len(words))}, [${len(words)}]"
-        loaded = instruction(emit, text, mask, [address], words)
+        loaded = instruction(emit, text, mask, [self._whole(emit, address)], words)
         if suffix == ".b8":
             return [emit.cast(loaded[0], "i8")]
         return emit.regroup(loaded, emit.type_of(other[0]))
@@ -76,7 +86,7 @@ class Ptx(Lowering):
     ) -> None:
         words, suffix = _words(emit, values)
         text = f"st{'.volatile' * volatile}.{self._space}{suffix} [$0], {_operands(1, len(words))}"
-        instruction(emit, text, mask, [address, *words])
+        instruction(emit, text, mask, [self._whole(emit, address), *words])
 
     def atomic(
         self, emit: Emitter, atomic: Atomic, address: Value, mask: Value | None, operands: Sequence[Value]
@@ -86,7 +96,7 @@ class Ptx(Lowering):
             active = emit.constant(1, "i1") if mask is None else mask
             fenced = emit.constant(atomic.ordering != "relaxed", "i1")
             return emit.call("__tle_atomic_add_bf16", [address, operands[0], active, fenced], type_)
-        name, letter = _ATOMICS[atomic.kind]
+        (name, letter), address = _ATOMICS[atomic.kind], self._whole(emit, address)
         suffix = f"noftz.{atomic.element}" if letter == "f" and bits == 16 else f"{letter}{bits}"
         form = f"{atomic.ordering}.{self._scope}.{self._space}.{name}.{suffix}"
         if not atomic.returns and name not in ("cas", "exch") and atomic.ordering in ("relaxed", "release"):
