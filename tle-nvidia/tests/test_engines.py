@@ -26,7 +26,8 @@ def hopper(target):
 
 
 def found(kernel, pattern):
-    return re.findall(pattern, kernel.asm["ptx"])
+    """Apart from the mbarrier that doubles Triton's own barrier between partitions."""
+    return re.findall(pattern, re.sub(r"mbarrier\.[^;]*\[global_smem\+", "", kernel.asm["ptx"]))
 
 
 def engines(kernel):

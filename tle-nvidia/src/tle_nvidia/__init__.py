@@ -11,6 +11,7 @@ from tle_nvidia._exits import meeting_at_any_exit
 from tle_nvidia._launches import demanding_clusters, launching_meshes
 from tle_nvidia._limits import WARP, limits
 from tle_nvidia._lowering import Ptx
+from tle_nvidia._racecheck import doubling_barriers
 from triton_tle.plugin import Backend, Limits, Lowering, Stage, Target, Tool
 
 if TYPE_CHECKING:  # Importing it loads xDSL, which a kernel without TLE must not pay for.
@@ -50,7 +51,9 @@ class Nvidia(Backend):
             stages["llir"] = meeting_at_any_exit(stages["llir"])
         stages["llir"] = launching_meshes(stages["llir"], options.num_warps * WARP)
         if "ptx" in stages:
-            stages["ptx"] = demanding_clusters(stages["ptx"])
+            stages["ptx"] = demanding_clusters(
+                doubling_barriers(stages["ptx"], self.limits.shared_bytes, WARP)
+            )
 
     def overlap(self, module: ir.Module, tiles: Sequence[ir.Tile]) -> None:
         from tle_nvidia._overlap import overlap
