@@ -123,7 +123,7 @@ def test_a_peer_is_there_from_the_first_line_to_the_last(target):
     def kernel(y, mesh: tl.constexpr):
         rank, i = tle.shard_id(mesh, 0), tl.arange(0, 512)
         inbox = tle.gpu.alloc([512], tl.int32)
-        tle.remote(inbox, rank ^ 1).store(i + tl.program_id(0))
+        tle.remote(inbox, (rank + 1) % 3).store(i + tl.program_id(0))
         tle.distributed_barrier(mesh)
         # This one starts after the program's own last access to the first, and must not take its bytes.
         later = tle.gpu.alloc([512], tl.int32, init_value=-i)
@@ -132,9 +132,9 @@ def test_a_peer_is_there_from_the_first_line_to_the_last(target):
             return
         tl.store(y + tl.program_id(0) * 512 + i, tle.remote(inbox, 0).load())
 
-    y, i = target.zeros(3, 2, 512), torch.arange(512)
-    kernel[(3,)](y, mesh_of(target, cluster_x=2))
-    target.expect(y, torch.stack([torch.stack([i - 511, i + 2 * n + 1]) for n in range(3)]))
+    y, i = target.zeros(2, 3, 512), torch.arange(512)
+    kernel[(2,)](y, mesh_of(target, cluster_x=3))
+    target.expect(y, torch.stack([torch.stack([i - 511, i + last, i + last]) for last in (2, 5)]))
 
 
 def test_remote_pointers_through_loops_choices_and_integers(target):
@@ -207,19 +207,24 @@ def test_a_short_loop_of_remote_loads(target):
 
 def test_a_sub_mesh_joins_only_its_members(target):
     @triton.jit
+    def turn(values, slot, peer, is_member, part: tl.constexpr):
+        if is_member:
+            slot.store(values)
+        tle.distributed_barrier(part)
+        if is_member:
+            values = tle.remote(slot, peer).load() * 2
+        return values
+
+    @triton.jit
     def kernel(y, n, mesh: tl.constexpr, top: tl.constexpr, bottom: tl.constexpr):
         row, column = tle.shard_id(mesh, "cluster_x"), tle.shard_id(mesh, "cluster_y")
-        own = tle.gpu.alloc([128], tl.int32, init_value=tl.program_id(0) + tl.arange(0, 128))
-        next_in_row = tle.remote(own, row * 3 + (column + 1) % 3)
+        ring, next_in_row = tle.gpu.alloc([2, 128], tl.int32), row * 3 + (column + 1) % 3
+        values = tl.program_id(0) + tl.arange(0, 128)
         # The rows take different numbers of turns, and each passes the other's barriers.
-        for _ in range(n + row):
-            tle.distributed_barrier(top)
-            tle.distributed_barrier(bottom)
-            taken = next_in_row.load()
-            tle.distributed_barrier(top)
-            tle.distributed_barrier(bottom)
-            own.store(taken * 2)
-        tl.store(y + tl.program_id(0) * 128 + tl.arange(0, 128), own.load())
+        for step in range(n + row):
+            values = turn(values, ring.slot(step % 2), next_in_row, row == 0, top)
+            values = turn(values, ring.slot(step % 2), next_in_row, row == 1, bottom)
+        tl.store(y + tl.program_id(0) * 128 + tl.arange(0, 128), values)
 
     mesh, y = mesh_of(target, cluster_x=2, cluster_y=3), target.zeros(2, 2, 3, 128)
     kernel[(2,)](y, 4, mesh, mesh[0], mesh[1, :])
@@ -228,16 +233,12 @@ def test_a_sub_mesh_joins_only_its_members(target):
 
 
 @triton.jit
-def fill(buffer, x, mesh: tl.constexpr):
-    buffer.store(tl.load(x + tl.program_id(0) * 256 + tl.arange(0, 256)))
+def trade(x, mine, theirs, mesh: tl.constexpr):
+    """Put a row of `x` in one buffer, and replace it by a mix of this program's `theirs` and the next one's."""
+    row = x + tl.program_id(0) * 256 + tl.arange(0, 256)
+    mine.store(tl.load(row))
     tle.distributed_barrier(mesh)
-
-
-@triton.jit
-def take(buffer, y, mesh: tl.constexpr):
-    tle.distributed_barrier(mesh)
-    peer = (tle.shard_id(mesh, 0) + 1) % mesh.size
-    tl.store(y + tl.program_id(0) * 256 + tl.arange(0, 256), tle.remote(buffer, peer).load())
+    tl.store(row, theirs.load() + 2 * tle.remote(theirs, (tle.shard_id(mesh, 0) + 1) % mesh.size).load())
 
 
 @triton.jit
@@ -248,54 +249,61 @@ def stay_out(z):
 def test_the_partitions_that_call_a_barrier_all_meet_in_it(target):
     @triton.jit
     def kernel(x, y, z, mesh: tl.constexpr):
-        buffer = tle.gpu.alloc([256], tl.int32)
+        left, right = tle.gpu.alloc([256], tl.int32), tle.gpu.alloc([256], tl.int32)
         tle.gpu.warp_specialize(
-            [(stay_out, (z,)), (fill, (buffer, x, mesh)), (take, (buffer, y, mesh))], [1, 2], [40, 40]
+            [(stay_out, (z,)), (trade, (x, left, right, mesh)), (trade, (y, right, left, mesh))],
+            [1, 2],
+            [40, 40],
         )
+        taken = tle.remote(left, (tle.shard_id(mesh, 0) + 1) % mesh.size).load()
         tle.distributed_barrier(mesh)
-        fill(buffer, y, mesh)
-        take(buffer, x, mesh)
+        trade(x, left, left, mesh)
+        row = y + tl.program_id(0) * 256 + tl.arange(0, 256)
+        tl.store(row, tl.load(row) - taken)
 
-    mesh, x, y, z = (
-        mesh_of(target, cluster_x=3),
-        target.randint(0, 999, 6, 256),
-        target.zeros(6, 256),
-        target.zeros(6),
-    )
-    once = from_next(x, 3)
+    def mixed(rows):
+        return rows + 2 * from_next(rows, 3)
+
+    mesh, (x, y), z = mesh_of(target, cluster_x=3), target.randint(0, 999, 2, 6, 256), target.zeros(6)
+    expected = torch.cat([mixed(mixed(y)), mixed(x) - from_next(x, 3)])
     kernel[(2,)](x, y, z, mesh)
-    target.expect(torch.cat([x, y]), torch.cat([from_next(once, 3), once]))
+    target.expect(torch.cat([x, y]), expected)
     target.expect(z, [7] * 6)
 
 
 def test_tma_and_wgmma_run_beside_a_peer(target):
     @triton.jit
-    def fetch(factors, a, b):
-        slot = factors.acquire(0)
-        tle.gpu.copy(a, slot.left, [64, 64], [tl.program_id(0) * 64, 0])
-        tle.gpu.copy(b, slot.right, [64, 64], [0, 0])
-        factors.commit(0)
+    def fetch(factors, a, b, k):
+        for step in range(k):
+            slot = factors.acquire(step)
+            tle.gpu.copy(a, slot.left, [64, 64], [tl.program_id(0) * 64, step * 64])
+            tle.gpu.copy(b, slot.right, [64, 64], [step * 64, 0])
+            factors.commit(step)
 
     @triton.jit
-    def multiply(factors, c, mesh: tl.constexpr):
-        slot = factors.wait(0).slot
+    def multiply(factors, c, k, mesh: tl.constexpr):
+        product = tl.zeros([64, 64], tl.float32)
+        for step in range(k):
+            slot = factors.wait(step).slot
+            product = tle.gpu.wgmma_wait(tle.gpu.wgmma(slot.left, slot.right, product))
+            factors.release(step)
         sums = tle.gpu.alloc([64, 64], tl.float32)
-        sums.store(tle.gpu.wgmma_wait(tle.gpu.wgmma(slot.left, slot.right)))
+        sums.store(product)
         tle.distributed_barrier(mesh)
         total = sums.load() + tle.remote(sums, tle.shard_id(mesh, 0) ^ 1).load()
         tl.store(c + tl.program_id(0) * 4096 + places(64, 64), total)
 
     @triton.jit
-    def kernel(a, b, c, mesh: tl.constexpr):
+    def kernel(a, b, c, k, mesh: tl.constexpr):
         left, right = tle.gpu.alloc([1, 64, 64], tl.float16), tle.gpu.alloc([1, 64, 64], tl.float16)
         factors = tle.pipe(capacity=1, left=left, right=right)
         tle.gpu.warp_specialize(
-            [(multiply, (factors.reader(), c, mesh)), (fetch, (factors.writer(), a, b))], [1], [40]
+            [(multiply, (factors.reader(), c, k, mesh)), (fetch, (factors.writer(), a, b, k))], [1], [40]
         )
 
     mesh, c = mesh_of(target, cluster_x=2), target.zeros(2, 2, 64, 64, dtype=torch.float32)
-    a, b = (target.randint(-3, 4, rows, 64, dtype=torch.float16) for rows in (256, 64))
-    kernel[(2,)](*(TensorDescriptor.from_tensor(factor, [64, 64]) for factor in (a, b)), c, mesh)
+    a, b = (target.randint(-3, 4, *shape, dtype=torch.float16) for shape in ((256, 128), (128, 64)))
+    kernel[(2,)](*(TensorDescriptor.from_tensor(factor, [64, 64]) for factor in (a, b)), c, 2, mesh)
     target.expect(c, (a.float() @ b.float()).view_as(c).sum(1, keepdim=True).expand_as(c), 0)
 
 
@@ -323,25 +331,35 @@ def test_a_barrier_orders_global_memory(target, axis, grid, programs):
 
 def test_a_grid_barrier_with_shard_id_partitions_and_descriptors(target):
     @triton.jit
-    def write(through, mesh: tl.constexpr):
+    def row(x, ahead, mesh: tl.constexpr):
+        return x + (tle.shard_id(mesh, "block_x") + ahead) % 5 * 512 + tl.arange(0, 512)
+
+    @triton.jit
+    def write(through, notes, y, mesh: tl.constexpr):
         me = tle.shard_id(mesh, "block_x")
         through.store([me * 16, 0], me + places(16, 32))
+        tl.store(row(notes, 0, mesh), 10 * me + 10)
         tle.distributed_barrier(mesh)
+        tl.store(row(y, 0, mesh), tl.load(row(notes + 2560, 1, mesh)))
 
     @triton.jit
-    def read(x, y, mesh: tl.constexpr):
-        me = tle.shard_id(mesh, "block_x")
+    def read(x, notes, y, mesh: tl.constexpr):
+        tl.store(row(notes + 2560, 0, mesh), -1 - tle.shard_id(mesh, "block_x"))
         tle.distributed_barrier(mesh)
-        tl.store(y + me * 512 + places(16, 32), tl.load(x + (me + 1) % 5 * 512 + places(16, 32)))
+        tl.store(row(y + 2560, 0, mesh), tl.load(row(x, 1, mesh)) + tl.load(row(notes, 1, mesh)))
 
     @triton.jit
-    def kernel(through, x, y, mesh: tl.constexpr):
-        tle.gpu.warp_specialize([(write, (through, mesh)), (read, (x, y, mesh))], [2], [40])
+    def kernel(through, x, notes, y, mesh: tl.constexpr):
+        tle.gpu.warp_specialize([(write, (through, notes, y, mesh)), (read, (x, notes, y, mesh))], [2], [40])
+        taken = tl.load(row(x, 1, mesh))
         tle.distributed_barrier(mesh)
+        tl.store(row(x, 0, mesh), taken)
 
-    mesh, x, y = mesh_of(target, block_x=5), target.zeros(80, 32), target.zeros(5, 512)
-    kernel[(5,)](TensorDescriptor.from_tensor(x, [16, 32]), x, y, mesh)
-    target.expect(y, torch.arange(5).roll(-1)[:, None] + torch.arange(512))
+    mesh, x, (notes, y) = mesh_of(target, block_x=5), target.zeros(80, 32), target.zeros(2, 2, 5, 512)
+    kernel[(5,)](TensorDescriptor.from_tensor(x, [16, 32]), x, notes, y, mesh)
+    ahead, i = torch.arange(5).roll(-1)[:, None], torch.arange(512)
+    target.expect(x.view(5, 512), ahead + i)
+    target.expect(y, torch.stack([-1 - ahead + 0 * i, 11 * ahead + 10 + i]))
 
 
 @pytest.mark.compiler
