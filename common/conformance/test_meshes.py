@@ -234,7 +234,7 @@ def test_a_sub_mesh_joins_only_its_members(target):
 
 @triton.jit
 def trade(x, mine, theirs, mesh: tl.constexpr):
-    """Put a row of `x` in one buffer, and replace it by a mix of this program's `theirs` and the next one's."""
+    """Put a row of `x` in `mine`, and replace it by a mix of this program's `theirs` and the next one's."""
     row = x + tl.program_id(0) * 256 + tl.arange(0, 256)
     mine.store(tl.load(row))
     tle.distributed_barrier(mesh)
