@@ -108,9 +108,7 @@ def test_all_that_orders_a_cluster_is_needed(target, outcomes_of, size, barrier)
     assert outcomes == [(kind, "FLAGGED") for kind in sorted(["entry", *barrier, "atomic-scope", "exit"])]
 
 
-def test_a_missing_grid_barrier_shows_only_in_the_results(target, outcomes_of):
-    """The sanitiser does not look for races in global memory."""
-
+def test_all_that_orders_a_grid_is_needed(target, outcomes_of):
     @triton.jit
     def kernel(x, y, mesh: tl.constexpr):
         me, i = tl.program_id(0), tl.arange(0, 128)
@@ -118,10 +116,6 @@ def test_a_missing_grid_barrier_shows_only_in_the_results(target, outcomes_of):
         tle.distributed_barrier(mesh)
         tl.store(y + me * 128 + i, tl.load(x + (1 - me) * 128 + i))
 
-    def run():
-        x, y = target.zeros(2, 256)
-        kernel[(2,)](x, y, mesh)
-        assert y.all()
-
     mesh = mesh_of(target, block_x=2)
-    assert ("grid", "WRONG_BUT_UNFLAGGED") in outcomes_of(run)
+    outcomes = outcomes_of(lambda: kernel[(2,)](*target.zeros(2, 256), mesh))
+    assert outcomes == [(kind, "FLAGGED") for kind in ("around", "around", "grid")]

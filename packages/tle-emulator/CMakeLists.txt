@@ -12,9 +12,12 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_runtime NOMINSIZE
   runtime/banks.cpp
   runtime/cluster.cpp
+  runtime/cohort.cpp
   runtime/fiber.cpp
   runtime/formats.cpp
+  runtime/global_shadow.cpp
   runtime/halves.cpp
+  runtime/handovers.cpp
   runtime/history.cpp
   runtime/launch.cpp
   runtime/memory.cpp

@@ -43,11 +43,25 @@ struct ProgramClock {
   }
 };
 
+// What is known of the accesses to global memory by each warp of a cohort, program after program.
+struct CohortClock {
+  std::vector<uint32_t> done = {};
+
+  void join(const CohortClock &other) {
+    if (done.size() < other.done.size())
+      done.resize(other.done.size());
+    for (size_t i = 0; i < other.done.size(); ++i)
+      done[i] = std::max(done[i], other.done[i]);
+  }
+};
+
 // What is known of each program of a cluster, by rank. It is empty in a launch without clusters.
 struct ClusterClock {
   std::vector<ProgramClock> programs = {};
   // How many phases of the cluster's barrier have ended. Even relaxed arrivals tell that much.
   uint32_t meetings = 0;
+  // What the grid's barrier and atomics have added. Whatever passes on the rest passes this on too.
+  CohortClock global = {};
 
   void join(const ClusterClock &other) {
     if (programs.size() < other.programs.size())
@@ -55,6 +69,7 @@ struct ClusterClock {
     for (size_t rank = 0; rank < other.programs.size(); ++rank)
       programs[rank].join(other.programs[rank]);
     meetings = std::max(meetings, other.meetings);
+    global.join(other.global);
   }
 };
 

@@ -64,7 +64,18 @@ void start(Program &program, uint64_t index) {
   program.extension.reset();
 }
 
+// That of the next cluster to start.
+std::shared_ptr<Cohort> next_cohort(Launch &launch) {
+  const Kernel &kernel = launch.kernel;
+  if (kernel.has_mesh && launch.sanitize && !(kernel.cooperative && launch.latest_cohort)) {
+    uint32_t size = kernel.cooperative ? launch.grid[0] * launch.grid[1] * launch.grid[2] : kernel.cluster_size;
+    launch.latest_cohort = std::make_shared<Cohort>(Cohort{launch.started, size});
+  }
+  return launch.latest_cohort;
+}
+
 void start(Cluster &cluster) {
+  cluster.cohort = next_cohort(cluster.launch);
   cluster.barrier = {};
   cluster.summing = false;
   cluster.seconds = 0;

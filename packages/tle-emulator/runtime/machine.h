@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "banks.h"
+#include "cohort.h"
 #include "fault.h"
 #include "fiber.h"
 #include "polls.h"
@@ -26,6 +27,7 @@ namespace emu {
 constexpr uint32_t kSharedBase = 1 << 18;
 // A pointer argument carries the number of its tensor in these top bits, which arithmetic leaves alone.
 constexpr uint32_t kTagShift = 48;
+constexpr uint64_t untagged(uint64_t address) { return address & ((uint64_t{1} << kTagShift) - 1); }
 constexpr uint32_t kMaxCallDepth = 16;
 
 using Range = std::pair<uint64_t, uint64_t>; // start, size
@@ -47,6 +49,10 @@ struct Bounds {
   // Whether the site is an atomic whose scope holds no other program.
   bool narrow = false;
   Meeting meeting = Meeting::none;
+  // How it orders global memory. See `_llvm/ordering.py`.
+  bool acquires = false, releases = false;
+  // False where Triton itself may load shared memory that nothing has written. See `_atomics.py`.
+  bool needs_value = true;
 };
 
 struct Kernel {
@@ -63,6 +69,10 @@ struct Kernel {
   bool cooperative = false;
   // The mbarriers at which TLE's programs meet, relative to the arena.
   Range mesh_cells = {};
+  // Races in global memory are checked in a kernel with a mesh, unless it has a fence too.
+  bool has_mesh = false, has_fence = false;
+  // Empty without partitions. Otherwise, for each warp, a bit for each that is ever in a partition with it.
+  std::vector<uint64_t> companions = {};
 };
 
 struct Span {
@@ -103,7 +113,7 @@ struct Thread {
   std::array<Queue, size_t(Channel::count)> queues;
   // For each engine that has taken over `cp.async` copies of this thread, the stamp that follows them.
   std::map<uint32_t, uint32_t> handed_over;
-  uint32_t latest_stamp; // that of its latest access to shared memory
+  uint32_t latest_stamp; // that of its latest checked access
 
   uint32_t site() const { return path[depth]; }
   uint64_t bit() const { return uint64_t{1} << lane; }
@@ -221,6 +231,8 @@ struct Cluster {
   Launch &launch;
   std::deque<Program> programs;
   Barrier barrier;
+  // Null without a mesh or the sanitiser. The clusters of a cooperative launch share one.
+  std::shared_ptr<Cohort> cohort;
   // A sum over shared memory, kept up only once some loop looks like a wait.
   bool summing = false;
   uint64_t shared_sum = 0;
@@ -249,6 +261,9 @@ struct Launch {
   uint64_t started = 0; // programs
   alignas(8) std::array<uint32_t, 2> grid_workspace = {};
   Writers writers = {};
+  std::shared_ptr<Cohort> latest_cohort = {};
+  // For each word that an atomic has released at, the cohort that did. See `handovers.cpp`.
+  std::unordered_map<uint64_t, uint64_t> releasers = {};
   std::string output = {};
   std::any state = {}; // the instruction set's own
 

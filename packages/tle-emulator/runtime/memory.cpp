@@ -7,8 +7,6 @@
 namespace emu {
 namespace {
 
-constexpr uint64_t kTagUnit = uint64_t{1} << kTagShift;
-
 bool inside(Range range, uint64_t address, uint64_t size) {
   uint64_t offset = address - range.first;
   return offset < range.second && size <= range.second - offset;
@@ -171,7 +169,7 @@ uint32_t shared_offset(uint32_t site, uint32_t address, uint32_t size, uint32_t 
 
 char *global_pointer(uint32_t site, uint64_t tagged, uint64_t size, uint32_t align, Use use) {
   Launch &launch = current->program->launch;
-  uint64_t tag = tagged >> kTagShift, address = tagged & (kTagUnit - 1);
+  uint64_t tag = tagged >> kTagShift, address = untagged(tagged);
   bool valid = tag ? tag <= launch.regions.size() && inside(launch.regions[tag - 1], address, size)
                    : known_memory(launch, address, size);
   if (!valid) [[unlikely]]
@@ -182,6 +180,13 @@ char *global_pointer(uint32_t site, uint64_t tagged, uint64_t size, uint32_t ali
   if (launch.kernel.sites[site].poll != Poll::none && (use == Use::read || use == Use::atomic_read)) [[unlikely]]
     check_poll(site, tagged, size);
   return reinterpret_cast<char *>(address);
+}
+
+const char *read_global(uint32_t site, uint64_t address, uint32_t size, uint32_t align, Use use) {
+  const char *bytes = global_pointer(site, address, size, align, use);
+  if (Cohort *cohort = current->program->cluster.cohort.get()) [[unlikely]]
+    cohort->read(site, address, size, use);
+  return bytes;
 }
 
 const char *read_shared(Span span, Use use) {
@@ -284,7 +289,7 @@ EMU_CALL(const char *, load)(uint32_t site, uint64_t address, Space space, uint3
     return access_cluster(site, address, size, align, use, nullptr);
   if (space == Space::shared || is_shared(address))
     return load_shared(site, address, size, align, use);
-  return global_pointer(site, address, size, align, use);
+  return read_global(site, address, size, align, use);
 }
 
 EMU_CALL(void, store)(uint32_t site, uint64_t address, Space space, uint32_t size, uint32_t align, Use use,
@@ -295,6 +300,8 @@ EMU_CALL(void, store)(uint32_t site, uint64_t address, Space space, uint32_t siz
     return store_shared(site, address, size, align, data, use);
   char *target = global_pointer(site, address, size, align, use);
   Program &program = *current->program;
+  if (Cohort *cohort = program.cluster.cohort.get()) [[unlikely]]
+    cohort->write(site, address, size, use, data);
   program.launch.changes += !program.cluster.summing || std::memcmp(target, data, size);
   record_write(site, target, data, size);
   std::memmove(target, data, size);
@@ -310,7 +317,9 @@ EMU_CALL(void, update)(uint32_t site, uint64_t address, Space space, uint32_t si
   }
   if (space != Space::generic || is_shared(address))
     return write_shared({uint32_t(address) - kSharedBase, size, site}, data, Use::atomic_write);
-  auto target = reinterpret_cast<char *>(address & (kTagUnit - 1));
+  auto target = reinterpret_cast<char *>(untagged(address));
+  if (Cohort *cohort = current->program->cluster.cohort.get()) [[unlikely]]
+    cohort->write(site, address, size, Use::atomic_write, data);
   current->program->launch.changes += std::memcmp(target, data, size) != 0;
   record_write(site, target, data, size);
   std::memcpy(target, data, size);

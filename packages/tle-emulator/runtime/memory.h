@@ -14,6 +14,8 @@ uint32_t shared_offset(uint32_t site, uint32_t address, uint32_t size, uint32_t 
                        const Program &owner = *current->program);
 // Checks bounds and alignment, and returns the host's pointer.
 char *global_pointer(uint32_t site, uint64_t address, uint64_t size, uint32_t align, Use use);
+// The same for a read, which is also checked for races if the launch has cohorts.
+const char *read_global(uint32_t site, uint64_t address, uint32_t size, uint32_t align, Use use = Use::read);
 
 // These check for races, as the current thread.
 const char *read_shared(Span span, Use use = Use::read);

@@ -5,15 +5,13 @@
 namespace emu {
 namespace {
 
-const char *untagged(uint64_t address) {
-  return reinterpret_cast<const char *>(address & ((uint64_t{1} << kTagShift) - 1));
-}
+const char *bytes_at(uint64_t tagged) { return reinterpret_cast<const char *>(untagged(tagged)); }
 
 uint32_t number_of(const Program &program) { return program.index + 1; }
 
 // Faults on a byte that another program has written: since it was `seen`, if that is given.
 void require_own(Program &program, uint32_t site, uint32_t thread, uint64_t tagged, uint64_t size, const char *seen) {
-  const char *bytes = untagged(tagged);
+  const char *bytes = bytes_at(tagged);
   for (uint64_t i = 0; i < size; ++i) {
     Writers::Writer writer = program.launch.writers.find(reinterpret_cast<uint64_t>(bytes + i));
     if (!writer.program || writer.program == number_of(program) || (seen && seen[i] == bytes[i]))
@@ -37,7 +35,7 @@ void check_poll(uint32_t site, uint64_t tagged, uint64_t size) {
   auto [line, first] = program.cached_lines.try_emplace({site, tagged});
   if (!first && line->second.bytes.size() == size)
     require_own(program, site, current->id, tagged, size, line->second.bytes.data());
-  line->second = {current->id, {untagged(tagged), size}};
+  line->second = {current->id, {bytes_at(tagged), size}};
 }
 
 void record_write(uint32_t site, const char *target, const void *data, uint32_t size) {

@@ -103,6 +103,8 @@ inline void Shadow::require_value(const Cell &cell, const Access &access, uint32
   Program &program = *current->program;
   if (program.cluster.early_read || (visitors_ && visitors_->wrote(offset, width)))
     return;
+  if (access.use == Use::read && !program.launch.kernel.sites[access.record.site].needs_value)
+    return;
   program.cluster.early_reader = &program;
   program.cluster.early_read = {.kind = "uninitialised",
                                 .site = access.record.site,

@@ -98,6 +98,21 @@ def test_atomics_race_with_plain_accesses_but_not_with_each_other():
             run(body)
 
 
+@VENDORS
+def test_an_atomic_that_is_masked_off_reads_nothing_uninitialised(gpu):
+    @triton.jit
+    def kernel(y):
+        wanted = tl.program_id(0) == 1
+        tl.store(y + 1 + tl.arange(0, 128), tl.where(wanted, tl.atomic_add(y, 1, wanted), 7))
+
+    y = torch.zeros(129, dtype=torch.int32)
+    with emulate(gpu):
+        kernel[(1,)](y)
+    assert y.tolist() == [0] + [7] * 128
+    with raises(UNINITIALISED):
+        run(f"%old = atomicrmw add ptr addrspace(1) %out, i32 1 monotonic, align 4\n{load(0)}", gpu)
+
+
 def test_a_partly_written_word_is_uninitialised():
     with raises(UNINITIALISED, "byte 2 of shared memory"):
         run(f"store i16 1, ptr addrspace(3) %mine, align 2\n{load(0)}")

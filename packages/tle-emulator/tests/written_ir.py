@@ -27,6 +27,7 @@ def run(
     signals=(),
     cluster=1,
     programs=1,
+    mesh=False,
     **settings,
 ):
     """Return the 32-bit `%out` of each thread, and the report. Line n of `body` is line n of "k.py".
@@ -54,7 +55,7 @@ def run(
         *(f"!{n + 1} = !DILocation(line: {n}, column: 1, scope: !1)" for n in range(1, len(lines) + 1)),
     ]
     source = Source("k", "\n".join(ir), warps, shared, buffers, accesses or {}, "/triton/", signals=signals)
-    source = source._replace(cluster_size=cluster)
+    source = source._replace(cluster_size=cluster, has_mesh=mesh)
     out = torch.zeros(warps * session.target.lanes, dtype=torch.int32)
     Kernel(source, session.target).launch(session, (programs, 1, 1), [("out", out)])
     return out.tolist(), session.report

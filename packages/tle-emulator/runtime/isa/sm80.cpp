@@ -145,7 +145,7 @@ EMU_CALL(void, mma)(uint32_t site, uint32_t m, uint32_t k, Format a_format, Form
 EMU_CALL(void, cp_async)(uint32_t site, uint32_t target, uint64_t source, uint32_t size, uint32_t present) {
   char data[16] = {};
   if ((present = std::min(present, size)))
-    std::memcpy(data, global_pointer(site, source, present, size, Use::read), present);
+    std::memcpy(data, read_global(site, source, present, size), present);
   Span span{shared_offset(site, target, size, size, Use::write), size, site};
   current->program->launch.banks.note(site, current->lane, span.offset, size);
   start_copy(span, data);

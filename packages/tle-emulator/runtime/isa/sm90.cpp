@@ -36,7 +36,7 @@ TensorMap read_map(uint32_t site, uint64_t address, uint32_t rank) {
   return map;
 }
 
-// Calls `visit(span, global, bytes)` for each chunk of the box; only its first `bytes` lie in the tensor.
+// Calls `visit(span, address, bytes)` for each chunk of the box; only its first `bytes` lie in the tensor.
 template <class Visit>
 void each_chunk(uint32_t site, const TensorMap &map, const int32_t *origin, uint32_t shared, Use use, Visit visit) {
   int64_t element = kTypeBytes[map.type], row_bytes = map.box[0] * element;
@@ -56,9 +56,8 @@ void each_chunk(uint32_t site, const TensorMap &map, const int32_t *origin, uint
     }
     for (int64_t at = origin[0] * element, end = at + row_bytes; at < end; at += kChunk, shared += kChunk) {
       uint32_t bytes = inside && at >= 0 ? std::clamp<int64_t>(map.shape[0] * element - at, 0, kChunk) : 0;
-      Use global_use = use == Use::read ? Use::write : Use::read;
-      visit(Span{shared_offset(site, swizzle(shared, map.swizzle), kChunk, kChunk, use), kChunk, site},
-            bytes ? global_pointer(site, start + at, bytes, 1, global_use) : nullptr, bytes);
+      visit(Span{shared_offset(site, swizzle(shared, map.swizzle), kChunk, kChunk, use), kChunk, site}, start + at,
+            bytes);
     }
   }
 }
@@ -115,10 +114,11 @@ EMU_CALL(void, tensor_load)(uint32_t site, uint32_t shared, uint64_t descriptor,
   Mbarrier &barrier = Mbarrier::at(site, barrier_address - kSharedBase);
   Record copy = barrier.add_copy(site);
   uint32_t landed = 0;
-  each_chunk(site, map, origin, shared, Use::write, [&](Span span, const char *source, uint32_t bytes) {
+  each_chunk(site, map, origin, shared, Use::write, [&](Span span, uint64_t source, uint32_t bytes) {
     uint32_t data[kChunk / 4];
     std::fill_n(data, kChunk / 4, map.fill ? 0x7FF77FF7 : 0); // a NaN in every float type
-    std::copy_n(source, bytes, reinterpret_cast<char *>(data));
+    if (bytes)
+      std::memcpy(data, read_global(site, source, bytes, 1), bytes);
     if (map.type >= tf32)
       for (uint32_t &word : data) {
         double value = std::bit_cast<float>(word);
@@ -133,15 +133,17 @@ EMU_CALL(void, tensor_load)(uint32_t site, uint32_t shared, uint64_t descriptor,
 EMU_CALL(void, tensor_store)(uint32_t site, uint32_t shared, uint64_t descriptor, uint32_t rank, const int32_t *origin,
                              Store store) {
   TensorMap map = read_map(site, descriptor, rank);
-  each_chunk(site, map, origin, shared, Use::read, [&](Span span, char *target, uint32_t bytes) {
+  each_chunk(site, map, origin, shared, Use::read, [&](Span span, uint64_t address, uint32_t bytes) {
     if (!(span.size = bytes))
       return;
+    char *target = global_pointer(site, address, bytes, 1, Use::write), data[kChunk];
     const char *source = start_read(Channel::copies_out, span);
-    if (store == Store::plain)
-      std::memcpy(target, source, bytes);
-    else
-      for (uint32_t at = 0; at < bytes; at += kTypeBytes[map.type])
-        reduce_element(store, map.type, target + at, source + at);
+    std::memcpy(data, store == Store::plain ? source : target, bytes);
+    for (uint32_t at = 0; store != Store::plain && at < bytes; at += kTypeBytes[map.type])
+      reduce_element(store, map.type, data + at, source + at);
+    if (Cohort *cohort = current->program->cluster.cohort.get())
+      cohort->write(site, address, bytes, store == Store::plain ? Use::write : Use::atomic_write, data);
+    std::memcpy(target, data, bytes);
   });
   end_reads(Channel::copies_out);
   ++current->program->launch.changes;

@@ -31,6 +31,8 @@ def explain(
         case "race":
             message = f"shared-memory race: {who} {verb} {shared}, {_other_access(names)}"
             places += _pipes.misuses(names)
+        case "global_race":
+            message = _global_race(names, regions)
         case "uninitialised":
             message = f"read of uninitialised shared memory: {who} {verb} {shared}, which nothing has written"
             places += _pipes.misuses(names)
@@ -141,6 +143,19 @@ def _other_access(names: Names) -> str:
     atomics = {fault.use, fault.other_use} <= {Use.ATOMIC_READ, Use.ATOMIC_WRITE}
     scope = ", and the scope of one of the two atomics is only its own program" if atomics else ""
     return f"which {other} {_PAST_VERBS[fault.other_use]}, with no distributed_barrier between{scope}"
+
+
+def _global_race(names: Names, regions: Sequence[Region]) -> str:
+    fault = names.fault
+    who, other = _actor(names, fault.thread, fault.site), _other_actor(names)
+    if names.source.cluster_size == 1:  # Otherwise their names have their programs already.
+        who += f" of {names.programs(fault.program)}"
+        other += f" of {names.programs(fault.other_program)}"
+    barrier = "barrier" if fault.program == fault.other_program else "distributed_barrier"
+    return (
+        f"global-memory race: {who} {_VERBS[fault.use]} {_global(fault, regions)}, which {other} "
+        f"{_PAST_VERBS[fault.other_use]}, with no {barrier} between, nor a release and an acquire"
+    )
 
 
 def _program(names: Names, session: Session) -> str:

@@ -8,6 +8,7 @@ from . import _atomics, _faults, _runtime
 from ._arguments import Arguments, Region, locate
 from ._caches import caches_of
 from ._llvm.jit import Code
+from ._llvm.ordering import Ordering, has_fence
 from ._llvm.translate import translate
 from ._merges import mark_merged
 from ._report import Report
@@ -49,7 +50,16 @@ class Kernel:
         self._native.named_barriers = sum({1 << barrier["id"] for barrier in source.named_barriers})
         self._native.cluster_size, self._native.cooperative = source.cluster_size, source.cooperative
         self._native.mesh_cells = source.mesh_cells()
+        self._native.has_mesh, self._native.companions = source.has_mesh, source.companions()
+        self._native.has_fence = source.has_mesh and has_fence(source.ir)
+        broadcasts = _atomics.broadcasts(self.sites)
         for number, site in enumerate(self.sites):
+            if site.frames in broadcasts and not source.choices_at(site):
+                self._native.allow_unwritten(number)
+            if Ordering.ACQUIRES in site.ordering:
+                self._native.acquire_at(number)
+            if Ordering.RELEASES in site.ordering:
+                self._native.release_at(number)
             if site.narrow:
                 self._native.narrow(number)
             if meeting := source.meeting_at(site):

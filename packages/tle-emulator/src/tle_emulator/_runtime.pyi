@@ -61,6 +61,9 @@ class Kernel:
     cluster_size: int
     cooperative: bool
     mesh_cells: tuple[int, int]
+    has_mesh: bool
+    has_fence: bool
+    companions: Sequence[int]
     def __init__(
         self,
         entry: int,
@@ -76,6 +79,9 @@ class Kernel:
     def exempt_from_fence(self, site: int, /) -> None: ...
     def narrow(self, site: int, /) -> None: ...
     def meet(self, site: int, meeting: int, /) -> None: ...
+    def acquire_at(self, site: int, /) -> None: ...
+    def release_at(self, site: int, /) -> None: ...
+    def allow_unwritten(self, site: int, /) -> None: ...
     def run(
         self,
         grid: tuple[int, int, int],

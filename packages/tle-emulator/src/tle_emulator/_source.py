@@ -36,6 +36,7 @@ class Source(NamedTuple):
     cluster_size: int = 1
     cooperative: bool = False
     mesh_barriers: Sequence[Entry] = ()
+    has_mesh: bool = False
 
     def mesh_cells(self) -> tuple[int, int]:
         """The offset and size of the mbarriers at which programs meet."""
@@ -56,6 +57,14 @@ class Source(NamedTuple):
 
     def buffers_at(self, site: Site) -> list[Buffer]:
         return [buffer for choice in self.choices_at(site) for buffer in choice]
+
+    def companions(self) -> list[int]:
+        """For each warp, a bit for each that is ever in a partition with it. Empty without partitions."""
+        masks = [0] * self.warps if self.partitions else []
+        for each in (partition for region in self.partitions for partition in region["partitions"]):
+            for warp in range(each["first_warp"], each["first_warp"] + each["warps"]):
+                masks[warp] |= (1 << each["warps"]) - 1 << each["first_warp"]
+        return masks
 
     def warp_groups(self) -> list[int]:
         """A number for each warp, equal for those that are never parted. Empty without partitions."""

@@ -135,6 +135,7 @@ class Launcher:
                 cluster_size=self._cluster_size,
                 cooperative=self._cooperative,
                 mesh_barriers=getattr(metadata, "tle_mesh_barriers", ()),
+                has_mesh=bool(getattr(metadata, "tle_mesh", None)),
             )
             kernel = Kernel(source, session.target)
             self._kernels = {ir: kernel}

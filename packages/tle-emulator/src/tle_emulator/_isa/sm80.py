@@ -5,6 +5,7 @@ from re import Match
 
 from .._llvm import memory, types
 from .._llvm.builder import Builder, Use, i32
+from .._llvm.ordering import ordering_of
 from .._llvm.syntax import Call, Value
 from . import InstructionSet, Intrinsic, Table, generic, mbarrier, nvidia_math
 from .generic import Format
@@ -56,13 +57,18 @@ def _print(b: Builder, call: Call, name: Match[str]) -> Value:
     return b.runtime("i32", "vprintf", b.site(), *call.arguments)
 
 
+def _note_semantics(s: Statement) -> None:
+    s.b.narrow = "cta" in s.modifiers
+    s.b.ordering |= ordering_of(s.modifiers)
+
+
 def _is_atomic(s: Statement) -> bool:
     return not {"relaxed", "acquire", "release"}.isdisjoint(s.modifiers)
 
 
 @ptx(rf"ld{_QUALIFIERS}{_DATA}")
 def _ld(s: Statement, name: Match[str]) -> None:
-    s.b.narrow = "cta" in s.modifiers
+    _note_semantics(s)
     targets = members(s.operands[0])
     kinds, use = [s.type] * len(targets), Use.ATOMIC_READ if _is_atomic(s) else Use.READ
     values = memory.load(
@@ -74,7 +80,7 @@ def _ld(s: Statement, name: Match[str]) -> None:
 
 @ptx(rf"st{_QUALIFIERS}{_DATA}")
 def _st(s: Statement, name: Match[str]) -> None:
-    s.b.narrow = "cta" in s.modifiers
+    _note_semantics(s)
     values = [s.read(source, s.type) for source in members(s.operands[1])]
     use = Use.ATOMIC_WRITE if _is_atomic(s) else Use.WRITE
     memory.store(s.b, s.b.site(), s.address(s.operands[0]), values, types.size(s.type) * len(values), use)
@@ -83,7 +89,7 @@ def _st(s: Statement, name: Match[str]) -> None:
 @ptx(rf"(atom|red){_QUALIFIERS}\.(add|and|or|xor|min|max|exch|cas|inc|dec){_QUALIFIERS}{_DATA}")
 def _atom(s: Statement, name: Match[str]) -> None:
     b = s.b
-    b.narrow = "cta" in s.modifiers
+    _note_semantics(s)
     address, data, *rest = s.operands[name[1] == "atom" :]
     values = [s.read(source, s.type) for source in members(data)]
     operation = {"exch": "xchg", "inc": "uinc_wrap", "dec": "udec_wrap"}.get(name[2], name[2])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from . import types
 from .debug import Position
+from .ordering import Ordering
 from .polls import Poll
 from .syntax import Call, Value
 
@@ -45,6 +46,7 @@ class Site(NamedTuple):
     #: Whether it is an atomic whose scope holds no other program.
     narrow: bool = False
     meeting: Meeting = Meeting.NONE
+    ordering: Ordering = Ordering.NONE
 
 
 class Use(IntEnum):
@@ -63,6 +65,7 @@ class Helper(NamedTuple):
     atomic: str
     engine: str
     narrow: bool
+    ordering: Ordering
     text: str
 
 
@@ -95,6 +98,8 @@ class Builder:
         self.engine = ""
         # Whether the scope of the latest access is only its program.
         self.narrow = False
+        # What the accesses of the latest instruction order, taken together.
+        self.ordering = Ordering.NONE
         self._first_site = first_site
         self._count = 0
         self._scratch: dict[str, int] = {}
@@ -133,11 +138,19 @@ class Builder:
             head = f"define internal {call.type} @{name}({signature}) nounwind {{"
             text = "\n".join([head, *inner.allocations(), *inner.lines, f"ret {result}", "}"])
             self.unit.helpers[key] = Helper(
-                name, inner.sites, inner.converges, inner.atomic, inner.engine, inner.narrow, text
+                name,
+                inner.sites,
+                inner.converges,
+                inner.atomic,
+                inner.engine,
+                inner.narrow,
+                inner.ordering,
+                text,
             )
         helper = self.unit.helpers[key]
         self.converges |= helper.converges
         self.atomic, self.engine, self.narrow = helper.atomic, helper.engine, helper.narrow
+        self.ordering = helper.ordering
         arguments = ", ".join(map(str, [self.site(helper.sites), *call.arguments]))
         return self.emit(call.type, f"call {call.type} @{helper.name}({arguments})")
 

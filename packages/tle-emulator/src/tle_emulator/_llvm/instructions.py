@@ -8,6 +8,7 @@ from .._runtime import TAG_SHIFT
 from . import memory, types
 from .builder import Builder, Use
 from .memory import Address
+from .ordering import ordering_of
 from .syntax import Instruction, Value, take_type, value
 
 _UNCHANGED = frozenset(
@@ -155,4 +156,5 @@ def rewrite(b: Builder, instruction: Instruction) -> Value | None:
         return None
     if instruction.opcode not in _REWRITTEN:
         raise UnsupportedError(f"unknown instruction: {instruction.opcode}")
+    b.ordering = ordering_of(instruction.operands.replace(",", " ").split())
     return _REWRITTEN[instruction.opcode](b, instruction)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .._errors import UnsupportedError
 from . import types
 from .builder import Builder, Use
+from .ordering import Ordering
 from .syntax import Value
 
 
@@ -38,6 +39,8 @@ def _size(kinds: Sequence[str]) -> int:
 def load(
     b: Builder, site: Value, at: Address, kinds: Sequence[str], align: int, use: Use = Use.READ
 ) -> list[Value]:
+    if use == Use.ATOMIC_READ:
+        b.ordering |= Ordering.ATOMIC
     return b.unspill(b.runtime("ptr", "load", site, *at, _size(kinds), align, use), kinds)
 
 

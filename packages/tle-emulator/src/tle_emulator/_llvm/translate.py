@@ -13,6 +13,7 @@ from . import flow, instructions, syntax, types
 from .builder import Builder, Meeting, Site, Unit, i32
 from .debug import UNKNOWN, Positions
 from .effects import Caches, Effect, access_of
+from .ordering import Ordering
 from .polls import find_polls
 from .results import Asynchronous, Tickets
 from .syntax import Call, Function, Instruction, Module, Value
@@ -168,6 +169,7 @@ class _Translator:
 
     def _instruction(self, b: Builder, instruction: Instruction, result_used: bool, path: int) -> None:
         assembly, b.atomic, b.engine, b.narrow = "", "", "", False
+        b.ordering = Ordering.NONE
         try:
             if instruction.opcode == "call":
                 call = self._module.call(instruction.operands)
@@ -185,6 +187,7 @@ class _Translator:
                 atomic=b.atomic,
                 engine=b.engine,
                 narrow=b.narrow,
+                ordering=b.ordering,
                 meeting=_meeting(assembly),
                 result_used=result_used,
                 path=path,
