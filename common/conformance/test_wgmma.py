@@ -186,3 +186,24 @@ ERRORS = {
 @pytest.mark.parametrize("line", ERRORS)
 def test_bad_products(target, tmp_path, line):
     check_refusal(target, tmp_path, "", PRELUDE + line, ERRORS[line], line)
+
+
+def test_a_factor_in_registers_lasts_through_a_loop_with_a_wait_and_another_product(target):
+    """As attention's queries do. ptxas 12.8 gives their registers away in such a loop, if it is let."""
+
+    @triton.jit
+    def kernel(a, b, c, flag, n):
+        kept, right = tl.load(a + places(128, 32)), buffer_of(b, 32, 32)
+        first, second = tl.zeros([128, 32], tl.float32), tl.zeros([128, 32], tl.float32)
+        for step in range(1, n):
+            first = tle.gpu.wgmma_wait(tle.gpu.wgmma(kept, right, first))
+            while tl.load(flag, volatile=True) > 0:
+                pass
+            fresh = tl.load(a + step * 4096 + places(128, 32))
+            second = tle.gpu.wgmma_wait(tle.gpu.wgmma(fresh, right, second))
+        tl.store(c + places(128, 32), first - second)
+
+    a, b = (target.randint(-3, 4, *shape, dtype=torch.float16) for shape in ((4, 128, 32), (32, 32)))
+    c = target.zeros(128, 32, dtype=torch.float32)
+    kernel[(1,)](a, b, c, target.zeros(1), 4)
+    target.expect(c, (3 * a[0] - a[1:].sum(0)).float() @ b.float(), 0)

@@ -287,6 +287,10 @@ class EngineLowering(ABC):
     def drain(self, emit: Emitter) -> None:
         """Wait until this thread's copies out have read shared memory."""
 
+    def renew(self, emit: Emitter, words: Sequence[Value]) -> list[Value]:
+        """The words of a left factor that every iteration of a loop multiplies, for this one to use."""
+        return list(words)
+
     @abstractmethod
     def open_products(self, emit: Emitter, words: Sequence[Value]) -> None:
         """Begin a batch of products, which will read these registers."""

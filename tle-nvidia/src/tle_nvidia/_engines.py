@@ -74,6 +74,14 @@ class Hopper(EngineLowering):
     def drain(self, emit: Emitter) -> None:
         instruction(emit, "cp.async.bulk.wait_group.read 0")
 
+    def renew(self, emit: Emitter, words: Sequence[Value]) -> list[Value]:
+        """Copies, since ptxas 12.8 and 12.9 may give the words' own registers away within the loop.
+
+        They do if a wait and another `wgmma` follow. The mask is all ones, but cannot leave the loop.
+        """
+        (ones,) = instruction(emit, "activemask.b32 $0", other=[emit.constant(0)])
+        return [emit.op("arith.andi", [word, ones], "i32") for word in words]
+
     def open_products(self, emit: Emitter, words: Sequence[Value]) -> None:
         # As inputs, the registers are written before the fence.
         instruction(emit, "wgmma.fence.sync.aligned", None, words)

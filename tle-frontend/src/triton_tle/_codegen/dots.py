@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
+from triton_tle._analysis.flow import reach
 from triton_tle._codegen.copies import engines
 from triton_tle._codegen.emitter import Thread
 from triton_tle._codegen.registry import lowers
 from triton_tle._codegen.swizzled import placed, swizzle_of
 from triton_tle._interface import Panels, Product
 from triton_tle._ir.layout import Coordinates, Layout
+from triton_tle._ir.module import holder, loops_around
+from triton_tle._ir.ops import tt
 from triton_tle._ir.ops.engines import DotOp, ReadyOp, WaitDotsOp
 from triton_tle._ir.swizzle import Swizzle
 from triton_tle._ir.types import type_, type_of
@@ -79,6 +82,22 @@ def _in_registers(thread: Thread, value: SSAValue, rows: set[int]) -> dict[tuple
     }
 
 
+def _is_the_same_each_time(value: SSAValue, user: DotOp) -> bool:
+    """Whether `user` is in a loop, and a compiler could compute `value` before that loop."""
+    loop = next(iter(loops_around(user)), None)
+
+    def inputs(value: SSAValue) -> Sequence[SSAValue]:
+        return holder(value).operands if loop and loop.is_ancestor(holder(value)) else ()
+
+    def varies(value: SSAValue) -> bool:
+        """The lowerings of earlier ops have left inline assembly, which stays where it is, like a load."""
+        op = holder(value)
+        stays = isinstance(op, (tt.PointerAccess, tt.Dot)) or op.name == "llvm.inline_asm"
+        return bool(inputs(value)) and (stays or isinstance(value, BlockArgument))
+
+    return loop is not None and not any(map(varies, reach(value, inputs)))
+
+
 @lowers(DotOp)
 def _dot(thread: Thread, op: DotOp) -> list[SSAValue]:
     kind, vendor, held = type_of(op.sums), engines(thread), thread.registers(op.sums)
@@ -98,6 +117,9 @@ def _dot(thread: Thread, op: DotOp) -> list[SSAValue]:
         at: None if op.from_zero else _words(thread, [held[r] for r in tile]) for at, tile in tiles.items()
     }
     fragments = _in_registers(thread, op.registers[0], {row for row, _ in tiles}) if op.registers else {}
+    if fragments and _is_the_same_each_time(op.registers[0], op):
+        renewed = iter(vendor.renew(thread, [word for words in fragments.values() for word in words]))
+        fragments = {at: [next(renewed) for _ in words] for at, words in fragments.items()}
     left, right = None if fragments else _in_memory(thread, op, 0, layout), _in_memory(thread, op, 1, layout)
     elements = (op.left_element, op.right_element, kind.element)
 
