@@ -78,7 +78,7 @@ def test_remote_stores_through_pointers_slots_and_helpers(target):
     target.expect(y, x[:, None].expand_as(y))
 
 
-@pytest.mark.parametrize("dtype", [torch.int32, torch.int64, torch.float32, torch.float16])
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64, torch.float64, torch.float32, torch.float16])
 def test_local_and_remote_atomics_meet(target, dtype):
     @triton.jit
     def kernel(keys, y, mesh: tl.constexpr):
@@ -96,6 +96,37 @@ def test_local_and_remote_atomics_meet(target, dtype):
     kernel[(1,)](keys, y, mesh_of(target, cluster_x=4))
     target.expect(y[0], keys.flatten().cpu().bincount(minlength=32))
     assert not y[1:].any()
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+def test_no_kind_of_atomic_loses_an_update(target, dtype):
+    """Every program's threads meet at two words of each row, and each brings a bit of its own."""
+
+    @triton.jit
+    def kernel(y, mesh: tl.constexpr):
+        dtype: tl.constexpr = y.dtype.element_ty
+        rank, i = tle.shard_id(mesh, 0), tl.arange(0, 16)
+        rows = tle.gpu.alloc([8, 2], dtype, init_value=0)
+        rows.slot(3).store(-1)
+        at, number = tle.gpu.local_ptr(tle.remote(rows, 1), (0, i % 2)), rank * 8 + i // 2
+        bit = tl.full([], 1, dtype) << (dtype.primitive_bitwidth - 32 + number)
+        tle.distributed_barrier(mesh)
+        tl.atomic_add(at, bit)
+        tl.atomic_or(at + 2, bit)
+        tl.atomic_xor(at + 4, bit)
+        tl.atomic_and(at + 6, ~bit)
+        tl.atomic_max(at + 8, 31 - number)
+        tl.atomic_min(at + 10, number - 31)
+        # The values that the exchanges take out, and the one that stays, are all those that went in.
+        tl.atomic_add(at + 14, tl.atomic_xchg(at + 12, bit))
+        tle.distributed_barrier(mesh)
+        if rank == 1:
+            tl.store(y + places(8, 2), rows.load())
+
+    y, bits = target.zeros(8, 2, dtype=dtype), -(1 << 8 * dtype.itemsize - 32)
+    kernel[(1,)](y, mesh_of(target, cluster_x=4))
+    y[6] += y[7]
+    target.expect(y[:7], [[value] * 2 for value in (bits, bits, bits, ~bits, 31, -31, bits)])
 
 
 def test_remote_atomics_return_old_values_to_every_thread(target):

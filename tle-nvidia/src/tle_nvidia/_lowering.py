@@ -27,6 +27,16 @@ _ATOMICS = {
     "xchg": ("exch", "b"),
     "xor": ("xor", "b"),
 }
+#: A peer's memory lacks these for 64 bits, and ptxas falls back to a load and a store, which loses updates.
+_BY_SWAPS = {
+    "and": "andi",
+    "or": "ori",
+    "xor": "xori",
+    "max": "maxsi",
+    "min": "minsi",
+    "umax": "maxui",
+    "umin": "minui",
+}
 _NON_NEGATIVE = (1 << 31) - 1
 
 
@@ -96,6 +106,8 @@ class Ptx(Lowering):
             active = emit.constant(1, "i1") if mask is None else mask
             fenced = emit.constant(atomic.ordering != "relaxed", "i1")
             return emit.call("__tle_atomic_add_bf16", [address, operands[0], active, fenced], type_)
+        if self._space != "shared" and bits == 64 and atomic.kind in _BY_SWAPS:
+            return self._by_swaps(emit, atomic, address, mask, operands[0])
         (name, letter), address = _ATOMICS[atomic.kind], self._whole(emit, address)
         suffix = f"noftz.{atomic.element}" if letter == "f" and bits == 16 else f"{letter}{bits}"
         form = f"{atomic.ordering}.{self._scope}.{self._space}.{name}.{suffix}"
@@ -104,6 +116,18 @@ class Ptx(Lowering):
             return None
         text = f"atom.{form} $0, [$1], " + ", ".join(f"${2 + index}" for index in range(len(operands)))
         return instruction(emit, text, mask, [address, *operands], [emit.constant(0, type_)])[0]
+
+    def _by_swaps(
+        self, emit: Emitter, atomic: Atomic, address: Value, mask: Value | None, value: Value
+    ) -> Value:
+        swap, zero = Atomic("cas", atomic.element, atomic.ordering, returns=True), emit.constant(0, "i64")
+
+        def attempt(emit: Emitter, guess: Value) -> tuple[Value, Value]:
+            new = emit.op(f"arith.{_BY_SWAPS[atomic.kind]}", [guess, value], "i64")
+            found = self.atomic(emit, swap, address, None, [guess, new])
+            return found, emit.op("arith.cmpi", [found, guess], "i1", "predicate = 0 : i64")
+
+        return emit.when(mask, lambda emit: [emit.repeat(zero, attempt)], [zero])[0]
 
     def shuffle(self, emit: Emitter, value: Value, lane: Value) -> Value:
         type_ = emit.type_of(value)
