@@ -97,7 +97,8 @@ def test_a_user_can_hide_a_name_from_all_code_or_some(target, monkeypatch):
 def test_a_kernel_may_use_a_hidden_name(target, monkeypatch, tmp_path):
     if not has_partitions(target):
         pytest.skip("this target has no barriers")
-    monkeypatch.setenv("TLE_HIDE", "alloc_barrier,barrier_wait")
+    monkeypatch.setenv("TLE_HIDE", "pipe")
     y = target.zeros(1)
-    kernel_from(f"{USE}\ntl.store(y, 7 + hasattr(tle.gpu, 'barrier_wait'))", "y", tmp_path)[(1,)](y)
+    body = "tle.pipe(capacity=1)\ntl.store(y, 7 + hasattr(tle, 'pipe'))"
+    kernel_from(body, "y", tmp_path)[(1,)](y)
     target.expect(y, [7])

@@ -52,7 +52,9 @@ SUPPORTED = "not (named_barriers or all_meet or beside_a_peer)"
 
 
 @pytest.mark.parametrize("file", [str(path.relative_to(ROOT)) for path in FILES if path.name not in LEFT_OUT])
-def test_it_finds_none_in_the_suite(target, file):
+def test_it_finds_none_in_the_suite(target, file, tmp_path, monkeypatch):
+    if "rounding" in file:  # A cached kernel's warnings name the file that it was first compiled from.
+        monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     result = racecheck("-m", "pytest", "-q", file, "--tle-target=nvidia", "-k", SUPPORTED)
     output = result.stdout[-4000:]
     assert result.returncode == 0 and not re.search(r"\d+ (failed|error\b)", output), output
