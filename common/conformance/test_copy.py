@@ -110,3 +110,26 @@ def test_loop_iterators(target):
     y = target.zeros(1)
     kernel[(1,)](y, 14)
     target.expect(y, [sum(range(1, 14, 3)) + 100 * sum(range(15))])
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_halo_is_copied_through_the_next_powers_of_two(target, masked):
+    @triton.jit
+    def kernel(x, y, MASKED: tl.constexpr):
+        row, column = tl.arange(0, 8)[:, None], tl.arange(0, 64)[None, :]
+        halos = tle.gpu.alloc([2, 6, 34], tl.float32, init_value=9.0)
+        if MASKED:
+            tle.gpu.copy(x + row * 34 + column, halos.slot(0), [6, 34], mask=column > 0, other=-1.0)
+        else:
+            tle.gpu.copy(x + row * 34 + column, halos.slot(0), [6, 34])
+        for slot in tl.static_range(2):
+            pointers = y + (slot * 8 + row) * 64 + column
+            tle.gpu.copy(halos.slot(slot), pointers, [6, 34], mask=row != 2 if MASKED else None)
+
+    x, y = target.randn(6, 34), target.zeros(2, 8, 64, dtype=torch.float32)
+    kernel[(1,)](x, y, masked)
+    expected = torch.zeros_like(y)
+    expected[0, :6, :34], expected[1, :6, :34] = x, 9
+    if masked:
+        expected[0, :6, 0], expected[:, 2] = -1, 0
+    target.expect(y, expected)

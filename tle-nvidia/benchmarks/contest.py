@@ -43,11 +43,14 @@ class Contest:
             raise AssertionError(f"{run} is off by {error}")
         return True
 
-    def report(self, operations: float, peer: str = "plain") -> None:
+    def compile(self, pool: ThreadPoolExecutor) -> None:
+        while self._warmups:
+            pool.submit(self._warmups.pop())  # A failure shows again in `check`.
+
+    def report(self, operations: float, peer: str = "plain", leads: int = LEADS) -> None:
         """The forms whose names start with "TLE" are compared with those that start with `peer`."""
         with ThreadPoolExecutor() as pool:
-            for warmup in self._warmups:
-                pool.submit(warmup)  # A failure shows again in `check`.
+            self.compile(pool)
         best = {}
         for form, tunings in self.forms.items():
             times = {name: _rested(run) for name, run in tunings.items() if self.check(run)}
@@ -56,7 +59,7 @@ class Contest:
         for load, measure in {"rested": _rested, "sustained": _sustained}.items():
             # A GPU slows as it heats, so each form goes first as often as the others.
             rounds: dict[str, list[float]] = defaultdict(list)
-            for turn in range(LEADS * len(best)):
+            for turn in range(leads * len(best)):
                 for form in (list(best) * 2)[turn % len(best) :][: len(best)]:
                     rounds[form].append(measure(self.forms[form][best[form]]))
             final = {form: statistics.median(rounds[form]) for form in best}

@@ -62,6 +62,8 @@ def test_buffers_barriers_vectors_and_conflicts(tle):
     assert [(b["name"], b["offset"], b["size"]) for b in kernel["buffers"]] == [("square", 0, 4096)]
     assert [(line(b["after"]), line(b["before"])) for b in kernel["barriers"]] == [(5, 6)]
     assert [(v["access"], v["bytes"]) for v in kernel["vectors"]] == [("store", 16), ("load", 4)]
+    (slow,) = kernel["slow_paths"]
+    assert line(slow["location"]) == 6 and "adjacent" in slow["why"] and "tl.multiple_of" in slow["advice"]
     assert [(row["line"], row["bank_conflicts"] > 0) for row in kernel["lines"]] == [(5, False), (6, True)]
 
 

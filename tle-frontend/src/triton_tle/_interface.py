@@ -89,6 +89,11 @@ class Limits:
     #: A target that has it also has a `Lowering.meshes`, and its `Backend.adapt` makes the launch that the
     #: metadata's `tle_mesh` asks for.
     meshes: Meshes | None = None
+    #: Whether Triton's pipeliner may be given a loop that only reads buffers. It must copy only pure ops, and
+    #: move none out of the loop but into a prologue or an epilogue.
+    pipelined_reads: bool = False
+    #: Whether part of a staged buffer's slot may be read through a `ttg.memdesc_subslice`.
+    slot_parts: bool = False
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from triton_tle._ir.ops.base import OpaqueOp as HostOp
 from triton_tle._ir.ops.base import opaque_op as host_op
 from triton_tle._ir.ops.registers import ExtractTileOp, InsertTileOp, verify_tile
 from triton_tle._ir.ops.tle import TleOp
+from triton_tle._ir.reasons import Reason
 from triton_tle._ir.scope import Scope
 from triton_tle._ir.source import position
 from triton_tle._ir.staged_buffer import StagedBuffer as Tile
@@ -55,6 +56,7 @@ __all__ = [
     "MemDesc",
     "Module",
     "Op",
+    "Reason",
     "Scope",
     "ThreadBuilder",
     "Tile",

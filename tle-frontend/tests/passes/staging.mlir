@@ -28,7 +28,7 @@
 // RUN: lower-staged-buffers
 %g = "tt.splat"(%global) : (!tt.ptr<i32>) -> tensor<512x!tt.ptr<i32>, #four>
 %x = "tt.load"(%g) <{operandSegmentSizes = array<i32: 1, 0, 0>}> : (tensor<512x!tt.ptr<i32>, #four>) -> tensor<512xi32, #four>
-"tle.write_slot"(%n, %x) <{buffer = 0, slots = 2, label = "ring", origin = "k.py:1:1", rounding = "", vector = 4}> : (i32, tensor<512xi32, #four>) -> ()
+"tle.write_slot"(%n, %x) <{buffer = 0, slots = 2, label = "ring", origin = "k.py:1:1", rounding = "", vector = 4, pieces = [4, 4, 4]}> : (i32, tensor<512xi32, #four>) -> ()
 %y = "tle.read_slot"(%n) <{buffer = 0, slots = 2, label = "ring", origin = "k.py:1:1", rounding = ""}> : (i32) -> tensor<512xi32, #four>
 "tt.print"(%y) : (tensor<512xi32, #four>) -> ()
 // CHECK: %[[RING:.*]] = "ttg.local_alloc"() : () -> (!ttg.memdesc<2x512xi32
@@ -42,7 +42,7 @@
 // RUN: lower-staged-buffers overlap
 %g = "tt.splat"(%global) : (!tt.ptr<i32>) -> tensor<512x!tt.ptr<i32>, #four>
 %x = "tt.load"(%g) <{operandSegmentSizes = array<i32: 1, 0, 0>}> : (tensor<512x!tt.ptr<i32>, #four>) -> tensor<512xi32, #four>
-"tle.write_slot"(%n, %x) <{buffer = 0, slots = 2, label = "ring", origin = "k.py:1:1", rounding = "", vector = 4}> : (i32, tensor<512xi32, #four>) -> ()
+"tle.write_slot"(%n, %x) <{buffer = 0, slots = 2, label = "ring", origin = "k.py:1:1", rounding = "", vector = 4, pieces = [4, 4, 4]}> : (i32, tensor<512xi32, #four>) -> ()
 %y = "tle.read_slot"(%n) <{buffer = 0, slots = 2, label = "ring", origin = "k.py:1:1", rounding = ""}> : (i32) -> tensor<512xi32, #four>
 "tt.print"(%y) : (tensor<512xi32, #four>) -> ()
 // CHECK-NOT: ttg.local_store

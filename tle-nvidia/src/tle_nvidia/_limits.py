@@ -20,6 +20,8 @@ def limits(capability: int) -> Limits:
         threads=1024,
         vector_bytes=16,
         tiles=True,
+        pipelined_reads=True,
+        slot_parts=True,
         tensor_memory=_TENSOR_MEMORY.get(capability // 10),
         concurrency=Concurrency(
             group_warps=4,

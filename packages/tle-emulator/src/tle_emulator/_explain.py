@@ -12,7 +12,7 @@ from ._report import Report
 from ._session import Session
 
 _FROM_THE_COMPILER = (
-    *("buffers", "tiles", "tensor_memory", "barriers", "vectors", "block_loads", "warnings"),
+    *("buffers", "tiles", "tensor_memory", "barriers", "vectors", "block_loads", "warnings", "slow_paths"),
     *("partitions", "signals", "named_barriers", "pipes", "engines", "mesh_barriers"),
 )
 
@@ -91,6 +91,7 @@ def _lines(kernel: dict[str, Any]) -> Iterator[str]:
             "no {what}: {declined}, {location}",
             [entry for entry in kernel["engines"] if entry["declined"]],
         ),
+        "slow": ("{what}: {why}; {advice}, {location}", kernel["slow_paths"]),
         "warning": ("{file}:{line}: {message}", kernel["warnings"]),
         "tmem": ("{buffers}: {columns} columns, {location}", kernel["tensor_memory"]),
         "barrier": ("between {after} and {before}", kernel["barriers"]),

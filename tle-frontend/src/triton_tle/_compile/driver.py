@@ -12,10 +12,14 @@ from triton_tle import _vendors
 from triton_tle._compile import limits
 from triton_tle._errors import KernelError, LimitError
 from triton_tle._interface import Backend, Stage, Target
+from triton_tle._ir.reasons import Reason
 from triton_tle._packaging.manifest import PluginError
 from triton_tle._triton import failures, markers, stages
 from triton_tle._triton.offline import Host
 from triton_tle._triton.stages import Metadata, Options, TritonModule
+
+_TOO_LARGE = Reason("its stages do not fit in shared memory", "lower num_stages, or shrink the blocks")
+_SPOILT = Reason("Triton's pipeliner moved a read of a buffer out of it", "please report the kernel")
 
 
 def install() -> None:
@@ -60,6 +64,8 @@ class _Compile:
     def __init__(self, backend_name: str, target: Target, options: Options) -> None:
         self.backend_name, self.target, self.options = backend_name, target, options
         self.attempt: failures.Attempt | None = None
+        #: If loops that read buffers went to the pipeliner: runs the `ttgir` stage again without that.
+        self.again: Callable[[Reason], TritonModule] | None = None
 
     def wrap(self, found: dict[str, Stage]) -> None:
         after_layouts = list(found)[list(found).index("ttgir") + 1]
@@ -102,19 +108,37 @@ class _Compile:
         return stock(module, metadata)
 
     def lower(self, stock: Stage, module: TritonModule, metadata: Metadata) -> object:
+        try:
+            return self._lower(stock, module, metadata, None)
+        except KernelError:
+            if self.again is None:
+                raise
+        return self.again(_SPOILT)
+
+    def _lower(
+        self, stock: Stage, module: TritonModule, metadata: Metadata, why_in_order: Reason | None
+    ) -> TritonModule:
         # Imported late: a kernel that is cached, or has no TLE, never pays for xDSL.
         from triton_tle._compile import pipeline
         from triton_tle._passes.context import Context
         from triton_tle._passes.partitions.layouts import adopt_workers, worker_warps
         from triton_tle._triton.bridge import Bridge, given, printed, taken
 
+        def again(reason: Reason) -> TritonModule:
+            metadata.clear()
+            metadata.update(first_metadata)
+            return self._lower(stock, first_module, metadata, reason)
+
+        first_module, first_metadata = module, dict(metadata)
         warps, lanes = self.options.num_warps, self.vendor.target.warp_size
         bridge = Bridge(module, self.target, warps, lanes, lambda probe: self.to_llvm(probe, dict(metadata)))
         context = Context(self.vendor, warps, bridge, metadata, getattr(self.options, "maxnreg", None))
+        context.why_in_order = why_in_order
         with _collecting_once():
             pipeline.run_pipeline(pipeline.before_layouts(self.vendor), ours := taken(module), context)
             copies = {count: given(ours, module) for count in sorted({warps, *worker_warps(ours)})}
             del ours
+        self.again = again if context.reading_loops else None
         if context.has_ordered_loops:
             stages.override(self.options, metadata, self.vendor.unpipelined(self.options))
         module = stock(copies.pop(warps), metadata)
@@ -141,6 +165,8 @@ class _Compile:
     def link(self, stock: Stage, module: TritonModule, metadata: Metadata) -> object:
         stages.link(self.options, "tle", _vendors.plugin(type(self.vendor)).library)
         result = stock(module, metadata)
+        if self.again and metadata["shared"] > self.vendor.limits.shared_bytes:
+            result = stock(self.again(_TOO_LARGE), metadata)
         limits.check_shared_memory(self.vendor, metadata)
         limits.check_columns(self.vendor, metadata)
         return result

@@ -8,9 +8,10 @@ from triton_tle._analysis.liveness import allocations
 from triton_tle._ir import source
 from triton_tle._ir.module import Module, find
 from triton_tle._ir.ops import tt
-from triton_tle._ir.ops.shared import AccessOp, BarrierOp
+from triton_tle._ir.ops.shared import AccessOp, BarrierOp, LoadOp, StoreOp
 from triton_tle._ir.ops.signals import CELL_BYTES, InitBarriersOp, NamedBarrierOp
 from triton_tle._ir.ops.tle import TleOp
+from triton_tle._ir.reasons import Reason
 from triton_tle._passes.context import Context
 
 _LIBRARY_PREFIX = "__tle_"
@@ -44,7 +45,12 @@ def describe_kernel(module: Module, context: Context) -> None:
         for op in ops
         if isinstance(op, AccessOp)
     )
+    for op in ops:
+        if isinstance(op, (LoadOp, StoreOp)) and (reason := _why_scalar(op, context)):
+            what = f"this {op.name.removeprefix('tle.')} moves one element at a time"
+            context.note_slow(what, source.position(module, op), reason, asked=False)
     context.metadata.setdefault("tle_warnings", [])
+    context.metadata.setdefault("tle_slow_paths", [])
     context.metadata.update(
         tle_buffers=[
             {"name": buffer.label, "offset": buffer.offset, "size": buffer.size, "sync": buffer.sync}
@@ -103,6 +109,24 @@ def _bytes_at_once(op: AccessOp, context: Context) -> int:
         op.preferred_vector(context.vector_bytes) or ()
     )
     return len(registers) * op.data_type.bytes
+
+
+def _why_scalar(op: AccessOp, context: Context) -> Reason | None:
+    """For an access of which each thread has several elements, and moves them one by one."""
+    kind = op.data_type
+    if kind.size <= context.scopes.of(op).threads or kind.bytes >= context.vector_bytes:
+        return None
+    if max(op.vector or (1,)) == 1:
+        return Reason(
+            "its addresses are not provably adjacent and aligned",
+            "if they are, say so with tl.max_contiguous and tl.multiple_of, or pad the rows to 16 bytes",
+        )
+    if _bytes_at_once(op, context) == kind.bytes:
+        return Reason(
+            "the layout that Triton chose gives adjacent elements to different threads",
+            "make the global accesses of the same values contiguous and aligned along the buffer's rows",
+        )
+    return None
 
 
 def list_library_calls(module: Module, context: Context) -> None:

@@ -19,6 +19,7 @@ from triton_tle._ir.module import Module
 from triton_tle._ir.writer import write
 from triton_tle._passes.carriers.check import check_pins, number_pins
 from triton_tle._passes.carriers.constants import hide_masks, restore_constants
+from triton_tle._passes.carriers.floating import land_reads
 from triton_tle._passes.carriers.loops import keep_loops_in_order
 from triton_tle._passes.carriers.park import park
 from triton_tle._passes.carriers.shields import shield_factors, unshield_factors
@@ -46,8 +47,10 @@ from triton_tle._passes.raising.rounding import warn_of_rounding
 from triton_tle._passes.raising.signals import drop_flags, trace_slots
 from triton_tle._passes.raising.tiles import expand_tiles
 from triton_tle._passes.reductions import arrange_reductions
-from triton_tle._passes.staging.buffers import drop_hints, stage_buffers
+from triton_tle._passes.staging.buffers import stage_buffers
 from triton_tle._passes.staging.descriptors import lower_staged_buffers, overlap
+from triton_tle._passes.staging.hints import drop_hints
+from triton_tle._passes.staging.requests import note_requests
 from triton_tle._passes.sync.barriers import insert_barriers
 from triton_tle._passes.sync.calls import isolate_calls, mark_convergent
 from triton_tle._passes.sync.signals import (
@@ -65,13 +68,13 @@ from triton_tle._passes.verify import verify
 def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
     own = [(name, _of_vendor(run)) for name, run in vendor.passes.items()]
     return [
-        *_named(copy_helpers, raise_markers, warn_of_rounding, warn_of_threads, plan_launch),
+        *_named(copy_helpers, raise_markers, note_requests, warn_of_rounding, warn_of_threads, plan_launch),
         *_if_concurrent(check_partitions, check_dots, trace_slots, continue_phases),
         *_named(raise_accesses, check_tensor_memory, verify),
         *own,
         *_if_concurrent(drop_flags, use_engines, keep_sums_in_place),
         *_named(
-            batch_remote_loads, check_arena, expand_tiles, drop_hints, keep_loops_in_order, stage_buffers
+            batch_remote_loads, check_arena, expand_tiles, drop_hints, stage_buffers, keep_loops_in_order
         ),
         *_named(park, shield_factors, hide_masks, number_pins),
     ]
@@ -79,7 +82,7 @@ def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
 
 def after_layouts() -> list[tuple[str, Pass]]:
     return [
-        *_named(check_pins, unshield_factors, restore_constants, unpark, arrange_reductions),
+        *_named(check_pins, unshield_factors, restore_constants, land_reads, unpark, arrange_reductions),
         *_if_concurrent(restore_stores, check_descriptors, inline_helpers, form_partitions),
         *_if_concurrent(check_ends, count_meetings, weigh_arrivals, elect_lanes, number_barriers),
         *_named(lower_staged_buffers, overlap, spread_tensor_memory, place_tensor_memory, read_layouts),

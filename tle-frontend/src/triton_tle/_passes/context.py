@@ -12,8 +12,10 @@ from triton_tle._ir import source
 from triton_tle._ir.effects import Effect
 from triton_tle._ir.layout import Layouts
 from triton_tle._ir.module import Module
+from triton_tle._ir.ops import scf
 from triton_tle._ir.ops.base import Op
 from triton_tle._ir.ops.shared import AllocOp
+from triton_tle._ir.reasons import Reason
 from triton_tle._ir.scope import Scopes, Spelling
 from triton_tle._ir.staged_buffer import StagedBuffer
 from triton_tle._shapes import BUFFER_ALIGNMENT, Shape
@@ -48,7 +50,7 @@ class Launch(NamedTuple):
 
 @dataclass
 class Context:
-    """One kernel's compile. The fields after `most_registers` are what passes leave for later ones."""
+    """One kernel's compile. The fields after `why_in_order` are what passes leave for later ones."""
 
     vendor: Backend
     warps: int
@@ -57,11 +59,17 @@ class Context:
     metadata: dict[str, object] = field(default_factory=dict)
     #: Triton's option `maxnreg`.
     most_registers: int | None = None
+    #: Set for a second attempt, in which no loop with a `tle` op is pipelined.
+    why_in_order: Reason | None = None
 
     #: Those of the module that the passes are working on.
     scopes: Scopes = field(init=False)
-    #: Whether Triton's pipeliner must leave some loop alone.
+    #: Where the kernel asked for asynchronous copies or for stages.
+    requests: set[source.Position] = field(default_factory=set)
+    #: Whether some loop has a `tle` op or a call.
     has_ordered_loops: bool = False
+    #: Those that only read buffers, and are left to Triton's pipeliner.
+    reading_loops: list[scf.For] = field(default_factory=list)
     #: Refuses a module that Triton gives back with its pins copied, dropped or moved.
     check_pin_order: Callable[[Module], None] = field(init=False)
     #: For a kernel that uses meshes.
@@ -98,6 +106,14 @@ class Context:
         """The warnings are part of the metadata, so a kernel from Triton's cache gives them too."""
         warnings = cast(list[object], self.metadata.setdefault("tle_warnings", []))
         warnings.append({"file": at.file, "line": at.line, "message": message})
+
+    def note_slow(self, what: str, at: source.Position, reason: Reason, asked: bool | None = None) -> None:
+        """Tell `tle explain` of a slow path. Also warn if stages were `asked` for, by default at `at`."""
+        notes = cast(list[object], self.metadata.setdefault("tle_slow_paths", []))
+        if (note := {"what": what, **reason._asdict(), "location": str(at)}) not in notes:
+            notes.append(note)
+            if at in self.requests if asked is None else asked:
+                self.warn(at, f"{what}: {reason.why}; {reason.advice}")
 
     def note_engine(self, what: str, at: source.Position, declined: str = "") -> None:
         """Say that an engine does an op, or why it does not."""

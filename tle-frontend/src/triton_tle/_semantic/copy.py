@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import triton.language as tl
@@ -10,6 +11,7 @@ from triton_tle._errors import check
 from triton_tle._semantic import barriers, views
 from triton_tle._semantic.checks import broadcasts, describe, is_index, shape_of, static_shape
 from triton_tle._semantic.views import View
+from triton_tle._shapes import Shape
 from triton_tle._triton.builtins import Kernel, Tensor, is_descriptor, unwrap
 
 _EVICTION_POLICIES = ("", "evict_first", "evict_last")
@@ -58,6 +60,12 @@ def _through_pointers(
         f"the other side of a copy must be a tensor of pointers or a descriptor, got {describe(pointers)}",
     )
     own, far = view.geometry.shape, shape_of(pointers)
+    cover = tuple(1 << (size - 1).bit_length() for size in own)
+    # Pointers that repeat along each odd size broadcast to the buffer's own shape.
+    repeats = broadcasts(far, own) and mask is None if inbound else broadcasts(own, far)
+    if cover != own and not repeats:
+        _through_covering_pointers(kernel, view, cover, pointers, inbound, mask, other, eviction_policy)
+        return
     check(
         broadcasts(far, own) if inbound else broadcasts(own, far),
         f"copy moves the whole buffer, so it needs pointers of shape {list(own)}, "
@@ -72,6 +80,40 @@ def _through_pointers(
         views.store(kernel, view, kernel.load(pointers, mask, other, eviction_policy=eviction_policy))
     else:
         kernel.tl.store(pointers, views.load(kernel, view), mask, eviction_policy=eviction_policy)
+
+
+def _through_covering_pointers(
+    kernel: Kernel,
+    view: View,
+    cover: Shape,
+    pointers: Tensor,
+    inbound: bool,
+    mask: object,
+    other: object,
+    eviction_policy: str,
+) -> None:
+    """No tensor has the buffer's shape, so tensors of the shape `cover` move it, masked on both sides."""
+    own, far = view.geometry.shape, shape_of(pointers)
+    check(
+        broadcasts(far, cover) if inbound else far == cover,
+        f"copy moves the whole buffer, and for one of shape {list(own)} it needs pointers of the next powers "
+        f"of two, {list(cover)}, got {describe(pointers)}; take a slot or a subslice to move a part",
+    )
+    check(
+        mask is None or (isinstance(mask, (tl.tensor, bool)) and broadcasts(shape_of(mask), cover)),
+        f"the mask of this copy must broadcast to {list(cover)}, got {describe(mask)}",
+    )
+    indices = views.all_indices(kernel, cover)
+    bounds = (kernel.below(index, size) for index, size in zip(indices, own, strict=True) if size & size - 1)
+    inside = reduce(kernel.both, bounds)
+    wanted = inside if mask is None else kernel.both(inside, kernel.tensor(mask))
+    local = views.pointers(kernel, view, indices)
+    if inbound:
+        pointers = kernel.tl.broadcast(pointers, local)[0]
+        value = kernel.load(pointers, wanted, 0 if other is None else other, eviction_policy=eviction_policy)
+        kernel.tl.store(local, value, inside)
+    else:
+        kernel.tl.store(pointers, kernel.tl.load(local, inside), wanted, eviction_policy=eviction_policy)
 
 
 def _through_descriptor(kernel: Kernel, view: View, descriptor: Any, inbound: bool, offsets: Any) -> None:

@@ -45,6 +45,12 @@ def rounded(kernel: Kernel, pointers: Tensor, rounding: str) -> Tensor:
     return kernel.marker("tle.rounded", [pointers], [pointers.type], rounding=rounding)[0]
 
 
+def ask_for_async(kernel: Kernel) -> None:
+    """Have the compiler warn if what this builtin moves stays synchronous."""
+    if not kernel.interpreted:
+        kernel.marker("tle.ask_async", [], [])
+
+
 def staged(kernel: Kernel, value: Tensor) -> Tensor:
     """`value`, with a request to keep it in shared memory if it is a tensor of numbers."""
     if kernel.interpreted or not shape_of(value) or value.dtype.is_ptr():

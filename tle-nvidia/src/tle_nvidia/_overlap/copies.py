@@ -8,11 +8,20 @@ from typing import cast
 from xdsl.ir import Operation, SSAValue
 
 from tle_nvidia._ops import EXPECT_BYTES, TMA_IN, effects
+from tle_nvidia._overlap import ragged
 from triton_tle import ir
 
+CP_ASYNC = "ttg.async_copy_global_to_local"
 _LEAST_BYTES = 4
 #: Of the properties of a load, those that `cp.async` has too.
 _KEPT = ("cache", "evict")
+_USED_AGAIN = ir.Reason("the loaded values have another use", "read them from the slot instead")
+_SEPARATED = ir.Reason(
+    "a branch, a barrier or a write to global memory lies between its load and its store", "use tle.gpu.copy"
+)
+_OTHER_LAYOUT = ir.Reason(
+    "TMA would lay it out differently from the buffer", "fill the buffer from descriptors of one block shape"
+)
 
 
 def writes_global(op: ir.Op) -> bool:
@@ -45,23 +54,56 @@ class FromPointers:
         segments = {"operandSegmentSizes": f"array<i32: 1, 1, {len(mask)}, 0>"}
         token = ir.type_("!ttg.async.token")
         properties = ir.syntax.dictionary(self.properties | segments)
-        copy = build.value("ttg.async_copy_global_to_local", [pointers, view, *mask], token, properties)
+        copy = build.value(CP_ASYNC, [pointers, view, *mask], token, properties)
         build.value("ttg.async_commit_group", [copy], token)
 
 
-def from_pointers(module: ir.Module, staged: ir.Tile, store: ir.HostOp) -> FromPointers | None:
-    """`cp.async` moves 4 to 16 adjacent bytes, and fills with zeros alone."""
+def source_of(module: ir.Module, staged: ir.Tile, store: ir.HostOp) -> Source | ir.Reason:
+    """How an engine can do the store, or why none can."""
     value = store.operands[0]
-    load = ir.producer(value, "tt.load")
-    if load is None or not _used_once(value) or not staged.row_major or load.get("isVolatile") == "true":
-        return None
-    vector = min(staged.writes[store], _held_together(module, ir.type_of(value)))
-    if vector * staged.type.bytes < _LEAST_BYTES or not all(map(_is_zero, load.operands[2:])):
-        return None
+    if load := ir.producer(value, "tt.load"):
+        return _from_pointers(module, staged, store, load)
+    if ir.producer(value, "ttg.local_load"):
+        return _from_descriptor(store)
+    return ir.Reason(
+        "its values are cast, reshaped or filled on the way",
+        "copy them as they are, with a fill of zero, and change them after reading the slot",
+    )
+
+
+def _from_pointers(
+    module: ir.Module, staged: ir.Tile, store: ir.HostOp, load: ir.HostOp
+) -> FromPointers | ragged.Ragged | ir.Reason:
+    """`cp.async` moves 4 to 16 adjacent bytes, and fills with zeros alone."""
+    kind = ir.type_of(load.results[0])
+    held, least = _held_together(module, kind), max(_LEAST_BYTES // kind.bytes, 1)
+    aligned, prefix, uniform = (min(elements, held) for elements in staged.copies.get(store, (0, 0, 0)))
+    if load.get("isVolatile") == "true":
+        return ir.Reason("its load is volatile", "drop volatile=True")
+    if not _used_once(load.results[0]):
+        return _USED_AGAIN
+    if not all(map(_is_zero, load.operands[2:])):
+        return ir.Reason("it fills with something other than zero", "apply tl.where after reading the slot")
     if not _reaches(load, store):
-        return None
+        return _SEPARATED
+    if not staged.row_major:
+        return ir.Reason("a dot needs the buffer column by column", "transpose the matrix in global memory")
+    if staged.copies.get(store, (0,))[0] < least:
+        return ir.Reason(
+            f"its rows are not provably adjacent and aligned to {_LEAST_BYTES} bytes",
+            "make the strides multiples of 16, or state what holds with tl.multiple_of and tl.max_contiguous",
+        )
+    if aligned < least:
+        return ir.Reason(f"no thread gets {_LEAST_BYTES} adjacent bytes", "use larger slots or fewer warps")
+    if uniform < prefix >= least and ragged.is_supported(module, staged, kind, prefix):
+        return ragged.Ragged(module, staged, load.operands[0], load.operands[1], prefix)
+    if uniform < least:
+        return ir.Reason(
+            f"its mask may change within {_LEAST_BYTES} bytes",
+            "mask whole rows or `columns < n`, in slots of at most 256 rows",
+        )
     properties = {key: text for key in _KEPT if (text := load.get(key))}
-    return FromPointers(list(load.operands[:2]), properties | {"contiguity": f"{vector} : i32"})
+    return FromPointers(list(load.operands[:2]), properties | {"contiguity": f"{uniform} : i32"})
 
 
 def _held_together(module: ir.Module, type_: ir.Type) -> int:
@@ -101,27 +143,26 @@ class FromDescriptor:
             ir.detach(cast(Operation, op))
 
 
-def from_descriptor(store: ir.HostOp) -> FromDescriptor | None:
+Source = FromPointers | ragged.Ragged | FromDescriptor
+
+
+def _from_descriptor(store: ir.HostOp) -> FromDescriptor | ir.Reason:
     value, view = store.operands
-    load = ir.producer(value, "ttg.local_load")
-    if (
-        load is None
-        or not _used_once(value)
-        or not ir.producer(buffer := load.operands[0], "ttg.local_alloc")
-    ):
-        return None
+    load = cast(Operation, value.owner)
+    if not _used_once(value) or not ir.producer(buffer := load.operands[0], "ttg.local_alloc"):
+        return _USED_AGAIN
     others = [use.operation for use in buffer.uses if use.operation is not load]
-    if (
-        [op.name for op in others] != [TMA_IN]
-        or _form(buffer) != _form(view)
-        or not _reaches(others[0], store)
-    ):
-        return None
+    if [op.name for op in others] != [TMA_IN]:
+        return _USED_AGAIN
+    if _form(buffer) != _form(view):
+        return _OTHER_LAYOUT
+    if not _reaches(others[0], store):
+        return _SEPARATED
     copy = cast(ir.HostOp, others[0])
     barrier = next(v for v in copy.operands if v is not buffer and ir.MemDesc.describes(v))
     users = {use.operation.name: use.operation for use in barrier.uses}
     if not ir.producer(barrier, "ttg.local_alloc") or len(users) != len(list(barrier.uses)):
-        return None
+        return _USED_AGAIN
     return FromDescriptor(copy, cast(ir.HostOp, users[EXPECT_BYTES]).integers("size")[0], buffer, barrier)
 
 

@@ -85,24 +85,23 @@ class Groups:
     """A buffer's copies in a `Queue`. A slot's byte says whether one is pending, and in which commit."""
 
     def __init__(self, buffer: ir.Tile, queue: Queue) -> None:
-        self._queue, self._stamps = queue, _Cell(buffer.scope, _I64)
+        self._word = _I32 if buffer.slots <= _I32.bytes else _I64
+        self._queue, self._stamps = queue, _Cell(buffer.scope, self._word)
         queue.depth += buffer.slots
 
-    @staticmethod
-    def _shift(build: ir.Builder, slot: SSAValue) -> SSAValue:
-        return build.convert(build.arith("shli", slot, 3), "i64")
+    def _shift(self, build: ir.Builder, slot: SSAValue) -> SSAValue:
+        return build.convert(build.arith("shli", slot, 3), self._word.element)
 
     def committed(self, build: ir.Builder, slot: SSAValue) -> None:
         number = build.arith("addi", self._queue.commits.get(build), 1)
         self._queue.commits.set(build, number)
-        stamp = build.convert(build.arith("ori", build.arith("andi", number, _PENDING - 1), _PENDING), "i64")
-        shift = self._shift(build, slot)
+        stamp = build.arith("ori", build.arith("andi", number, _PENDING - 1), _PENDING)
+        stamp, shift = build.convert(stamp, self._word.element), self._shift(build, slot)
         others = build.arith("andi", self._stamps.get(build), self._without(build, shift))
         self._stamps.set(build, build.arith("ori", others, build.arith("shli", stamp, shift)))
 
-    @staticmethod
-    def _without(build: ir.Builder, shift: SSAValue) -> SSAValue:
-        return build.arith("xori", build.arith("shli", build.full(255, _I64), shift), -1)
+    def _without(self, build: ir.Builder, shift: SSAValue) -> SSAValue:
+        return build.arith("xori", build.arith("shli", build.full(255, self._word), shift), -1)
 
     def _stamp(self, build: ir.Builder, slot: SSAValue) -> SSAValue:
         return build.convert(build.arith("shrui", self._stamps.get(build), self._shift(build, slot)), "i32")
@@ -124,7 +123,7 @@ class Groups:
     def drain(self, build: ir.Builder) -> None:
         pending = _branch(build, build.compare("ne", self._stamps.get(build), 0))[0]
         assembly(pending, f"{self._queue.instruction} 0;")
-        self._stamps.set(build, build.full(0, _I64))
+        self._stamps.set(build, build.full(0, self._word))
 
 
 class Barriers:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from xdsl.irdl import operand_def, result_def
 
 from triton_tle._ir.effects import Carrier, Effect, Trait
-from triton_tle._ir.ops.tle import TleOp, define, require, required
-from triton_tle._ir.types import Type, type_of
+from triton_tle._ir.ops.tle import Ints, TleOp, define, optional, require, required
+from triton_tle._ir.types import Type, tensor, type_of
 
 
 @define(forwards=(0,))
@@ -23,6 +23,13 @@ class StageOp(TleOp):
         require(self.result.type == self.input.type, "the result must have the input's type")
 
 
+@define()
+class AskAsyncOp(TleOp):
+    """Stands where a builtin was given `is_async=True`."""
+
+    name = "tle.ask_async"
+
+
 class SlotOp(TleOp):
     """An access to one slot. A staged buffer has no op of its own, so each access describes it."""
 
@@ -37,6 +44,10 @@ class SlotOp(TleOp):
     def data_type(self) -> Type:
         return type_of((*self.operands, *self.results)[-1])
 
+    @property
+    def slot_type(self) -> Type:
+        return tensor(self["whole"] or self.data_type.shape, self.data_type.element)
+
     def verify_(self) -> None:
         require(type_of(self.operands[0]).data == "i32", "the slot must be one i32")
         require(self.data_type.shape, "a slot must hold a tensor")
@@ -48,6 +59,9 @@ class ReadSlotOp(SlotOp):
 
     slot = operand_def(Type)
     result = result_def(Type)
+    #: If it reads only a part: where that starts, and the shape of the slot.
+    corner = optional(Ints)
+    whole = optional(Ints)
 
 
 @define(Effect.WRITES_LOCAL, Carrier.SINK)
@@ -58,3 +72,5 @@ class WriteSlotOp(SlotOp):
     value = operand_def(Type)
     #: If `value` is loaded: how many elements of a row are adjacent, aligned and under one mask. Else 0.
     vector = required(int)
+    #: If `value` comes from global memory, its `Pieces`.
+    pieces = optional(Ints)

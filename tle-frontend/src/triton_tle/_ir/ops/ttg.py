@@ -14,7 +14,7 @@ from triton_tle._ir.regions import Edge, Regions
 #: The bit of a barrier's `addrSpace`.
 _SHARED_MEMORY = 1
 
-declare("ttg.memdesc_reinterpret ttg.memdesc_reshape ttg.memdesc_subslice ttg.global_scratch_alloc")
+declare("ttg.memdesc_reinterpret ttg.memdesc_reshape ttg.global_scratch_alloc")
 declare("ttg.async_commit_group ttg.async_wait ttg.fp4_to_fp ttg.predicate_stage ttg.warp_id")
 declare("ttg.async_copy_global_to_local", Effect.READS_GLOBAL | Effect.WRITES_LOCAL | Effect.ASYNCHRONOUS)
 declare("*.barrier ttg.local_barrier", Effect.SYNCHRONISES)
@@ -58,6 +58,11 @@ class LocalStore(OpaqueOp):
 @view
 class MemDescIndex(_Value):
     name = "ttg.memdesc_index"
+
+
+@view
+class MemDescSubslice(_Value):
+    name = "ttg.memdesc_subslice"
 
 
 @view

@@ -27,6 +27,8 @@ from triton_tle._passes.context import Context
 
 #: The symbol of the bodies of all `tle` ops.
 BODY = body_symbol("tle")
+#: That of the reads that float in a loop, and those of the pins around the loop.
+FLOATING, OPEN, CLOSE = "tle.floating", "tle.open", "tle.close"
 _END = "tle.end"
 
 
@@ -41,7 +43,7 @@ def symbol_of(op: Operation) -> str:
 
 
 def is_pin(op: Operation) -> bool:
-    return (symbol := symbol_of(op)) in OPS or symbol == _END
+    return (symbol := symbol_of(op)) in OPS or symbol in (OPEN, CLOSE, _END)
 
 
 def number_pins(module: Module, context: Context) -> None:

@@ -18,6 +18,7 @@ from triton_tle._ir.ops.tle import TleOp
 from triton_tle._ir.pins import Record, body_symbol
 from triton_tle._ir.scope import Scope
 from triton_tle._ir.types import I32, Type, tensor, type_of
+from triton_tle._passes.carriers.floating import FloatingReads
 from triton_tle._passes.context import Context
 from triton_tle._shapes import BUFFER_ALIGNMENT, Shape
 
@@ -36,6 +37,7 @@ def park(module: Module, context: Context) -> None:
     """Where an op prefers a layout that nothing else decides, a layout anchor asks Triton for it."""
     wanted = preferences(module, context.scopes, context.vector_bytes)
     anchors: dict[tuple[Scope, Shape, Vector], SSAValue] = {}
+    floating = FloatingReads(context.reading_loops)
     for op in find(module.root, TleOp):
         if op.parent is None:  # An unused load, erased with the last op that took its result.
             continue
@@ -48,7 +50,10 @@ def park(module: Module, context: Context) -> None:
             key = (context.scopes.of(op), type_of(op.results[0]).shape, ())
             anchors[key] = anchors.get(key) or _dot_anchor(*key[:2])
             extra.append(anchors[key])
-        carry(op, extra, context.vector_bytes)
+        if op in floating:
+            floating.carry(op, extra)
+        else:
+            carry(op, extra, context.vector_bytes)
 
 
 def carry(

@@ -14,7 +14,7 @@ from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.module import Module, ancestors, find, walk
 from triton_tle._ir.ops import tt
 from triton_tle._ir.types import type_of
-from triton_tle._passes.carriers.check import BODY, symbol_of
+from triton_tle._passes.carriers.check import BODY, FLOATING, symbol_of
 from triton_tle._passes.context import Context
 
 _SHIELD = "tle.shield"
@@ -40,7 +40,7 @@ def _is_misjudged(factor: SSAValue) -> bool:
         op, bits = value.op, type_of(value).bits
         if op.regions or isinstance(op, tt.Dot):
             continue
-        is_body, is_load = symbol_of(op) == BODY, isinstance(op, (tt.Load, tt.DescriptorLoad))
+        is_body, is_load = symbol_of(op) in (BODY, FLOATING), isinstance(op, (tt.Load, tt.DescriptorLoad))
         carried |= is_body
         if is_load:
             found = min(found, bits)

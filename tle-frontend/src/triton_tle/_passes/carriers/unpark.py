@@ -15,6 +15,7 @@ from triton_tle._ir.effects import WRITES, Carrier, Effect, Trait
 from triton_tle._ir.module import Module, ancestors, find, holder, users, walk
 from triton_tle._ir.ops import arith, tt, ttg
 from triton_tle._ir.ops.base import Op
+from triton_tle._ir.ops.shared import LoadOp
 from triton_tle._ir.ops.tle import OPS, Kind, TleOp
 from triton_tle._ir.pins import Record, body_symbol
 from triton_tle._ir.types import Encoding, Type, tensor, type_of
@@ -122,7 +123,7 @@ def _collect(module: Module, ops: list[Op]) -> list[_Parked]:
             each.bodies.append(op)
             if each.pin is latest and each.pin.parent is op.parent:
                 each.in_place.add(op)
-        elif Effect.SYNCHRONISES in op.effects:
+        elif Effect.SYNCHRONISES in op.effects or isinstance(op, LoadOp):  # A floating one has landed.
             latest = op
         elif symbol == REDUCED or (isinstance(op, tt.Assert) and op.string("message") == KEEP):
             stand_in = next(ancestors(op)) if symbol else op

@@ -6,8 +6,9 @@ from xdsl.ir import SSAValue
 
 from triton_tle._analysis.flow import Flow
 from triton_tle._analysis.liveness import allocations
+from triton_tle._analysis.slots import stored
+from triton_tle._analysis.source_rows import source_vector
 from triton_tle._analysis.stability import Stability, writes
-from triton_tle._analysis.staging import source_vector, stored
 from triton_tle._ir import source
 from triton_tle._ir.builder import Builder, replace
 from triton_tle._ir.module import Module, before, constant, defining, find, following, location, users

@@ -8,8 +8,8 @@ from xdsl.ir import SSAValue
 
 from triton_tle._analysis.flow import Flow, reach
 from triton_tle._analysis.known_bits import Rectangle, rectangle
+from triton_tle._analysis.slots import is_built_from_scalars
 from triton_tle._analysis.stability import Stability, between
-from triton_tle._analysis.staging import is_built_from_scalars
 from triton_tle._ir.attributes import WORKER_ATTRIBUTE
 from triton_tle._ir.effects import Effect
 from triton_tle._ir.module import Module, constant, defining, function_of, loops_around, producer

@@ -13,7 +13,9 @@ from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from triton_tle._analysis.slots import PART_BYTES, PART_ROWS
 from triton_tle._interface import Backend
+from triton_tle._ir import source
 from triton_tle._ir.builder import Builder, erase, replace
 from triton_tle._ir.effects import Effect
 from triton_tle._ir.module import (
@@ -31,7 +33,8 @@ from triton_tle._ir.module import (
 from triton_tle._ir.ops import ttg
 from triton_tle._ir.ops.base import Op, OpaqueOp
 from triton_tle._ir.ops.staged import ReadSlotOp, SlotOp, WriteSlotOp
-from triton_tle._ir.staged_buffer import StagedBuffer
+from triton_tle._ir.reasons import Reason
+from triton_tle._ir.staged_buffer import Pieces, StagedBuffer
 from triton_tle._ir.types import Encoding, MemDesc, Type, type_of
 from triton_tle._passes.context import Context
 
@@ -39,11 +42,14 @@ from triton_tle._passes.context import Context
 _SWIZZLED = ("nvmma_shared", "swizzled_shared")
 #: The bytes that a swizzle keeps together, and those of one row of shared memory's banks.
 _PIECE_BYTES, _BANKS_BYTES = 16, 128
+_NO_ENGINE = Reason(
+    "TLE has no asynchronous copies on this GPU", "load into registers where Triton should prefetch"
+)
 
 
 def readers(view: SSAValue) -> Iterator[Op]:
-    """The ops that use a descriptor, or its transpose."""
-    return users(view, through=(ttg.MemDescTranspose,))
+    """The ops that use a descriptor, a part of it or their transposes."""
+    return users(view, through=(ttg.MemDescSubslice, ttg.MemDescTranspose))
 
 
 def lower_staged_buffers(module: Module, context: Context) -> None:
@@ -52,7 +58,7 @@ def lower_staged_buffers(module: Module, context: Context) -> None:
         accesses[op.buffer].append(op)
     context.metadata["tle_tiles"] = [
         {"name": op.label, "location": op.origin, "rounding": op.rounding}
-        | {"size": op.slots * op.data_type.size * op.data_type.bytes}
+        | {"size": op.slots * op.slot_type.size * op.slot_type.bytes}
         for op, *_ in accesses.values()
     ]
     # All are allocated first. A buffer that another is copied into is then alive with it, and shares no
@@ -65,6 +71,14 @@ def overlap(module: Module, context: Context) -> None:
     """Let the vendor make the copies and dots of staged buffers asynchronous."""
     if context.staged:
         context.vendor.overlap(module, context.staged)
+    for buffer in context.staged:
+        if type(context.vendor).overlap is Backend.overlap:
+            buffer.declined.update(dict.fromkeys(buffer.copies, _NO_ENGINE))
+        for op, reason in buffer.declined.items():
+            what = (
+                "this copy is synchronous" if op in buffer.copies else "this waits for all copies in flight"
+            )
+            context.note_slow(what, source.position(module, op), reason)
 
 
 def _users(value: SSAValue) -> Iterator[Op]:
@@ -83,6 +97,10 @@ def _plain_swizzle(kind: Type) -> str:
     return str(Encoding.swizzled(len(kind.shape), vector, rows, phases))
 
 
+def _by_columns(encoding: Encoding) -> bool:
+    return encoding.fields.get("transposed") == "true" or encoding.integers("order") == [0, 1]
+
+
 class _Lowering:
     """That of one buffer."""
 
@@ -90,7 +108,7 @@ class _Lowering:
         self._module, self._context = module, context
         self._reads = [op for op in ops if isinstance(op, ReadSlotOp)]
         self._writes = [op for op in ops if isinstance(op, WriteSlotOp)]
-        self._kind, self._slots = ops[0].data_type.encoded(""), ops[0].slots
+        self._kind, self._slots = ops[0].slot_type, ops[0].slots
         self._scope = context.scopes.of(ops[0])
         self._allocate(self._scope.outermost(ops[0]), _plain_swizzle(self._kind))
 
@@ -103,20 +121,27 @@ class _Lowering:
         """That of a copy engine's or a dot's own descriptor, so that ours can take its place."""
         loads = (defining(unconverted(write.value), ttg.LocalLoad) for write in self._writes)
         copies = (op for read in self._reads for op in _users(read.result) if isinstance(op, ttg.LocalAlloc))
+        shapes = {self._kind.shape, *(read.data_type.shape for read in self._reads)}
         for descriptor in (*(load.operands[0] for load in loads if load), *(op.results[0] for op in copies)):
             other = MemDesc.of(descriptor)
-            fits = (other.shape, other.element) == (self._kind.shape, self._kind.element)
-            if fits and self._module.encoding(other.encoding).kind in _SWIZZLED:
+            encoding = self._module.encoding(other.encoding)
+            fits = other.shape in shapes and other.element == self._kind.element
+            if fits and encoding.kind in _SWIZZLED and (len(shapes) == 1 or self._can_be_cut(encoding)):
                 return other.encoding
         return None
+
+    def _can_be_cut(self, encoding: Encoding) -> bool:
+        """Whether the smallest part of a slot holds the whole pattern of this swizzle."""
+        rows = encoding.integer("perPhase", 1) * encoding.integer("maxPhase", 1)
+        piece = encoding.integer("vec", 1) * self._kind.bytes
+        return not _by_columns(encoding) and rows <= PART_ROWS and piece <= PART_BYTES
 
     def run(self) -> StagedBuffer:
         if wanted := self._wanted_encoding():
             self._allocate(unused := self._allocation, wanted)
             erase(unused)
         allocation, encoding = self._allocation, self._module.encoding(self._slot.encoding)
-        by_columns = encoding.fields.get("transposed") == "true" or encoding.integers("order") == [0, 1]
-        buffer = StagedBuffer(self._kind, self._slots, allocation, row_major=not by_columns)
+        buffer = StagedBuffer(self._kind, self._slots, allocation, row_major=not _by_columns(encoding))
         buffer.scope = self._scope
         for write in self._writes:
             build = Builder(write)
@@ -124,6 +149,8 @@ class _Lowering:
                 ttg.LocalStore.name, [unconverted(write.value), self._view(build, write)], []
             )
             buffer.writes[store] = write.vector
+            if write.pieces:
+                buffer.copies[store] = Pieces(*write.pieces)
             replace(write)
         writers = {outer for store in buffer.writes for outer in (store, *ancestors(store))}
         buffer.reads = [self._read(read, writers) for read in self._reads]
@@ -148,22 +175,28 @@ class _Lowering:
         takers = list(dict.fromkeys(_users(read.result)))
         first = {_in_block(user, read.parent) for user in takers}
         anchor = next((other for other in safe if other in first), op or safe[-1])
-        view = self._view(Builder(anchor, location(read)), read)
+        build = Builder(anchor, location(read))
+        view = slot = self._view(build, read)
+        if read.corner:
+            whole = "x".join(map(str, self._kind.shape))
+            part = dataclasses.replace(self._slot, shape=read.data_type.shape, rest=(whole,))
+            offsets = f"offsets = array<i32: {', '.join(map(str, read.corner))}>"
+            view = build.value(ttg.MemDescSubslice.name, [slot], part.type, offsets)
         for copy in takers:
-            if isinstance(copy, ttg.LocalAlloc) and self._can_stand_in(
-                copy.results[0], read.parent, set(safe)
-            ):
+            if isinstance(copy, ttg.LocalAlloc) and self._can_stand_in(copy.results[0], read, set(safe)):
                 _stand_in(view, copy.results[0])
                 erase(copy)
         _load_in_each_layout(view, read.result, {})
         replace(read)
-        return cast(OpaqueOp, view.owner)
+        return cast(OpaqueOp, slot.owner)
 
-    def _can_stand_in(self, copy: SSAValue, block: Block | None, safe: set[Operation]) -> bool:
+    def _can_stand_in(self, copy: SSAValue, read: ReadSlotOp, safe: set[Operation]) -> bool:
         """Whether the readers of Triton's private copy of a slot can read the slot before it changes."""
+        if read.corner and any(Effect.WRITES_GLOBAL in self._context.effects(op) for op in readers(copy)):
+            return False  # A copy engine takes only whole slots.
         only_loaded = all(isinstance(op, ttg.LocalLoad) for op in users(copy))
         return (only_loaded or MemDesc.of(copy).encoding == self._slot.encoding) and all(
-            self._reads_in_place(op) and _in_block(op, block) in safe for op in readers(copy)
+            self._reads_in_place(op) and _in_block(op, read.parent) in safe for op in readers(copy)
         )
 
     def _reads_in_place(self, op: Op) -> bool:
@@ -181,12 +214,13 @@ class _Lowering:
 
 
 def _stand_in(view: SSAValue, copy: SSAValue) -> None:
-    """Give the users of `copy` the `view`, which differs from it in being mutable."""
+    """Give the users of `copy` the `view`, which is mutable and may be part of a slot."""
     for op, index in uses(copy):
         if not isinstance(op, OpaqueOp) or op.parent is None:
             continue
         if isinstance(op, ttg.MemDescTranspose):
-            mutable = dataclasses.replace(MemDesc.of(op.results[0]), mutable=True).type
+            whole = tuple("x".join(reversed(shape.split("x"))) for shape in MemDesc.of(view).rest)
+            mutable = dataclasses.replace(MemDesc.of(op.results[0]), mutable=True, rest=whole).type
             _stand_in(Builder(op).value(op.name, [view], mutable, op.property_text), op.results[0])
             erase(op)
         elif op.result_types == op.operand_types:  # A wait, which gives back its operands.

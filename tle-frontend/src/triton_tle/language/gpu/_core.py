@@ -9,6 +9,7 @@ from triton_tle._errors import check
 from triton_tle._semantic import copy as copying
 from triton_tle._semantic import views
 from triton_tle._semantic.checks import describe
+from triton_tle._semantic.shared_memory import ask_for_async
 from triton_tle._triton.builtins import DType, Kernel, Tensor, builtin
 from triton_tle.language.gpu import _layouts as layouts
 from triton_tle.language.gpu._alloc import Storage, allocate
@@ -74,7 +75,8 @@ def copy(
     """Copy a whole buffer from or to a tensor of pointers, or the block of a descriptor at `offsets`.
 
     Masked-off elements become `other` (default 0) on the way in, and are skipped on the way out. Values are
-    cast as by `tl.store`. The compiler makes a copy asynchronous where it can, whatever `is_async` says.
+    cast as by `tl.store`. The compiler makes a copy asynchronous where it can; with `is_async`, it warns
+    where it cannot. Pointers cover a size that is no power of two with the next one.
     With `barrier`, a copy from a descriptor returns at once, and arrives there when its bytes have landed.
     """
     inbound = isinstance(dst, buffered_tensor)
@@ -85,4 +87,6 @@ def copy(
     check(isinstance(is_async, int), f"is_async must be a compile-time bool, got {describe(is_async)}")
     buffer, far = (dst, src) if inbound else (src, dst)
     view, arrival = addressed(buffer, "copy"), None if barrier is None else opened(barrier, "copy")
+    if is_async and inbound:
+        ask_for_async(kernel)
     copying.copy(kernel, view, far, inbound, shape, offsets, mask, other, eviction_policy, arrival)
