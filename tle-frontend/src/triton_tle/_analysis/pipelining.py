@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from xdsl.ir import SSAValue
 
+from triton_tle._analysis.flow import reach
 from triton_tle._analysis.liveness import allocations
+from triton_tle._analysis.staging import is_loaded
 from triton_tle._interface import Limits
 from triton_tle._ir import source
 from triton_tle._ir.attributes import NUM_STAGES
-from triton_tle._ir.effects import WRITES, Effect, Trait
-from triton_tle._ir.module import Module, ancestors, users, walk
+from triton_tle._ir.effects import WRITES, Effect
+from triton_tle._ir.module import Module, ancestors, holder, walk
 from triton_tle._ir.ops import scf, tt
 from triton_tle._ir.ops.base import Op
 from triton_tle._ir.ops.shared import LoadOp, StoreOp
@@ -32,22 +36,21 @@ def orders_loads(op: Op) -> bool:
     return volatile or bool(op.effects & (Effect.WRITES_GLOBAL | Effect.SYNCHRONISES | Effect.UNKNOWN))
 
 
+def has_dot(loop: scf.For) -> bool:
+    """Triton pipelines such a loop without being asked."""
+    return any(isinstance(op, (tt.Dot, tt.ScaledDot)) for op in walk(loop))
+
+
 def loads_to_pipeline(loop: scf.For) -> list[Op]:
-    """Its loads of tensors from global memory, but for those that are copies into a buffer."""
+    """Its loads of tensors from global memory, but for those that a copy into a buffer is made of."""
+
+    def inputs(value: SSAValue) -> Sequence[SSAValue]:
+        return op.operands if (op := holder(value)) is not loop and loop.is_ancestor(op) else ()
+
+    stores = (op.operands[-1] for op in walk(loop) if isinstance(op, (StoreOp, WriteSlotOp)))
+    copied = {part for value in stores if is_loaded(value) for part in reach(value, inputs)}
     loads = (op for op in loop.body().ops if isinstance(op, (tt.Load, tt.DescriptorLoad)))
-    return [op for op in loads if type_of(op.results[0]).shape and not _only_copied(op.results[0])]
-
-
-def _only_copied(value: SSAValue) -> bool:
-    """Whether it does nothing but go into buffers, or say which elements do."""
-    return all(
-        isinstance(op, (StoreOp, WriteSlotOp)) or (_passes_on(op) and all(map(_only_copied, op.results)))
-        for op in set(users(value))
-    )
-
-
-def _passes_on(op: Op) -> bool:
-    return isinstance(op, (tt.Load, tt.AddPtr)) or bool(op.TRAITS & (Trait.ELEMENTWISE | Trait.SHAPING))
+    return [op for op in loads if type_of(op.results[0]).shape and op.results[0] not in copied]
 
 
 def why_ordered(module: Module, loop: scf.For, limits: Limits) -> Reason | None:

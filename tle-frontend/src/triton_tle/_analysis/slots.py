@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 
 from xdsl.ir import SSAValue
 
@@ -16,6 +17,7 @@ from triton_tle._ir.types import Type, type_of
 ADDRESS_ARITHMETIC = tuple(f"arith.{name}" for name in ("addi", "subi", "muli", "shli", "extsi", "trunci"))
 #: An address that takes more steps than this to compute leaves its buffer in the arena.
 _DEEPEST_ADDRESS = 64
+_ADDRESSES = 1 << 32
 #: A swizzle permutes pieces of 16 bytes over 8 rows, and a part of a slot must not cut through that.
 PART_BYTES, PART_ROWS = 16, 8
 
@@ -87,19 +89,27 @@ def part_corner(op: AccessOp, slot: Type) -> tuple[int, ...] | None:
     return corner
 
 
-def first_address(value: SSAValue, depth: int = _DEEPEST_ADDRESS) -> tuple[int, int]:
+def first_address(address: SSAValue) -> tuple[int, int]:
     """`(m, r)`: the first element is `r` plus a multiple of `m`, with its buffer at address 0."""
-    op = holder(value)
-    if (number := constant(value)) is not None:
-        return 0, number
-    if isinstance(op, (tt.MakeRange, AllocOp)):
-        return 0, op.start if isinstance(op, tt.MakeRange) else 0
-    if depth and type_of(value).bits >= 32:
+
+    @cache
+    def of(value: SSAValue, depth: int) -> tuple[int, int]:
+        op = holder(value)
+        if (number := constant(value)) is not None:
+            return 0, number
+        if isinstance(op, (tt.MakeRange, AllocOp)):
+            return 0, op.start if isinstance(op, tt.MakeRange) else 0
+        if not depth or type_of(value).bits < 32:
+            return 1, 0
         if isinstance(op, (tt.Shaping, tt.PtrToInt)) or op.name in ("arith.extsi", "arith.trunci"):
-            return first_address(op.operands[0], depth - 1)
-        if op.name in ("arith.addi", "arith.muli"):
-            (m, r), (n, s) = (first_address(operand, depth - 1) for operand in op.operands)
-            if op.name == "arith.addi":
-                return math.gcd(m, n), r + s
-            return math.gcd(m * n, m * s, n * r), r * s
-    return 1, 0
+            return of(op.operands[0], depth - 1)
+        if op.name not in ("arith.addi", "arith.muli"):
+            return 1, 0
+        (m, r), (n, s) = (of(operand, depth - 1) for operand in op.operands)
+        if op.name == "arith.addi":
+            step, start = math.gcd(m, n), r + s
+        else:
+            step, start = math.gcd(m * n, m * s, n * r), r * s
+        return step and math.gcd(step, _ADDRESSES), start % _ADDRESSES
+
+    return of(address, _DEEPEST_ADDRESS)

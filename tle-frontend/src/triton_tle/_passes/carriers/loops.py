@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from triton_tle._analysis.pipelining import asks_for_stages, loads_to_pipeline, why_ordered
+from triton_tle._analysis.pipelining import asks_for_stages, has_dot, loads_to_pipeline, why_ordered
 from triton_tle._ir import source
 from triton_tle._ir.attributes import FLATTEN, NUM_STAGES, WARP_SPECIALIZE
 from triton_tle._ir.module import Module, find, loops_around, walk
@@ -32,7 +32,7 @@ def keep_loops_in_order(module: Module, context: Context) -> None:
 
 def _may_be_pipelined(module: Module, context: Context, loop: scf.For) -> bool:
     """If Triton would pipeline the loop were it not for TLE, and may not, note why."""
-    wanted = asks_for_stages(loop) or (loop.get(NUM_STAGES) is None and find(loop, tt.Dot))
+    wanted = asks_for_stages(loop) or (loop.get(NUM_STAGES) is None and has_dot(loop))
     if not wanted or find(loop, scf.Loop) or not loads_to_pipeline(loop):
         return False
     reason = why_ordered(module, loop, context.limits) or context.why_in_order

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from triton_tle._analysis.pipelining import asks_for_stages, orders_loads, why_ordered
+from triton_tle._analysis.pipelining import asks_for_stages, has_dot, orders_loads, why_ordered
 from triton_tle._analysis.slots import can_be_slot
 from triton_tle._ir import source
 from triton_tle._ir.attributes import NUM_STAGES
@@ -40,7 +40,7 @@ def _is_left_to_triton(module: Module, context: Context, loop: scf.For) -> bool:
 
 def _ask_for_stages(module: Module, loop: scf.For) -> Reason | None:
     """Without a dot, a loop is pipelined only on request."""
-    if find(loop, tt.Dot) or asks_for_stages(loop):
+    if has_dot(loop) or asks_for_stages(loop):
         return None
     if ordering := next(filter(orders_loads, walk(loop)), None):
         return Reason(
