@@ -132,7 +132,8 @@ def flash_mla_with_kvcache(form: str, batch: int, keys: int) -> Problem:
 
 
 def _all() -> Iterator["partial[Problem]"]:
-    yield partial(topk, rows=128, columns=32768, k=256)
+    # With a k of 256, the plain kernel takes minutes to compile.
+    yield partial(topk, rows=128, columns=32768, k=32)
     for select in (bucket_sort_topk, top_k_per_row_prefill, top_k_per_row_decode):
         yield partial(select, rows=64, columns=131072, k=2048)
     yield partial(fft, rows=4096, length=1024)
