@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias
 
@@ -362,6 +363,28 @@ class MeshLowering(ABC):
         """Extend a barrier to the copies of tensor descriptors, `before` it or after."""
 
 
+class VoteLowering(ABC):
+    """A target's instructions by which the lanes of a warp compare values. All call each together.
+
+    A set of lanes is an integer with a bit for each lane of the warp.
+    """
+
+    @abstractmethod
+    def ballot(self, emit: Emitter, vote: Value) -> Value:
+        """The lanes whose `i1` is set."""
+
+    def match(self, emit: Emitter, value: Value, bits: int) -> Value:
+        """The lanes whose `i32` agrees with this lane's in its lowest `bits`, of which there are 1 to 31."""
+        agree = []
+        for bit in range(bits):
+            masked = emit.op("arith.andi", [value, emit.constant(1 << bit)], "i32")
+            is_set = emit.op("arith.cmpi", [masked, emit.constant(0)], "i1", "predicate = 1 : i64")
+            lanes = emit.type_of(votes := self.ballot(emit, is_set))
+            others = emit.op("arith.xori", [votes, emit.constant(-1, lanes)], lanes)
+            agree.append(emit.op("arith.select", [is_set, votes, others], lanes))
+        return reduce(lambda left, right: emit.op("arith.andi", [left, right], lanes), agree)
+
+
 class Lowering(ABC):
     """A target's instructions. A `mask` is an `i1`, or `None` for a thread that always takes part."""
 
@@ -369,6 +392,8 @@ class Lowering(ABC):
     signals: SignalLowering | None = None
     engines: EngineLowering | None = None
     meshes: MeshLowering | None = None
+    #: Without them, `tle.rank` takes a method that needs only atomics.
+    votes: VoteLowering | None = None
 
     @abstractmethod
     def thread_id(self, emit: Emitter) -> Value:

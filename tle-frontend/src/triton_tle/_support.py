@@ -20,6 +20,7 @@ def _named(*groups: tuple[str, object, str]) -> dict[str, object]:
 
 _EVERYWHERE = _named(
     ("", language, "cumsum exclusive_cumsum extract_tile insert_tile load range"),
+    ("", language, "histogram rank select sort topk"),
     ("", language, "make_sharded_tensor sharding"),
     ("gpu.", language.gpu, "alloc async_commit_group async_wait_group copy dealloc local_ptr"),
     ("gpu.", language.gpu, "memory_space pipeline range set_layout"),

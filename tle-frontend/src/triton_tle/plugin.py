@@ -31,6 +31,7 @@ from triton_tle._interface import (
     TensorMemoryLowering,
     Tool,
     Value,
+    VoteLowering,
 )
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "TensorMemoryLowering",
     "Tool",
     "Value",
+    "VoteLowering",
     "backend_for",
 ]
 

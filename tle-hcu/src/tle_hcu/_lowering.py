@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from triton_tle.plugin import Emitter, Value
+from triton_tle.plugin import Emitter, Value, VoteLowering
 from triton_tle.portable import PortableLowering
 
 #: DPP shifts within rows of this many lanes.
 _ROW = 16
 
 
+class Ballots(VoteLowering):
+    def ballot(self, emit: Emitter, vote: Value) -> Value:
+        return emit.call("__tle_ballot", [vote], "i64")
+
+
 class Gcn(PortableLowering):
-    scope = "workgroup"
+    scope, votes = "workgroup", Ballots()
 
     def __init__(self, dpp: bool) -> None:
         self._dpp = dpp

@@ -5,6 +5,7 @@ target triple = "amdgcn-amd-amdhsa"
 declare i32 @llvm.amdgcn.workitem.id.x()
 declare i32 @llvm.amdgcn.ds.bpermute(i32, i32)
 declare i32 @llvm.amdgcn.update.dpp.i32(i32, i32, i32, i32, i32, i1)
+declare i64 @llvm.amdgcn.ballot.i64(i1)
 declare i32 @llvm.annotation.i32.p0(i32, ptr, ptr, i32)
 
 define i32 @__tle_thread_id() #0 {
@@ -24,6 +25,11 @@ define i32 @__tle_shuffle(i32 %value, i32 %lane) #0 {
   %byte = shl i32 %wrapped, 2
   %moved = call i32 @llvm.amdgcn.ds.bpermute(i32 %byte, i32 %value)
   ret i32 %moved
+}
+
+define i64 @__tle_ballot(i1 %vote) #0 {
+  %lanes = call i64 @llvm.amdgcn.ballot.i64(i1 %vote)
+  ret i64 %lanes
 }
 
 ; DPP's controls must be literals, so each has a function. A lane that has no source gets zero.

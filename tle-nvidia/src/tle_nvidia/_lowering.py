@@ -11,7 +11,7 @@ from tle_nvidia._limits import WARP
 from tle_nvidia._meshes import Clusters
 from tle_nvidia._signals import Mbarriers
 from tle_nvidia._tensor_memory import Tcgen05
-from triton_tle.plugin import Atomic, Emitter, Lowering, Value
+from triton_tle.plugin import Atomic, Emitter, Lowering, Value, VoteLowering
 
 #: For each kind of atomic, PTX's name and the letter of its type.
 _ATOMICS = {
@@ -56,8 +56,13 @@ def _words(emit: Emitter, values: Sequence[Value]) -> tuple[list[Value], str]:
     return words, (f".v{len(words)}" if len(words) > 1 else "") + f".b{bits}"
 
 
+class Ballots(VoteLowering):
+    def ballot(self, emit: Emitter, vote: Value) -> Value:
+        return emit.call("__tle_ballot", [vote], "i32")
+
+
 class Ptx(Lowering):
-    tensor_memory = Tcgen05()
+    tensor_memory, votes = Tcgen05(), Ballots()
 
     def __init__(self, capability: int, space: str = "shared", scope: str = "cta") -> None:
         """Accesses go to the state `space`, and atomics are atomic within `scope`."""

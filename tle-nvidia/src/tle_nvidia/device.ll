@@ -6,6 +6,7 @@ declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
 declare i32 @llvm.nvvm.shfl.sync.idx.i32(i32, i32, i32, i32)
 declare { i32, i1 } @llvm.nvvm.shfl.sync.up.i32p(i32, i32, i32, i32)
 declare { i32, i1 } @llvm.nvvm.shfl.sync.down.i32p(i32, i32, i32, i32)
+declare i32 @llvm.nvvm.vote.ballot.sync(i32, i1)
 declare void @llvm.nvvm.tcgen05.alloc.shared.cg1(ptr addrspace(3), i32)
 declare void @llvm.nvvm.tcgen05.dealloc.cg1(ptr addrspace(6), i32)
 declare void @llvm.nvvm.tcgen05.relinq.alloc.permit.cg1()
@@ -30,6 +31,11 @@ define i64 @__tle_shuffle_i64(i64 %value, i32 %lane) #0 {
   %both = insertelement <2 x i32> %half, i32 %high.moved, i32 1
   %moved = bitcast <2 x i32> %both to i64
   ret i64 %moved
+}
+
+define i32 @__tle_ballot(i1 %vote) #0 {
+  %lanes = call i32 @llvm.nvvm.vote.ballot.sync(i32 -1, i1 %vote)
+  ret i32 %lanes
 }
 
 ; One step of a warp scan. For 32-bit integers, the shuffle's own predicate guards the add.

@@ -27,7 +27,7 @@ class Source(NamedTuple):
     shared_bytes: int
     buffers: Sequence[Buffer]
     accesses: Mapping[str, Sequence[int]]
-    library: str  # lines under this directory are reported at their callers
+    library: tuple[str, ...]  # lines under these directories are reported at their callers
     ttgir: str = ""
     partitions: Sequence[Entry] = ()
     signals: Sequence[Entry] = ()

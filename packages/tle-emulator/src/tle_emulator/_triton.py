@@ -19,6 +19,8 @@ from triton.backends.driver import DriverBase
 from triton.runtime import _allocation
 from triton.runtime.cache import get_cache_manager
 
+import triton_tle
+
 from . import _blocks, _runtime
 from ._arguments import TensorMap
 from ._errors import EmulatorError, UnsupportedError
@@ -126,7 +128,7 @@ class Launcher:
                     for buffer in getattr(metadata, "tle_buffers", ())
                 ],
                 getattr(metadata, "tle_accesses", {}),
-                library=f"{Path(triton.__file__).parent}/",
+                library=(f"{Path(triton.__file__).parent}/", f"{Path(triton_tle.__file__).parent}/language/"),
                 ttgir=self._ttgir,
                 partitions=getattr(metadata, "tle_partitions", ()),
                 signals=getattr(metadata, "tle_signals", ()),

@@ -52,7 +52,8 @@ def candidates(module: Module, scopes: Scopes, limits: Limits) -> Iterator[Candi
             accesses[number].append(op)
     for number, buffer in allocations(module).items():
         ops = accesses[number]
-        if users := [op for op in ops if _gains(op) or is_copy(op)]:
+        users = [op for op in ops if _gains(op) or is_copy(op)]
+        if users and not source.is_in_library(module, buffer):
             blocks = [op for op in ops if is_block(op) and not filled_elements(op)] or users
             slot = max(map(slot_type, blocks), key=lambda kind: kind.size)
             found = Candidate(buffer, ops, slot, None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import reduce
+from typing import cast
 
 from xdsl.ir import SSAValue
 
@@ -12,7 +13,7 @@ from triton_tle._codegen.meshes import meshes
 from triton_tle._codegen.registry import lowers
 from triton_tle._codegen.signals import signals
 from triton_tle._codegen.swizzled import SwizzledAddresses, swizzle_of
-from triton_tle._interface import Atomic, Value
+from triton_tle._interface import Atomic, Value, VoteLowering
 from triton_tle._ir.layout import Layouts
 from triton_tle._ir.ops.engines import CopyOp
 from triton_tle._ir.ops.shared import AccessOp, AtomicOp, BarrierOp, LoadOp, StoreOp
@@ -108,6 +109,8 @@ def _atomic(thread: Thread, op: AtomicOp) -> list[SSAValue]:
     scratch, access = thread.scratch(op), _Access(thread, op)
     layout = access.layout
     atomic = Atomic(op["kind"], op.element, op["ordering"], op.returns)
+    if op.in_order is not None:
+        return [thread.pack(_count_in_order(access, atomic, op.in_order), op.data_type)]
     owner = thread.first_of(layout.replica_threads)
     operands = [access.data, *map(thread.registers, op.data[1:])]
     old: dict[int, Value] = {}
@@ -122,6 +125,34 @@ def _atomic(thread: Thread, op: AtomicOp) -> list[SSAValue]:
         first = thread.lane(without=layout.replica_threads)
         old = {register: thread.vendor.shuffle(thread, value, first) for register, value in old.items()}
     return [thread.pack(old, op.data_type)]
+
+
+def _count_in_order(access: _Access, atomic: Atomic, bits: int) -> dict[int, SSAValue]:
+    """Of the lanes with one address, the first adds for all, and each counts those before itself.
+
+    The shuffle of the old value also keeps the warp's atomics in the order of their registers.
+    """
+    thread, votes = access.thread, cast(VoteLowering, access.thread.vendor.votes)
+    lanes = f"i{thread.scope.lanes}"
+    own = thread.arith("shli", thread.constant(1, lanes), thread.convert(thread.lane(), lanes))
+    lower = thread.arith("subi", own, 1)
+
+    def count(members: SSAValue) -> SSAValue:
+        return thread.convert(thread.op("llvm.intr.ctpop", [members], lanes), "i32")
+
+    old = {}
+    for register in access.layout.distinct_registers:
+        address, mask = access.address[register], access.mask(register)
+        peers = votes.match(thread, thread.arith("shrui", address, 2), bits)
+        if mask is not None:
+            peers = thread.arith("andi", peers, votes.ballot(thread, mask))
+        before = count(thread.arith("andi", peers, lower))
+        leads = thread.both(mask, thread.compare("eq", before, 0))
+        found = access.memory.atomic(thread, atomic, address, leads, [count(peers)])
+        leader = count(thread.arith("andi", thread.arith("subi", peers, 1), thread.arith("xori", peers, -1)))
+        leader = thread.arith("andi", leader, access.layout.lane_mask)
+        old[register] = thread.arith("addi", thread.vendor.shuffle(thread, found, leader), before)
+    return old
 
 
 def _through_memory(

@@ -46,7 +46,8 @@ def describe_kernel(module: Module, context: Context) -> None:
         if isinstance(op, AccessOp)
     )
     for op in ops:
-        if isinstance(op, (LoadOp, StoreOp)) and (reason := _why_scalar(op, context)):
+        reason = _why_scalar(op, context) if isinstance(op, (LoadOp, StoreOp)) else None
+        if reason and not source.is_in_library(module, op):
             what = f"this {op.name.removeprefix('tle.')} moves one element at a time"
             context.note_slow(what, source.position(module, op), reason, asked=False)
     context.metadata.setdefault("tle_warnings", [])

@@ -35,6 +35,7 @@ from triton_tle._passes.layouts import read_layouts
 from triton_tle._passes.meshes.barriers import guard_cluster
 from triton_tle._passes.meshes.batching import batch_remote_loads
 from triton_tle._passes.meshes.launch import plan_launch
+from triton_tle._passes.ordered_atomics import order_atomics, stripe_atomics
 from triton_tle._passes.partitions.form import form_partitions
 from triton_tle._passes.partitions.inline import copy_helpers, inline_helpers
 from triton_tle._passes.partitions.limits import check_partitions
@@ -70,7 +71,7 @@ def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
     return [
         *_named(copy_helpers, raise_markers, note_requests, warn_of_rounding, warn_of_threads, plan_launch),
         *_if_concurrent(check_partitions, check_dots, trace_slots, continue_phases),
-        *_named(raise_accesses, check_tensor_memory, verify),
+        *_named(raise_accesses, order_atomics, check_tensor_memory, verify),
         *own,
         *_if_concurrent(drop_flags, use_engines, keep_sums_in_place),
         *_named(
@@ -82,7 +83,8 @@ def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
 
 def after_layouts() -> list[tuple[str, Pass]]:
     return [
-        *_named(check_pins, unshield_factors, restore_constants, land_reads, unpark, arrange_reductions),
+        *_named(check_pins, unshield_factors, restore_constants, land_reads, unpark),
+        *_named(arrange_reductions, stripe_atomics),
         *_if_concurrent(restore_stores, check_descriptors, inline_helpers, form_partitions),
         *_if_concurrent(check_ends, count_meetings, weigh_arrivals, elect_lanes, number_barriers),
         *_named(lower_staged_buffers, overlap, spread_tensor_memory, place_tensor_memory, read_layouts),

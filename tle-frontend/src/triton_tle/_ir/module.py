@@ -23,8 +23,8 @@ class Module:
     root: OpaqueOp
     #: The `#alias = ...` lines, by name.
     aliases: dict[str, str]
-    #: The folder of source files that are not the user's.
-    library: str = "\0"
+    #: The folders of source files that are not the user's.
+    library: tuple[str, ...] = ()
 
     @property
     def functions(self) -> dict[str, tt.Function]:

@@ -46,6 +46,11 @@ def position(module: Module, op: Operation) -> Position:
     return next(own, Position("<unknown>", 0, 0))
 
 
+def is_in_library(module: Module, op: Operation) -> bool:
+    """Whether a builtin's own code made it, so that no advice about it would help the user."""
+    return next(positions(module, op), Position("", 0, 0)).file.startswith(module.library)
+
+
 def variable(module: Module, op: Operation) -> str:
     """The name that the op's result was assigned to, if any."""
     first = next(_parts(module, location(op)), "")

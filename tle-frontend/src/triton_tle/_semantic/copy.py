@@ -11,7 +11,7 @@ from triton_tle._errors import check
 from triton_tle._semantic import barriers, views
 from triton_tle._semantic.checks import broadcasts, describe, is_index, shape_of, static_shape
 from triton_tle._semantic.views import View
-from triton_tle._shapes import Shape
+from triton_tle._shapes import Shape, ceil_power
 from triton_tle._triton.builtins import Kernel, Tensor, is_descriptor, unwrap
 
 _EVICTION_POLICIES = ("", "evict_first", "evict_last")
@@ -60,7 +60,7 @@ def _through_pointers(
         f"the other side of a copy must be a tensor of pointers or a descriptor, got {describe(pointers)}",
     )
     own, far = view.geometry.shape, shape_of(pointers)
-    cover = tuple(1 << (size - 1).bit_length() for size in own)
+    cover = tuple(map(ceil_power, own))
     # Pointers that repeat along each odd size broadcast to the buffer's own shape.
     repeats = broadcasts(far, own) and mask is None if inbound else broadcasts(own, far)
     if cover != own and not repeats:

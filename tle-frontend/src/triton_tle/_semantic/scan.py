@@ -11,7 +11,7 @@ from triton_tle._semantic.checks import describe, dimension, shape_of
 from triton_tle._triton.builtins import DType, Kernel, Tensor
 
 
-def _widened(dtype: DType) -> DType:
+def widened(dtype: DType) -> DType:
     if dtype.is_int() and dtype.int_bitwidth < 32:
         return tl.int32 if dtype.is_int_signed() else tl.uint32
     return tl.float32 if dtype.is_bf16() or dtype.is_fp8() else dtype
@@ -25,15 +25,15 @@ def cumsum(
     check(not input.dtype.is_ptr(), f"cumsum needs integers or floats, got {describe(input)}")
     check(isinstance(reverse, int), f"reverse must be a compile-time bool, got {describe(reverse)}")
     axis = dimension("axis", axis, max(len(shape_of(input)), 1))
-    dtype = _widened(input.dtype) if dtype is None else dtype
+    dtype = widened(input.dtype) if dtype is None else dtype
     check(
         isinstance(dtype, tl.dtype) and (dtype.is_int() or dtype.is_floating()) and not dtype.is_bool(),
         f"dtype must be an integer or float type of 8 bits or more, got {describe(dtype)}",
     )
     input = kernel.tl.cast(input, dtype)
     if not shape_of(input):
-        return kernel.tl.cast(kernel.tl.full([], 0, _widened(dtype)), dtype), input
-    exclusive, total = _scan(kernel, kernel.tl.cast(input, _widened(dtype)), axis, bool(reverse))
+        return kernel.tl.cast(kernel.tl.full([], 0, widened(dtype)), dtype), input
+    exclusive, total = _scan(kernel, kernel.tl.cast(input, widened(dtype)), axis, bool(reverse))
     return kernel.tl.cast(exclusive, dtype), kernel.tl.cast(total, dtype)
 
 

@@ -23,8 +23,11 @@ from triton_tle._triton.stages import TritonModule
 #: MLIR prints the generic form of a module that fails to verify, which an attribute without a dialect
 #: prefix makes it do.
 _INVALID = "tle_generic"
-#: Source files whose lines are Triton's, not the user's.
-_LIBRARY = os.path.dirname(triton.__file__) + os.sep
+#: Source files whose lines are Triton's or those of TLE's builtins, not the user's.
+_LIBRARY = (
+    os.path.dirname(triton.__file__) + os.sep,
+    os.path.join(os.path.dirname(os.path.dirname(__file__)), "language", ""),
+)
 _PLAIN = ("blocked", "linear", "generic_linear")
 _MOST_SLICES = 16
 

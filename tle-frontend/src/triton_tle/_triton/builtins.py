@@ -159,6 +159,11 @@ class Kernel:
             return self.tl.full([], value, dtype) if dtype.is_fp64() else float(value)
         return self.tl.cast(self.tl.full([], bits, tl.dtype(f"uint{width}")), dtype, bitcast=True)
 
+    def call(self, function: Any, *arguments: object) -> Any:
+        """Compile a call of a @triton.jit function. What is no tensor is passed as a constexpr."""
+        wrapped = [each if isinstance(each, tl.tensor) else tl.constexpr(each) for each in arguments]
+        return self.generator.call_JitFunction(function, wrapped, {})
+
     def marker(
         self, op: str, operands: Sequence[Tensor], results: Sequence[DType], **properties: object
     ) -> list[Tensor]:

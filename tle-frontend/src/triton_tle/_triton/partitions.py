@@ -20,15 +20,15 @@ class _Context:
     """Triton's `caller_context`. Each function that the partition calls inherits it."""
 
     def __init__(self, fork: int, index: int, warps: int | None) -> None:
-        self._fork, self._index, self._warps = fork, index, warps
+        self._fork, self._index, self.warps = fork, index, warps
         self._entered = False
 
     def mangle(self) -> str:
         return f"_fork{self._fork}_partition{self._index}"
 
     def initialize_callee(self, function: Any, builder: Any) -> None:
-        if self._warps is not None:
-            function.set_attr("tle.warps", builder.get_int32_attr(self._warps))
+        if self.warps is not None:
+            function.set_attr("tle.warps", builder.get_int32_attr(self.warps))
         if not self._entered:  # The first callee is the partition's own function.
             self._entered = True
             function.set_attr("noinline", builder.get_bool_attr(self._index > 0))
@@ -53,6 +53,12 @@ class Fork:
 
 def in_partition(kernel: Kernel) -> bool:
     return isinstance(kernel.generator.caller_context, _Context)
+
+
+def warps(kernel: Kernel) -> int:
+    """Those that will run the code which is being compiled: a worker's, or else the launch's."""
+    own = kernel.generator.caller_context.warps if in_partition(kernel) else None
+    return int(own or kernel.generator.builder.options.num_warps)
 
 
 def is_jit_function(value: object, kernel: Kernel) -> bool:

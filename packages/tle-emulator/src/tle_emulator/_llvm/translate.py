@@ -46,7 +46,11 @@ class Translation(NamedTuple):
 
 
 def translate(
-    text: str, instruction_set: InstructionSet, caches: Caches, library: str, on_buffers: Container[str]
+    text: str,
+    instruction_set: InstructionSet,
+    caches: Caches,
+    library: tuple[str, ...],
+    on_buffers: Container[str],
 ) -> Translation:
     """`on_buffers` holds the positions of the accesses to TLE's buffers."""
     module = syntax.parse(text)
@@ -107,7 +111,7 @@ class _Translator:
         module: Module,
         instruction_set: InstructionSet,
         caches: Caches,
-        library: str,
+        library: tuple[str, ...],
         on_buffers: Container[str],
     ) -> None:
         self.unit = Unit(dict(module.constants), module.flags())

@@ -180,6 +180,8 @@ class AtomicOp(ExchangingOp, AccessOp):
     result = result_def(Type)
     kind = required(str)
     ordering = required(str)
+    #: Set to the `bits` of an `InOrderOp`.
+    in_order = optional(int)
 
     @property
     def returns(self) -> bool:
@@ -196,6 +198,20 @@ class AtomicOp(ExchangingOp, AccessOp):
         require(self["element"], "an atomic must name its element type")
         self.verify_access(2 if self.kind == "cas" else 1)
         require(self.data_type.bits >= 16, "atomics need 16 bits or more")
+
+
+@define(forwards=(0,))
+class InOrderOp(TleOp):
+    """Asks that the atomic which gave `old` take effect along each row in order. It must add 1 to an `i32`.
+
+    The matrix has a row for each warp, and the addresses in a row lie among 2 to the power `bits` words.
+    """
+
+    name = "tle.in_order"
+
+    old = operand_def(Type)
+    result = result_def(Type)
+    bits = required(int)
 
 
 @define(Effect.SYNCHRONISES)
