@@ -6,11 +6,13 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+import builtin_cases
 import floors
 import plain_topk
 import torch
+from contenders import Case, Contender, Contest, case, direct, is_topk, random
 from logits import gpt2_logits
 from peers import calls as peers
 
@@ -67,47 +69,11 @@ AWKWARD: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
 }
 
 
-class Contender(NamedTuple):
-    """Of several with one name, the fastest counts."""
-
-    name: str
-    #: Returns the call to time.
-    prepare: Callable[[], Callable[[], Any]]
-    #: Whether the call's result is right. A floor has none.
-    check: Callable[[Any], object] | None
-    #: Whether this is a call of `tle_ops`.
-    ours: bool = False
-
-
-class Case(NamedTuple):
-    table: str
-    label: str
-    #: Makes the input, and returns it with the contenders.
-    build: Callable[[], tuple[torch.Tensor, list[Contender]]]
-
-
-def _direct(function: Callable[..., Any], *arguments: object, **options: object) -> Callable[[], Any]:
-    return lambda: partial(function, *arguments, **options)
-
-
-def _is_topk(x: torch.Tensor, k: int, sorted: bool, result: Any) -> bool:
-    values, indices = result[0], result[1].long()
-    if not ((indices >= 0) & (indices < x.shape[1])).all() or not indices.sort().values.diff().all():
-        return False
-    found = x.gather(1, indices)
-    ordered = found if sorted else found.sort(descending=True).values
-    return torch.equal(ordered, x.topk(k).values) and (values is None or torch.equal(values, found))
-
-
-def _random(rows: int, columns: int, dtype: torch.dtype = F32) -> torch.Tensor:
-    return torch.randn(rows, columns, dtype=dtype, device="cuda")
-
-
-def _unsorted(rows: int, columns: int, k: int, dtype: torch.dtype) -> tuple[torch.Tensor, list[Contender]]:
-    check = partial(_is_topk, x := _random(rows, columns, dtype), k, False)
+def _unsorted(rows: int, columns: int, k: int, dtype: torch.dtype) -> Contest:
+    check = partial(is_topk, x := random(rows, columns, dtype), k, False)
     return x, [
-        Contender("TLE", _direct(tle_ops.topk, x, k, sorted=False), check, True),
-        Contender("torch", _direct(torch.topk, x, k, sorted=False), check),
+        Contender("TLE", direct(tle_ops.topk, x, k, sorted=False), check, True),
+        Contender("torch", direct(torch.topk, x, k, sorted=False), check),
         Contender("FlashInfer", partial(peers.flashinfer_topk, x, k), check),
         Contender("CUB", partial(peers.cub_topk, x, k), check),
         Contender("SGLang", partial(peers.sglang_topk, x, k), check),
@@ -115,52 +81,52 @@ def _unsorted(rows: int, columns: int, k: int, dtype: torch.dtype) -> tuple[torc
     ]
 
 
-def _sorted(rows: int, columns: int, k: int, dtype: torch.dtype) -> tuple[torch.Tensor, list[Contender]]:
-    check = partial(_is_topk, x := _random(rows, columns, dtype), k, True)
+def _sorted(rows: int, columns: int, k: int, dtype: torch.dtype) -> Contest:
+    check = partial(is_topk, x := random(rows, columns, dtype), k, True)
     settings = plain_topk.settings(columns, k)
     return x, [
-        Contender("TLE", _direct(tle_ops.topk, x, k), check, True),
-        Contender("torch", _direct(torch.topk, x, k), check),
+        Contender("TLE", direct(tle_ops.topk, x, k), check, True),
+        Contender("torch", direct(torch.topk, x, k), check),
         Contender("FlagGems", partial(peers.flag_gems_topk, x, k), check),
-        *(Contender("Plain Triton", _direct(plain_topk.topk, x, k, *each), check) for each in settings),
+        *(Contender("Plain Triton", direct(plain_topk.topk, x, k, *each), check) for each in settings),
     ]
 
 
-def _awkward(rows: int, columns: int, k: int, dtype: torch.dtype) -> tuple[torch.Tensor, list[Contender]]:
-    x = _random(rows, columns, dtype)
+def _awkward(rows: int, columns: int, k: int, dtype: torch.dtype) -> Contest:
+    x = random(rows, columns, dtype)
     inputs = {name: change(x) for name, change in AWKWARD.items()}
     return x, [
-        Contender(name, _direct(tle_ops.topk, rows, k), partial(_is_topk, rows, k, True), True)
+        Contender(name, direct(tle_ops.topk, rows, k), partial(is_topk, rows, k, True), True)
         for name, rows in inputs.items()
     ]
 
 
-def _logits(rows: int, k: int) -> tuple[torch.Tensor, list[Contender]]:
+def _logits(rows: int, k: int) -> Contest:
     logits = gpt2_logits().cuda()
     x = logits[torch.arange(rows) % len(logits) - 1]
     noise = torch.randn_like(x)
     return x, [
-        Contender("TLE", _direct(tle_ops.topk, x, k), partial(_is_topk, x, k, True), True),
-        Contender("TLE, random", _direct(tle_ops.topk, noise, k), partial(_is_topk, noise, k, True), True),
-        Contender("torch", _direct(torch.topk, x, k), partial(_is_topk, x, k, True)),
-        Contender("FlashInfer", partial(peers.flashinfer_topk, x, k), partial(_is_topk, x, k, False)),
+        Contender("TLE", direct(tle_ops.topk, x, k), partial(is_topk, x, k, True), True),
+        Contender("TLE, random", direct(tle_ops.topk, noise, k), partial(is_topk, noise, k, True), True),
+        Contender("torch", direct(torch.topk, x, k), partial(is_topk, x, k, True)),
+        Contender("FlashInfer", partial(peers.flashinfer_topk, x, k), partial(is_topk, x, k, False)),
     ]
 
 
-def _windows(rows: int, columns: int, k: int) -> tuple[torch.Tensor, list[Contender]]:
+def _windows(rows: int, columns: int, k: int) -> Contest:
     """A window leaves out up to an eighth of the row at either end."""
-    x, places = _random(rows, columns), torch.arange(columns, device="cuda")
+    x, places = random(rows, columns), torch.arange(columns, device="cuda")
     starts, margins = torch.randint(0, columns // 8, (2, rows), dtype=torch.int32, device="cuda")
     ends = columns - margins
     outside = (places < starts[:, None]) | (places >= ends[:, None])
-    check = partial(_is_topk, x.masked_fill(outside, -math.inf), k, False)
+    check = partial(is_topk, x.masked_fill(outside, -math.inf), k, False)
     return x, [
-        Contender("TLE", _direct(tle_ops.topk, x, k, sorted=False, starts=starts, ends=ends), check, True),
+        Contender("TLE", direct(tle_ops.topk, x, k, sorted=False, starts=starts, ends=ends), check, True),
         Contender("FlagGems", partial(peers.flag_gems_selector, x, k, starts, ends), check),
     ]
 
 
-def _scan(shape: tuple[int, ...], dim: int, dtype: torch.dtype) -> tuple[torch.Tensor, list[Contender]]:
+def _scan(shape: tuple[int, ...], dim: int, dtype: torch.dtype) -> Contest:
     x = torch.randn(shape, dtype=dtype, device="cuda")
 
     def check(sums: torch.Tensor) -> bool:
@@ -168,28 +134,28 @@ def _scan(shape: tuple[int, ...], dim: int, dtype: torch.dtype) -> tuple[torch.T
         return bool((sums - exact).abs().max() < (1e-4 if dtype == F32 else 0.01) * exact.abs().max())
 
     return x, [
-        Contender("TLE", _direct(tle_ops.cumsum, x, dim), check, True),
-        Contender("torch", _direct(torch.cumsum, x, dim), check),
+        Contender("TLE", direct(tle_ops.cumsum, x, dim), check, True),
+        Contender("torch", direct(torch.cumsum, x, dim), check),
         *([Contender("CUB", partial(peers.cub_cumsum, x), check)] if x.ndim == 1 else []),
         Contender("Copy", partial(floors.copy, x), None),
     ]
 
 
-def _histogram(bins: int, constant: bool) -> tuple[torch.Tensor, list[Contender]]:
+def _histogram(bins: int, constant: bool) -> Contest:
     x = torch.randint(bins - 1 if constant else 0, bins, (1 << 26,), dtype=torch.int32, device="cuda")
     expected = functools.cache(lambda: torch.bincount(x, minlength=bins))
 
     def check(counts: torch.Tensor) -> bool:
         return torch.equal(counts.long(), expected())
 
-    others = [Contender("torch", _direct(torch.bincount, x, minlength=bins), check)] * (not constant)
+    others = [Contender("torch", direct(torch.bincount, x, minlength=bins), check)] * (not constant)
     others += [Contender("CUB", partial(peers.cub_bincount, x, bins), check)] * (bins <= 65536)
-    ours = Contender("TLE", _direct(tle_ops.bincount, x, bins), check, True)
+    ours = Contender("TLE", direct(tle_ops.bincount, x, bins), check, True)
     return x, [ours, *others, Contender("Read", partial(floors.read, x), None)]
 
 
-def _align(tokens: int) -> tuple[torch.Tensor, list[Contender]]:
-    ids = _random(tokens, EXPERTS).topk(CHOICES).indices.int()
+def _align(tokens: int) -> Contest:
+    ids = random(tokens, EXPERTS).topk(CHOICES).indices.int()
 
     def check(result: Any) -> bool:
         used = int((-(-torch.bincount(ids.flatten()) // BLOCK)).sum()) * BLOCK
@@ -203,25 +169,21 @@ def _align(tokens: int) -> tuple[torch.Tensor, list[Contender]]:
         )
 
     return ids, [
-        Contender("TLE", _direct(tle_ops.moe_align_block_size, ids, BLOCK, EXPERTS), check, True),
+        Contender("TLE", direct(tle_ops.moe_align_block_size, ids, BLOCK, EXPERTS), check, True),
         Contender("FlagGems", partial(peers.flag_gems_moe, ids, BLOCK, EXPERTS), check),
         Contender("SGLang", partial(peers.sglang_moe, ids, BLOCK, EXPERTS), check),
     ]
 
 
-def _case(table: str, build: Callable[..., Any], *arguments: object, label: str = "") -> Case:
-    label = label or ", ".join(str(argument).removeprefix("torch.") for argument in arguments)
-    return Case(table, label, partial(build, *arguments))
-
-
 def cases() -> Iterator[Case]:
     for table, build in {"sorted": _sorted, "unsorted": _unsorted, "awkward": _awkward}.items():
-        yield from (_case(table, build, *shape) for shape in TOPK)
-    yield from (_case("logits", _logits, rows, 50, label=f"{rows}, 50257, 50") for rows in (1, 64, 1024))
-    yield from (_case("windows", _windows, *shape) for shape in WINDOWS)
+        yield from (case(table, build, *shape) for shape in TOPK)
+    yield from (case("logits", _logits, rows, 50, label=f"{rows}, 50257, 50") for rows in (1, 64, 1024))
+    yield from (case("windows", _windows, *shape) for shape in WINDOWS)
     for shape, dim, dtype in SCANS:
         label = f"{' x '.join(map(str, shape))}, {dim}, {str(dtype).removeprefix('torch.')}"
-        yield _case("vector" if len(shape) == 1 else "rows", _scan, shape, dim, dtype, label=label)
-    yield from (_case("bincount", _histogram, bins, False, label=str(bins)) for bins in BINS)
-    yield _case("bincount", _histogram, 256, True, label="256, all keys equal")
-    yield from (_case("moe", _align, tokens) for tokens in TOKENS)
+        yield case("vector" if len(shape) == 1 else "rows", _scan, shape, dim, dtype, label=label)
+    yield from (case("bincount", _histogram, bins, False, label=str(bins)) for bins in BINS)
+    yield case("bincount", _histogram, 256, True, label="256, all keys equal")
+    yield from (case("moe", _align, tokens) for tokens in TOKENS)
+    yield from builtin_cases.cases()

@@ -32,6 +32,11 @@ TABLES = {
     "rows": Table("cumsum of rows", "Shape, dim, dtype", _each("Copy")),
     "bincount": Table("bincount of 2^26 int32", "Bins", _each("Read")),
     "moe": Table("moe_align_block_size", "Tokens", {"best of two": ("FlagGems", "SGLang")}),
+    "tle.sort": Table("tle.sort of float32 keys with values", "Rows, columns, keys", _each("CUB", "torch")),
+    "tle.topk": Table("tle.topk of float32", "Rows, columns, k", _each("Plain Triton", "tle_ops")),
+    "tle.histogram": Table("tle.histogram of each row", "Rows, columns, bins", _each("Plain Triton")),
+    "tle.rank": Table("tle.rank of each row", "Rows, columns, bins", _each("torch")),
+    "sampler": Table("A sampler on tle.select", "Rows, columns", _each("tle_ops")),
 }
 
 
@@ -66,7 +71,8 @@ def _costs(results: dict[str, Any]) -> Iterator[str]:
     yield _row("Operator", "Host, µs", "torch's", "Most workspace, KiB", "Of that input")
     yield _row("---", *["---:"] * 4)
     for key, table in TABLES.items():
-        if cases := [case for case in results["cases"] if case["table"] == key and "TLE" in case["times"]]:
+        cases = [case for case in results["cases"] if case["table"] == key]
+        if cases := [case for case in cases if "workspace_bytes" in case["times"].get("TLE", ())]:
             hosts = [[c["times"][n]["host_us"] for c in cases if n in c["times"]] for n in ("TLE", "torch")]
             spans = [f"{min(times):.0f} to {max(times):.0f}" if times else "" for times in hosts]
             size, of = max((case["times"]["TLE"]["workspace_bytes"], case["input_bytes"]) for case in cases)

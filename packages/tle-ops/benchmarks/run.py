@@ -16,7 +16,8 @@ import measure
 import report
 import torch
 import triton
-from cases import Case, cases
+from cases import cases
+from contenders import Case
 from logits import gpt2_logits
 from peers.build import Unavailable
 from tqdm import tqdm
@@ -51,7 +52,7 @@ def run(case: Case) -> dict[str, Any]:
             missing[contender.name] = str(error)
             continue
         if contender.check and not contender.check(result):
-            if contender.ours:
+            if contender.ours or contender.name == "TLE":
                 raise SystemExit(f"wrong result: {case.table}, {case.label}, {contender.name}")
             missing[contender.name] = "fails the check of its result"
             continue

@@ -60,6 +60,14 @@ class Ballots(VoteLowering):
     def ballot(self, emit: Emitter, vote: Value) -> Value:
         return emit.call("__tle_ballot", [vote], "i32")
 
+    def match(self, emit: Emitter, value: Value, bits: int) -> Value:
+        """By a vote on each bit, since `match.any` takes a turn for each different value."""
+        lanes = emit.constant(-1)
+        for bit in range(bits):
+            masked = emit.op("arith.andi", [value, emit.constant(1 << bit)], "i32")
+            lanes = emit.op("arith.andi", [lanes, emit.call("__tle_agree", [masked], "i32")], "i32")
+        return lanes
+
 
 class Ptx(Lowering):
     tensor_memory, votes = Tcgen05(), Ballots()

@@ -38,6 +38,12 @@ define i32 @__tle_ballot(i1 %vote) #0 {
   ret i32 %lanes
 }
 
+; The lanes whose value is zero exactly if this lane's is. LLVM's form of it takes twice the instructions.
+define i32 @__tle_agree(i32 %value) #0 {
+  %lanes = call i32 asm sideeffect "{ .reg .pred set; setp.ne.u32 set, $1, 0; vote.sync.ballot.b32 $0, set, 0xffffffff; @!set xor.b32 $0, $0, 0xffffffff; }", "=r,r"(i32 %value) #1
+  ret i32 %lanes
+}
+
 ; One step of a warp scan. For 32-bit integers, the shuffle's own predicate guards the add.
 
 define i32 @__tle_scan_up_i32(i32 %value, i32 %distance, i32 %segment) #0 {

@@ -54,6 +54,13 @@ def cub_bincount(x: torch.Tensor, bins: int) -> Call:
     return _cub(counts, load("cub", "bincount"), x, counts, len(x), bins)
 
 
+def cub_sort(keys: torch.Tensor, values: torch.Tensor, items: int, bits: int) -> Call:
+    rows, length = keys.shape
+    sort = load("cub_sort", "sort", PEER_LENGTH=length, PEER_THREADS=length // items, PEER_BITS=bits)
+    results = torch.empty_like(keys), torch.empty_like(values)
+    return _returning(results, sort, keys, values, *results, rows)
+
+
 def flashinfer_topk(x: torch.Tensor, k: int) -> Call:
     # The blocks that share a row wait for each other, so all must be resident at once.
     if x[0].nbytes > 200 * 1024 * torch.cuda.get_device_properties().multi_processor_count:

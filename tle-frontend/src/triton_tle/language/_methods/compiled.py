@@ -33,8 +33,8 @@ class Compiled:
         return self._kernel.call(rows.move, bits, places)
 
     def topk(self, bits: Tensor, mask: Tensor | None, choice: Choice) -> Pair:
-        (count, length), itemsize = shape_of(bits), choice.order.width // 8
-        plan = plans.plan_topk(count, length, choice.room, itemsize, self._threads, choice.sorted)
+        count, length = shape_of(bits)
+        plan = plans.plan_topk(count, length, choice.room, self._threads, choice.sorted)
         return self._pair(topk.topk, bits, mask, choice.k, plan, choice.order)
 
     def select(self, source: Source, choice: Choice) -> Pair:

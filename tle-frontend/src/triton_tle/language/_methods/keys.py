@@ -90,9 +90,3 @@ def from_scores(scores: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
 def better(left: tl.tensor, right: tl.tensor) -> tl.tensor:
     """Of two scores."""
     return tl.maximum(left, right, propagate_nan=tl.PropagateNan.ALL)
-
-
-@triton.jit
-def exceeds(scores: tl.tensor, floor: tl.tensor) -> tl.tensor:
-    """Whether each score is better than `floor`, which must not be NaN. Negated, so that NaN passes."""
-    return (scores <= floor) == 0

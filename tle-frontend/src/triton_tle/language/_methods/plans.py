@@ -11,6 +11,8 @@ from triton_tle._shapes import BUFFER_ALIGNMENT, ceil_power
 #: What `select` is tuned for unless it is told: a large vocabulary.
 _USUAL_LENGTH = 1 << 18
 _SMALLEST_CHUNK = 4
+#: With no more elements for each thread, cutting a row into chunks costs more than it saves.
+_FEW_ELEMENTS = 8
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,12 @@ class Topk:
     sorted: bool
     #: Whether the results are few enough to be taken out one by one.
     one_by_one: bool
-    #: For the candidates. If that is all of the row, no bound is needed.
+    #: The elements of a chunk, or 1 if the row is not cut.
+    chunk: int
+    #: For the candidates, and whether the first bound will probably let no more through.
     capacity: int
-    #: The row is wrapped at this width, within each thread, and neighbours are then joined into `columns`.
-    wrap: int
-    columns: int
-    #: Whether histograms tighten the bound, and the bins of each.
-    tighten: bool
+    tight: bool
+    #: Those of a histogram that narrows the bound.
     bins: int
 
 
@@ -47,22 +48,23 @@ class Select:
     merge: Topk
 
 
-def plan_topk(rows: int, length: int, room: int, itemsize: int, threads: int, sorted: bool) -> Topk:
-    share, vector = max(threads // rows, 1), BUFFER_ALIGNMENT // itemsize
-    capacity, bins = max(2 * room, share, 64), max(share, 128)
-    if not sorted and length <= max(8 * room, 4 * share):
-        capacity, bins = length, max(bins, min(length // 2, 2048))
-    # As Triton lays out a coalesced load.
-    spread = min(threads, max(length // vector, 1))
-    wrap = min(length, max(spread * vector, 4 * room))
+def _balanced_chunk(length: int, room: int) -> int:
+    """The work is least if there are about as many maxima as elements in the chosen chunks."""
+    return 1 << math.isqrt(max(length // room, 1)).bit_length() - 1
+
+
+def plan_topk(rows: int, length: int, room: int, threads: int, sorted: bool) -> Topk:
+    share, chunk = max(threads // rows, 1), _balanced_chunk(length, room)
+    if chunk < _SMALLEST_CHUNK or length <= _FEW_ELEMENTS * share:
+        chunk = 1
+    bins = max(share, min(4 * room, 2048), 128)
     return Topk(
         room=room,
         sorted=sorted,
         one_by_one=room == 1 or (sorted and (room == 2 or (room <= 8 and room * length <= 512))),
-        capacity=capacity,
-        wrap=wrap,
-        columns=min(wrap, max(2 * spread, 4 * room)),
-        tighten=room > 8,
+        chunk=chunk,
+        capacity=max(2 * room, share, 64),
+        tight=chunk > 1 or room <= 8,
         bins=min(bins, max(length, 16)),
     )
 
@@ -71,7 +73,7 @@ def plan_select(
     expected: int | None, room: int, itemsize: int, adjacent: bool, threads: int, sorted: bool
 ) -> Select:
     def topk(length: int, sorted: bool = sorted) -> Topk:
-        return plan_topk(1, length, room, itemsize, threads, sorted)
+        return plan_topk(1, length, room, threads, sorted)
 
     length, vector = ceil_power(expected or _USUAL_LENGTH), BUFFER_ALIGNMENT // itemsize if adjacent else 1
     # The elements that fit the registers. Too large a k for these threads spills, and is still right.
@@ -80,9 +82,7 @@ def plan_select(
     if length <= held:
         length = max(length, vector)
         return Select(room, vector, length, 1, 1, None, topk(length), topk(2 * room))
-    # The work is least if there are as many maxima as elements in the chosen chunks.
-    balanced = 1 << math.isqrt(length // room).bit_length() - 1
-    chunk = min(max(balanced, vector, length // held, _SMALLEST_CHUNK), held // room)
+    chunk = min(max(_balanced_chunk(length, room), vector, length // held, _SMALLEST_CHUNK), held // room)
     chunks = min(length // chunk, held)
     step = min(held * max(4 // itemsize, 1) // chunk, chunks)
     coarse, fine = topk(chunks, sorted=False), topk(room * chunk)

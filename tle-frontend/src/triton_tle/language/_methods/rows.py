@@ -33,6 +33,12 @@ def cells(buffer: gpu.buffered_tensor, column: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def afresh(matrix: tl.tensor) -> tl.tensor:
+    """Through a buffer. Triton would spread the layout of a reshaped tensor's reduction to all its users."""
+    return gpu.alloc(matrix.shape, matrix.dtype, init_value=matrix).load()
+
+
+@triton.jit
 def move(bits: tl.tensor, places: tl.tensor) -> tl.tensor:
     moved = gpu.alloc(bits.shape, bits.dtype)
     tl.store(cells(moved, places), bits)

@@ -1,7 +1,7 @@
 """The best k of a row in global memory, which is read about once.
 
 The row is cut into *chunks*. Its k best elements lie in the k chunks with the best maxima, so only those are
-read again. A row with more chunks than the registers hold is taken in *segments*, whose results are merged.
+read again. A row with too many chunks for that is taken in *segments*, whose results are merged.
 
 Offsets count from an *origin* at or before the row's start, where aligned vectors begin.
 """
@@ -13,9 +13,10 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
+from triton_tle.language import gpu
 from triton_tle.language._methods.keys import better, from_scores, to_scores, worst_bits
+from triton_tle.language._methods.rows import cells
 from triton_tle.language._methods.topk import best_of
-from triton_tle.language.gpu import alloc, local_ptr
 
 
 class Segment(NamedTuple):
@@ -38,67 +39,77 @@ def select(
     SEGMENT: tl.constexpr = PLAN.chunks * PLAN.chunk
     skip = (pointer.to(tl.int64) // (ORDER.width // 8)).to(tl.int32) & (PLAN.vector - 1)
     extent = length.to(tl.int64) + skip
-    best = tl.full([1, PLAN.room], ORDER.worst_bits, ORDER.bits)
-    indices = tl.full([1, PLAN.room], -1, length.dtype)
+    # The results so far, and after them those of the next segment.
+    bits, indices = gpu.alloc([1, 2 * PLAN.room], ORDER.bits), gpu.alloc([1, 2 * PLAN.room], length.dtype)
+    place = tl.arange(0, PLAN.room)[None, :]
     first = tl.zeros_like(extent)
-    while first < extent:
+    # Most rows are one segment, so addresses that were computed ahead of the loop would only fill registers.
+    while tl.condition((first < extent) | (first == 0), disable_licm=True):
         origin = pointer + (first - skip) * stride
         if PLAN.vector > 1:
             origin = tl.multiple_of(origin, PLAN.vector * ORDER.width // 8)
         end = tl.minimum(extent - first, SEGMENT).to(tl.int32)
-        segment = Segment(origin, stride, tl.where(first == 0, skip, 0), end)
-        bits, offsets = _best_of_segment(segment, k, PLAN, ORDER)
-        found = tl.where(offsets >= 0, (first - skip).to(length.dtype) + offsets, -1)
+        best, offsets = _best_of_segment(
+            Segment(origin, stride, tl.where(first == 0, skip, 0), end), k, PLAN, ORDER
+        )
+        half = tl.where(first == 0, 0, PLAN.room)
+        tl.store(cells(bits, half + place), best)
+        tl.store(
+            cells(indices, half + place),
+            tl.where(offsets >= 0, (first - skip).to(length.dtype) + offsets, -1),
+        )
         if first > 0:
-            both, labels = _side_by_side(best, bits), _side_by_side(indices, found)
-            best, indices = best_of(both, labels, labels >= 0, k, tl.constexpr(PLAN.merge), ORDER)
-        else:
-            best, indices = bits, found
+            merged = best_of(bits.load(), indices.load() >= 0, k, tl.constexpr(PLAN.merge), ORDER)
+            sources = merged.indices.load()
+            tl.store(cells(indices, place), tl.load(cells(indices, sources), mask=sources >= 0, other=-1))
+            tl.store(cells(bits, place), merged.bits.load())
         first += SEGMENT
-    return best, indices
-
-
-@triton.jit
-def _side_by_side(left: tl.tensor, right: tl.tensor) -> tl.tensor:
-    return tl.reshape(tl.permute(tl.join(left, right), 0, 2, 1), 1, 2 * left.shape[1])
+    return tl.load(cells(bits, place)), tl.load(cells(indices, place))
 
 
 @triton.jit
 def _best_of_segment(
     segment: Segment, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
+    """The bits and the offsets."""
     if PLAN.coarse is None:
         offsets = tl.arange(0, PLAN.chunk)[None, :]
     else:
-        offsets = _offsets(_best_chunks(segment, k, PLAN, ORDER), PLAN)
-    bits = _read_vectors(segment, offsets, PLAN, ORDER)
+        chunks = best_of(
+            _chunk_maxima(segment, PLAN, ORDER), None, k, tl.constexpr(PLAN.coarse), ORDER
+        ).indices
+        offsets = _offsets(tl.load(cells(chunks, tl.arange(0, PLAN.room))), PLAN)
+    bits = _read(segment, offsets, _in_whole_vector(segment, offsets, PLAN), ORDER)
     if _is_ragged(segment, PLAN):
         rest = _holds(segment, offsets) & ~_in_whole_vector(segment, offsets, PLAN)
         bits = tl.load(segment.origin + offsets, mask=rest, other=bits)
-    bits, offsets = tl.reshape(bits, 1, bits.numel), tl.reshape(offsets, 1, bits.numel)
-    return best_of(bits, offsets, _holds(segment, offsets), k, tl.constexpr(PLAN.fine), ORDER)
+    bits, live = tl.reshape(bits, 1, bits.numel), tl.reshape(_holds(segment, offsets), 1, bits.numel)
+    found = best_of(bits, live, k, tl.constexpr(PLAN.fine), ORDER)
+    places = found.indices.load()
+    if PLAN.coarse is not None:
+        chunk = tl.load(cells(chunks, places // PLAN.chunk), mask=places >= 0, other=0)
+        places = chunk * PLAN.chunk + places % PLAN.chunk
+    return found.bits.load(), places
 
 
 @triton.jit
-def _best_chunks(segment: Segment, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr) -> tl.tensor:
-    """Their numbers in rising order, and then -1."""
-    maxima = local_ptr(alloc([PLAN.chunks], ORDER.bits), (0,))
+def _chunk_maxima(segment: Segment, PLAN: tl.constexpr, ORDER: tl.constexpr) -> tl.tensor:
+    maxima = gpu.local_ptr(gpu.alloc([PLAN.chunks], ORDER.bits), (0,))
     steps, step = tl.cdiv(segment.end, PLAN.step * PLAN.chunk), tl.arange(0, PLAN.step)
-    upcoming = _read_vectors(segment, _offsets(step, PLAN), PLAN, ORDER)
+    upcoming = _read_chunks(segment, step, PLAN, ORDER)
     if PLAN.step == PLAN.chunks:
         tl.store(maxima + step, _maxima(upcoming, ORDER))
     else:
         for number in range(steps):
             bits = upcoming
-            upcoming = _read_vectors(segment, _offsets((number + 1) * PLAN.step + step, PLAN), PLAN, ORDER)
+            upcoming = _read_chunks(segment, (number + 1) * PLAN.step + step, PLAN, ORDER)
             tl.store(maxima + number * PLAN.step + step, _maxima(bits, ORDER))
     if _is_ragged(segment, PLAN):
         outer = tl.arange(0, 2) * ((segment.end - 1) // PLAN.chunk)
         offsets = _offsets(outer, PLAN)
         tl.store(maxima + outer, _maxima(_read(segment, offsets, _holds(segment, offsets), ORDER), ORDER))
     numbers = tl.arange(0, PLAN.chunks)[None, :]
-    coarse = tl.load(maxima + numbers, mask=numbers < steps * PLAN.step, other=worst_bits(ORDER))
-    return tl.reshape(best_of(coarse, numbers, None, k, tl.constexpr(PLAN.coarse), ORDER)[1], PLAN.room)
+    return tl.load(maxima + numbers, mask=numbers < steps * PLAN.step, other=worst_bits(ORDER))
 
 
 @triton.jit
@@ -129,7 +140,9 @@ def _in_whole_vector(segment: Segment, offsets: tl.tensor, PLAN: tl.constexpr) -
 
 
 @triton.jit
-def _read_vectors(segment: Segment, offsets: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr) -> tl.tensor:
+def _read_chunks(segment: Segment, chunks: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr) -> tl.tensor:
+    """Only their whole vectors."""
+    offsets = _offsets(chunks, PLAN)
     return _read(segment, offsets, _in_whole_vector(segment, offsets, PLAN), ORDER)
 
 

@@ -1,28 +1,31 @@
-"""The best k of each row of a tensor in registers.
+"""The best k of each row of a tensor.
 
-A cheap lower bound on the k-th best lets little more than k *candidates* through, and only those are ranked.
-Each element has a *label*, which the results give as its index. The labels of equal keys rise along a row.
+A cheap lower bound on the k-th best lets few more than k *candidates* through, and only those are ranked.
+A long row is first cut into *chunks*. Its k best elements lie in the k chunks with the best maxima, so the
+row waits in a buffer, and only those chunks come back into registers.
+
+What is not `live` must be the worst value. `live` is `None` if all is.
 """
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import triton
 import triton.language as tl
 
-from triton_tle.language._core import cumsum
+from triton_tle.language import gpu
 from triton_tle.language._methods.buckets import places
-from triton_tle.language._methods.keys import (
-    better,
-    exceeds,
-    from_keys,
-    from_scores,
-    to_keys,
-    to_scores,
-    worst_bits,
-)
-from triton_tle.language._methods.narrowing import list_best, narrow
-from triton_tle.language._methods.rows import cells, columns, in_any_row, per_row
-from triton_tle.language.gpu import alloc
+from triton_tle.language._methods.keys import better, from_scores, to_keys, to_scores, worst_bits
+from triton_tle.language._methods.narrowing import Bounds, Listing, list_best, list_reaching
+from triton_tle.language._methods.rows import afresh, cells, columns, in_any_row, per_row
+
+
+class Found(NamedTuple):
+    """Buffers with the results of each row. Unused places have the worst value and the index -1."""
+
+    bits: gpu.buffered_tensor
+    indices: gpu.buffered_tensor
 
 
 @triton.jit
@@ -31,124 +34,132 @@ def topk(
 ) -> tuple[tl.tensor, tl.tensor]:
     if mask is not None:
         bits = tl.where(mask, bits, worst_bits(ORDER))
-    return best_of(bits, columns(bits), mask, k, PLAN, ORDER)
-
-
-@triton.jit
-def best_of(
-    bits: tl.tensor, labels: tl.tensor, live: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
-) -> tuple[tl.tensor, tl.tensor]:
-    """Return the bits and the labels. What is not `live`, which may be `None`, must be the worst value."""
     if PLAN.one_by_one:
-        return _one_by_one(bits, labels, live, k, PLAN, ORDER)
-    elif PLAN.capacity < bits.shape[1]:
-        low, high = _bound(bits, k, PLAN, ORDER)
-        bits, labels, listed = _candidates(bits, labels, live, low, high, k, PLAN, ORDER)
-        return _arrange(bits, labels, listed, low, high, k, PLAN, ORDER)
+        return _one_by_one(bits, mask, k, PLAN, ORDER)
     else:
-        keys = to_keys(bits, ORDER)
-        high = per_row(tl.max(keys, 1))
-        low = per_row(tl.min(keys if live is None else tl.where(live, keys, high), 1))
-        everyone = tl.full(bits.shape, 1, tl.int1) if live is None else live
-        return _arrange(bits, labels, everyone, low, high, k, PLAN, ORDER)
+        found = best_of(bits, mask, k, PLAN, ORDER)
+        return found.bits.load(), found.indices.load()
 
 
 @triton.jit
 def _one_by_one(
-    bits: tl.tensor, labels: tl.tensor, live: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
+    bits: tl.tensor, live: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Take out the best that is left, `room` times. It has the label -1 once nothing is."""
+    """Take out the best that is left, `room` times, with no buffer. What is not left has the index -1."""
     keys = to_keys(bits, ORDER)
     best = tl.full([bits.shape[0], PLAN.room], ORDER.worst_bits, ORDER.bits)
-    chosen = tl.full(best.shape, -1, labels.dtype)
-    UNSIGNED: tl.constexpr = tl.uint64 if labels.dtype.is_int64() else tl.uint32
-    left = labels if live is None else tl.where(live, labels, -1)
+    indices = tl.full(best.shape, -1, tl.int32)
+    left = columns(bits) if live is None else tl.where(live, columns(bits), -1)
     for place in tl.static_range(best.shape[1]):
         is_best = keys == per_row(tl.max(keys, 1))
-        label = per_row(tl.min(tl.where(is_best, left, -1).to(UNSIGNED), 1)).to(labels.dtype)
-        taken = left == label
-        value = per_row(tl.sum(tl.where(taken, bits, 0).to(ORDER.key), 1)).to(ORDER.bits)
-        here = (columns(best) == place) & (label >= 0) & (place < k)
-        best, chosen = tl.where(here, value, best), tl.where(here, label, chosen)
+        index = per_row(tl.min(tl.where(is_best, left, -1).to(tl.uint32), 1)).to(tl.int32)
+        taken = left == index
+        value = per_row(tl.sum(tl.where(taken, bits, 0).to(ORDER.distance), 1)).to(ORDER.bits)
+        here = (columns(best) == place) & (index >= 0) & (place < k)
+        best, indices = tl.where(here, value, best), tl.where(here, index, indices)
         keys, left = tl.where(taken, ORDER.worst_key, keys), tl.where(taken, -1, left)
-    return best, chosen
+    return best, indices
 
 
 @triton.jit
-def _bound(
-    bits: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
-) -> tuple[tl.tensor, tl.tensor]:
-    """A key that at least k elements of a row reach, and its best key.
+def best_of(bits: tl.tensor, live: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr) -> Found:
+    if PLAN.chunk == 1:
+        bounds = _bounds(to_keys(bits, ORDER), PLAN)
+        return _best_within(bits, columns(bits), live, bounds, k, PLAN, ORDER)
+    else:
+        shape: tl.constexpr = [bits.shape[0], bits.shape[1] // PLAN.chunk, PLAN.chunk]
+        waiting = gpu.alloc(bits.shape, bits.dtype, init_value=bits)
+        maxima = gpu.alloc([shape[0], shape[1]], bits.dtype)
+        maxima.store(from_scores(tl.reduce(tl.reshape(to_scores(bits, ORDER), shape), 2, better), ORDER))
+        if live is None:
+            indices, bounds = _best_chunks(maxima.load(), None, k, PLAN, ORDER)
+            alive = indices >= 0
+        else:
+            live |= bits != worst_bits(ORDER)  # This changes only its layout, to that of the bits.
+            flags = gpu.alloc(bits.shape, tl.int8, init_value=live.to(tl.int8))
+            any_live = afresh(tl.max(tl.reshape(live.to(tl.int32), shape), 2)) > 0
+            indices, bounds = _best_chunks(maxima.load(), any_live, k, PLAN, ORDER)
+            alive = tl.load(cells(flags, indices), mask=indices >= 0, other=0) != 0
+        chosen = tl.load(cells(waiting, indices), mask=indices >= 0, other=worst_bits(ORDER))
+        return _best_within(chosen, indices, alive, bounds, k, PLAN, ORDER)
 
-    Wrapped into columns, a row has at least k elements that reach the k-th best of the columns' maxima.
-    """
-    ROWS: tl.constexpr = bits.shape[0]
-    shape: tl.constexpr = [ROWS, bits.shape[1] // PLAN.wrap, PLAN.wrap]
-    scores = tl.reduce(tl.reshape(to_scores(bits, ORDER), shape), 1, better)
-    scores = tl.reduce(tl.reshape(scores, ROWS, PLAN.columns, PLAN.wrap // PLAN.columns), 2, better)
-    maxima = to_keys(from_scores(scores, ORDER), ORDER)
-    groups = tl.max(tl.reshape(maxima, ROWS, PLAN.room, PLAN.columns // PLAN.room), 2)
-    low, high = per_row(tl.min(groups, 1)), per_row(tl.max(groups, 1))
-    if PLAN.tighten:
-        low, _high, _above = narrow(maxima, low, high, k, k + (PLAN.capacity - k) // 8, PLAN.bins, ORDER)
-    return low, high
+
+@triton.jit
+def _bounds(keys: tl.tensor, PLAN: tl.constexpr) -> Bounds:
+    """Cut into k groups or more, a row has k elements that reach the worst of the groups' maxima."""
+    if keys.shape[1] > PLAN.room:
+        groups = tl.max(tl.reshape(keys, keys.shape[0], PLAN.room, keys.shape[1] // PLAN.room), 2)
+        maxima = groups if keys.shape[0] == 1 else afresh(groups)
+    else:
+        maxima = keys
+    return Bounds(per_row(tl.min(maxima, 1)), per_row(tl.max(maxima, 1)))
+
+
+@triton.jit
+def _best_chunks(
+    maxima: tl.tensor, live: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
+) -> tuple[tl.tensor, Bounds]:
+    """The indices of all their elements in rising order, followed by negative ones."""
+    numbers = gpu.alloc([maxima.shape[0], PLAN.room], tl.int32, init_value=-1)
+    keys = to_keys(maxima, ORDER)
+    bounds = _bounds(keys, PLAN)
+    listing = list_best(keys, live, bounds, k, PLAN.room, PLAN.bins, ORDER)
+    tl.store(cells(numbers, listing.slots), columns(keys), mask=listing.chosen)
+    place = tl.arange(0, PLAN.room * PLAN.chunk)[None, :]
+    number = tl.max_constancy(tl.load(cells(numbers, place // PLAN.chunk)), [1, tl.constexpr(PLAN.chunk)])
+    return number * PLAN.chunk + place % PLAN.chunk, Bounds(listing.low, bounds.high)
+
+
+@triton.jit
+def _best_within(
+    bits: tl.tensor,
+    indices: tl.tensor,
+    live: tl.tensor,
+    bounds: Bounds,
+    k: tl.tensor,
+    PLAN: tl.constexpr,
+    ORDER: tl.constexpr,
+) -> Found:
+    shape: tl.constexpr = [bits.shape[0], PLAN.room]
+    found = Found(
+        gpu.alloc(shape, bits.dtype, init_value=worst_bits(ORDER)), gpu.alloc(shape, tl.int32, init_value=-1)
+    )
+    keys = to_keys(bits, ORDER)
+    if not PLAN.sorted:
+        listing = list_best(keys, live, bounds, k, k, PLAN.bins, ORDER)
+        _keep(found, bits, indices, listing.slots, listing.chosen)
+    elif bits.shape[1] <= PLAN.capacity:
+        reaches = keys >= bounds.low if live is None else (keys >= bounds.low) & live
+        slots, wanted = places(keys, reaches, bounds.low, bounds.high, k, ORDER)
+        _keep(found, bits, indices, slots, wanted)
+    else:
+        wider: tl.constexpr = [bits.shape[0], PLAN.capacity]
+        candidates = Found(gpu.alloc(wider, bits.dtype), gpu.alloc(wider, tl.int32))
+        listing = _candidates(keys, live, bounds, k, PLAN, ORDER)
+        _keep(candidates, bits, indices, listing.slots, listing.chosen)
+        slot = tl.broadcast_to(tl.arange(0, PLAN.capacity)[None, :], wider)
+        taken = slot < listing.count
+        listed = tl.load(cells(candidates.bits, slot), mask=taken, other=0)
+        names = tl.load(cells(candidates.indices, slot), mask=taken, other=0)
+        slots, wanted = places(to_keys(listed, ORDER), taken, listing.low, bounds.high, k, ORDER)
+        _keep(found, listed, names, slots, wanted)
+    return found
 
 
 @triton.jit
 def _candidates(
-    bits: tl.tensor,
-    labels: tl.tensor,
-    live: tl.tensor,
-    low: tl.tensor,
-    high: tl.tensor,
-    k: tl.tensor,
-    PLAN: tl.constexpr,
-    ORDER: tl.constexpr,
-) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """The bits and labels of those that reach `low`, in their order, and which slots are taken."""
-    listed = alloc([bits.shape[0], PLAN.capacity], bits.dtype)
-    names = alloc([bits.shape[0], PLAN.capacity], labels.dtype)
-    # The worst value never passes here, so `live` does not matter yet.
-    floor = to_scores(from_keys(low - (low > ORDER.worst_key).to(low.dtype), ORDER), ORDER)
-    passes = exceeds(to_scores(bits, ORDER), floor)
-    slots, total = cumsum(passes.to(tl.int32), 1)
-    count = per_row(total)
-    if in_any_row((count < k) | (count > PLAN.capacity)):
-        keys = to_keys(bits, ORDER)
-        exact, chosen, count = list_best(keys, live, low, high, k, PLAN.capacity, PLAN.bins, ORDER)
-        tl.store(cells(listed, exact), bits, mask=chosen)
-        tl.store(cells(names, exact), labels, mask=chosen)
+    keys: tl.tensor, live: tl.tensor, bounds: Bounds, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
+) -> Listing:
+    if PLAN.tight:
+        listing = list_reaching(keys, live, bounds.low)
+        if in_any_row(listing.count > PLAN.capacity):
+            listing = list_best(keys, live, bounds, k, PLAN.capacity, PLAN.bins, ORDER)
     else:
-        tl.store(cells(listed, slots), bits, mask=passes)
-        tl.store(cells(names, slots), labels, mask=passes)
-    slot = tl.broadcast_to(tl.arange(0, PLAN.capacity)[None, :], listed.shape)
-    taken = slot < count
-    return (
-        tl.load(cells(listed, slot), taken, worst_bits(ORDER)),
-        tl.load(cells(names, slot), taken, 0),
-        taken,
-    )
+        listing = list_best(keys, live, bounds, k, PLAN.capacity, PLAN.bins, ORDER)
+    return listing
 
 
 @triton.jit
-def _arrange(
-    bits: tl.tensor,
-    labels: tl.tensor,
-    live: tl.tensor,
-    low: tl.tensor,
-    high: tl.tensor,
-    k: tl.tensor,
-    PLAN: tl.constexpr,
-    ORDER: tl.constexpr,
-) -> tuple[tl.tensor, tl.tensor]:
-    """The results, from all that is `live`, with keys from `low` to `high`."""
-    best = alloc([bits.shape[0], PLAN.room], bits.dtype, init_value=worst_bits(ORDER))
-    chosen = alloc([bits.shape[0], PLAN.room], labels.dtype, init_value=-1)
-    keys = to_keys(bits, ORDER)
-    if PLAN.sorted:
-        slots, wanted = places(keys, live, low, high, k, ORDER)
-    else:
-        slots, wanted, _count = list_best(keys, live, low, high, k, k, PLAN.bins, ORDER)
-    tl.store(cells(best, slots), bits, mask=wanted)
-    tl.store(cells(chosen, slots), labels, mask=wanted)
-    return best.load(), chosen.load()
+def _keep(found: Found, bits: tl.tensor, indices: tl.tensor, slots: tl.tensor, mask: tl.tensor) -> None:
+    tl.store(cells(found.bits, slots), bits, mask=mask)
+    tl.store(cells(found.indices, slots), indices, mask=mask)
