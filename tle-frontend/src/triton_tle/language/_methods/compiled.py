@@ -39,8 +39,9 @@ class Compiled:
 
     def select(self, source: Source, choice: Choice) -> Pair:
         adjacent, itemsize = source.stride is None, choice.order.width // 8
+        memory = self._vendor.limits.shared_bytes if self._vendor else 0
         plan = plans.plan_select(
-            source.expected_length, choice.room, itemsize, adjacent, self._threads, choice.sorted
+            source.expected_length, choice.room, itemsize, adjacent, self._threads, memory, choice.sorted
         )
         stride = self._kernel.tensor(1) if adjacent else source.stride
         return self._pair(select.select, source.pointer, source.length, stride, choice.k, plan, choice.order)

@@ -70,14 +70,16 @@ def plan_topk(rows: int, length: int, room: int, threads: int, sorted: bool) -> 
 
 
 def plan_select(
-    expected: int | None, room: int, itemsize: int, adjacent: bool, threads: int, sorted: bool
+    expected: int | None, room: int, itemsize: int, adjacent: bool, threads: int, memory: int, sorted: bool
 ) -> Select:
     def topk(length: int, sorted: bool = sorted) -> Topk:
         return plan_topk(1, length, room, threads, sorted)
 
     length, vector = ceil_power(expected or _USUAL_LENGTH), BUFFER_ALIGNMENT // itemsize if adjacent else 1
-    # The elements that fit the registers. Too large a k for these threads spills, and is still right.
+    # The elements that fit the registers, and half of shared `memory` with a flag each. Too large a k for
+    # these threads spills, and is still right.
     held = threads * (32 if threads <= 512 else 16) // max(itemsize // 4, 1)
+    held = min(held, ceil_power(memory // 2 // (itemsize + 1) + 1) // 2)
     held = min(max(held, _SMALLEST_CHUNK * room), LONGEST_ROW)
     if length <= held:
         length = max(length, vector)

@@ -15,7 +15,7 @@ import triton.language as tl
 
 from triton_tle.language import gpu
 from triton_tle.language._methods.keys import better, from_scores, to_scores, worst_bits
-from triton_tle.language._methods.rows import cells
+from triton_tle.language._methods.rows import cells, columns
 from triton_tle.language._methods.topk import best_of
 
 
@@ -39,32 +39,42 @@ def select(
     SEGMENT: tl.constexpr = PLAN.chunks * PLAN.chunk
     skip = (pointer.to(tl.int64) // (ORDER.width // 8)).to(tl.int32) & (PLAN.vector - 1)
     extent = length.to(tl.int64) + skip
-    # The results so far, and after them those of the next segment.
-    bits, indices = gpu.alloc([1, 2 * PLAN.room], ORDER.bits), gpu.alloc([1, 2 * PLAN.room], length.dtype)
-    place = tl.arange(0, PLAN.room)[None, :]
+    best = tl.full([1, PLAN.room], ORDER.worst_bits, ORDER.bits)
+    indices = tl.full([1, PLAN.room], -1, length.dtype)
     first = tl.zeros_like(extent)
     # Most rows are one segment, so addresses that were computed ahead of the loop would only fill registers.
-    while tl.condition((first < extent) | (first == 0), disable_licm=True):
+    while tl.condition(first < extent, disable_licm=True):
         origin = pointer + (first - skip) * stride
         if PLAN.vector > 1:
             origin = tl.multiple_of(origin, PLAN.vector * ORDER.width // 8)
         end = tl.minimum(extent - first, SEGMENT).to(tl.int32)
-        best, offsets = _best_of_segment(
-            Segment(origin, stride, tl.where(first == 0, skip, 0), end), k, PLAN, ORDER
-        )
-        half = tl.where(first == 0, 0, PLAN.room)
-        tl.store(cells(bits, half + place), best)
-        tl.store(
-            cells(indices, half + place),
-            tl.where(offsets >= 0, (first - skip).to(length.dtype) + offsets, -1),
-        )
+        segment = Segment(origin, stride, tl.where(first == 0, skip, 0), end)
+        bits, offsets = _best_of_segment(segment, k, PLAN, ORDER)
+        found = tl.where(offsets >= 0, (first - skip).to(length.dtype) + offsets, -1)
         if first > 0:
-            merged = best_of(bits.load(), indices.load() >= 0, k, tl.constexpr(PLAN.merge), ORDER)
-            sources = merged.indices.load()
-            tl.store(cells(indices, place), tl.load(cells(indices, sources), mask=sources >= 0, other=-1))
-            tl.store(cells(bits, place), merged.bits.load())
+            bits, found = _merged((best, indices), (bits, found), k, PLAN, ORDER)
+        best, indices = bits, found
         first += SEGMENT
-    return tl.load(cells(bits, place)), tl.load(cells(indices, place))
+    return best, indices
+
+
+@triton.jit
+def _merged(
+    earlier: tl.tuple, later: tl.tuple, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    """Each is the bits and the indices of some results."""
+    bits, indices = _side_by_side(earlier[0], later[0]), _side_by_side(earlier[1], later[1])
+    found = best_of(bits.load(), indices.load() >= 0, k, tl.constexpr(PLAN.merge), ORDER)
+    places = found.indices.load()
+    return found.bits.load(), tl.load(cells(indices, places), mask=places >= 0, other=-1)
+
+
+@triton.jit
+def _side_by_side(left: tl.tensor, right: tl.tensor) -> gpu.buffered_tensor:
+    both = gpu.alloc([1, 2 * left.shape[1]], left.dtype)
+    tl.store(cells(both, columns(left)), left)
+    tl.store(cells(both, left.shape[1] + columns(left)), right)
+    return both
 
 
 @triton.jit

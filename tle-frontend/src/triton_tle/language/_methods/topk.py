@@ -120,30 +120,24 @@ def _best_within(
     PLAN: tl.constexpr,
     ORDER: tl.constexpr,
 ) -> Found:
-    shape: tl.constexpr = [bits.shape[0], PLAN.room]
-    found = Found(
-        gpu.alloc(shape, bits.dtype, init_value=worst_bits(ORDER)), gpu.alloc(shape, tl.int32, init_value=-1)
-    )
     keys = to_keys(bits, ORDER)
     if not PLAN.sorted:
         listing = list_best(keys, live, bounds, k, k, PLAN.bins, ORDER)
-        _keep(found, bits, indices, listing.slots, listing.chosen)
+        slots, wanted = listing.slots, listing.chosen
     elif bits.shape[1] <= PLAN.capacity:
         reaches = keys >= bounds.low if live is None else (keys >= bounds.low) & live
         slots, wanted = places(keys, reaches, bounds.low, bounds.high, k, ORDER)
-        _keep(found, bits, indices, slots, wanted)
     else:
-        wider: tl.constexpr = [bits.shape[0], PLAN.capacity]
-        candidates = Found(gpu.alloc(wider, bits.dtype), gpu.alloc(wider, tl.int32))
         listing = _candidates(keys, live, bounds, k, PLAN, ORDER)
-        _keep(candidates, bits, indices, listing.slots, listing.chosen)
-        slot = tl.broadcast_to(tl.arange(0, PLAN.capacity)[None, :], wider)
-        taken = slot < listing.count
-        listed = tl.load(cells(candidates.bits, slot), mask=taken, other=0)
-        names = tl.load(cells(candidates.indices, slot), mask=taken, other=0)
-        slots, wanted = places(to_keys(listed, ORDER), taken, listing.low, bounds.high, k, ORDER)
-        _keep(found, listed, names, slots, wanted)
-    return found
+        taken = tl.broadcast_to(tl.arange(0, PLAN.capacity)[None, :], bits.shape[0], PLAN.capacity) < listing.count
+        bits, indices = _packed(bits, indices, listing, taken)
+        slots, wanted = places(to_keys(bits, ORDER), taken, listing.low, bounds.high, k, ORDER)
+    shape: tl.constexpr = [bits.shape[0], PLAN.room]
+    best = gpu.alloc(shape, bits.dtype, init_value=worst_bits(ORDER))
+    chosen = gpu.alloc(shape, tl.int32, init_value=-1)
+    tl.store(cells(best, slots), bits, mask=wanted)
+    tl.store(cells(chosen, slots), indices, mask=wanted)
+    return Found(best, chosen)
 
 
 @triton.jit
@@ -160,6 +154,12 @@ def _candidates(
 
 
 @triton.jit
-def _keep(found: Found, bits: tl.tensor, indices: tl.tensor, slots: tl.tensor, mask: tl.tensor) -> None:
-    tl.store(cells(found.bits, slots), bits, mask=mask)
-    tl.store(cells(found.indices, slots), indices, mask=mask)
+def _packed(
+    bits: tl.tensor, indices: tl.tensor, listing: Listing, taken: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """What is listed of both, in the slots that are `taken`."""
+    listed, names = gpu.alloc(taken.shape, bits.dtype), gpu.alloc(taken.shape, tl.int32)
+    tl.store(cells(listed, listing.slots), bits, mask=listing.chosen)
+    tl.store(cells(names, listing.slots), indices, mask=listing.chosen)
+    slot = columns(taken)
+    return tl.load(cells(listed, slot), taken, other=0), tl.load(cells(names, slot), taken, other=0)
