@@ -8,42 +8,8 @@ import triton
 import triton.experimental.tle.language as tle
 import triton.language as tl
 
-from tle_testing.ordering import DATA, best, gathered, sort_order, values_of
-
-
-@triton.jit
-def tile(pointer, SHAPE: tl.constexpr, SIZE: tl.constexpr):
-    return tl.reshape(tl.load(pointer + tl.arange(0, SIZE)), SHAPE)
-
-
-@triton.jit
-def put(pointer, x):
-    tl.static_assert(x.dtype == pointer.dtype.element_ty)
-    tl.store(pointer + tl.arange(0, x.numel), tl.ravel(x))
-
-
-@triton.jit
-def sort(
-    x,
-    values,
-    SHAPE: tl.constexpr,
-    SIZE: tl.constexpr,
-    DIM: tl.constexpr,
-    DESCENDING: tl.constexpr,
-    BITS: tl.constexpr,
-):
-    keys, moved = tle.sort(tile(x, SHAPE, SIZE), tile(values, SHAPE, SIZE), DIM, DESCENDING, BITS)
-    tl.store(x + tl.arange(0, SIZE), tl.ravel(keys))
-    put(values, moved)
-
-
-def check_sort(target, x, dim=-1, descending=False, bits=None, warps=4, payload=torch.int32):
-    values = target.bits(*x.shape, dtype=payload)
-    order = sort_order(x if bits is None else x.long() & (1 << bits) - 1, dim, descending)
-    expected = gathered(x, dim, order), gathered(values, dim, order)
-    sort[(1,)](x, values, tuple(x.shape), x.numel(), dim, descending, bits, num_warps=warps)
-    target.expect(x, expected[0])
-    target.expect(values, expected[1])
+from tle_testing.collectives import check_select, check_sort, check_topk, put, select, tile
+from tle_testing.ordering import DATA, best, sort_order, values_of
 
 
 @pytest.mark.parametrize(
@@ -99,40 +65,6 @@ def test_sort_of_flags(target):
     target.expect(z, x.flip(0) + 2 * x.sort(descending=True).values)
 
 
-@triton.jit
-def topk(
-    x,
-    masks,
-    values,
-    indices,
-    k,
-    SHAPE: tl.constexpr,
-    SIZE: tl.constexpr,
-    DIM: tl.constexpr,
-    K: tl.constexpr,
-    LARGEST: tl.constexpr,
-    SORTED: tl.constexpr,
-):
-    mask = None if masks is None else tile(masks, SHAPE, SIZE) != 0
-    if k is None:
-        found = tle.topk(tile(x, SHAPE, SIZE), K, DIM, LARGEST, mask, sorted=SORTED)
-    else:
-        found = tle.topk(tile(x, SHAPE, SIZE), tl.load(k), DIM, LARGEST, mask, sorted=SORTED, max_k=K)
-    put(values, found[0])
-    put(indices, found[1])
-
-
-def check_topk(target, x, most, dim=-1, largest=True, mask=None, sorted=True, warps=4, k=None):
-    room = triton.next_power_of_2(most)
-    expected = best(x, most if k is None else min(k, most), room, dim, largest, mask, sorted)
-    values, indices = (target.zeros(*expected[0].shape, dtype=dtype) for dtype in (x.dtype, torch.int32))
-    k = None if k is None else target.zeros(1) + k
-    constants = tuple(x.shape), x.numel(), dim, most, largest, sorted
-    topk[(1,)](x, mask, values, indices, k, *constants, num_warps=warps)
-    target.expect(indices, expected[1])
-    target.expect(values, expected[0])
-
-
 @pytest.mark.parametrize(
     "shape, k, dim, dtype, largest, masked, sorted, warps",
     [
@@ -158,25 +90,6 @@ def test_topk_with_a_run_time_k(target, most, sorted):
         check_topk(target, target.randint(0, 300, 512), most, sorted=sorted, k=k, warps=1)
 
 
-@triton.jit(do_not_specialize=["start", "length"])
-def select(
-    x,
-    start,
-    length,
-    values,
-    indices,
-    stride,
-    K: tl.constexpr,
-    LARGEST: tl.constexpr,
-    SORTED: tl.constexpr,
-    EXPECTED: tl.constexpr,
-):
-    length = length.to(indices.dtype.element_ty)
-    found = tle.select(x + start, length, K, LARGEST, sorted=SORTED, stride=stride, expected_length=EXPECTED)
-    put(values, found[0])
-    put(indices, found[1])
-
-
 @pytest.mark.parametrize(
     "dtype, k, largest, sorted, expected, stride, index",
     [
@@ -187,16 +100,11 @@ def select(
     ],
 )
 def test_select(target, dtype, k, largest, sorted, expected, stride, index):
-    """Most rows end where their tensor does, and hold one to three segments."""
-    room = triton.next_power_of_2(k)
-    values, indices = target.zeros(room, dtype=dtype), target.zeros(room, dtype=index)
+    """With the smaller of these expected lengths, a row takes several segments."""
     rows = [(0, 8192), (3, 9001), (1, 4096), (5, 0), (2, 1), (0, 33), (7, 700), (16, 5000)]
     for (start, length), kind in zip(rows, DATA, strict=True):
         x = values_of(target, kind, (start + length * stride,), dtype)
-        select[(1,)](x, start, length, values, indices, stride, k, largest, sorted, expected, num_warps=1)
-        wanted = best(x[start::stride], k, room, 0, largest, None, sorted)
-        target.expect(indices, wanted[1])
-        target.expect(values, wanted[0])
+        check_select(target, x, start, k, largest, sorted, expected, stride, index)
 
 
 def test_select_ignores_what_lies_beside_the_row(target):

@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fuzz import accesses, addresses, buffers, descriptors, dots, tensors, values
+from fuzz import accesses, addresses, buffers, collectives, descriptors, dots, tensors, values
 from fuzz.scope import Index, Plan, Scope, Shape
 
 #: The kernel's scalar arguments. Triton specialises on the first being a multiple of 16.
@@ -167,6 +167,11 @@ _STATEMENTS: dict[Callable[[Scope], None], float] = {
     tensors.reduce: 2,
     tensors.rearrange: 0.5,
     tensors.histogram: 0.5,
+    collectives.sort: 0.5,
+    collectives.topk: 0.5,
+    collectives.select: 0.2,
+    collectives.rank: 0.4,
+    collectives.histogram: 0.3,
     dots.dot: 3.5,
     descriptors.copy: 2,
     addresses.compare: 1.5,

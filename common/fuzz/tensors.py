@@ -9,7 +9,7 @@ from fuzz.scope import Scope, Shape
 from fuzz.values import BYTES, encode, result, word
 
 
-def _tensor_shape(scope: Scope) -> Shape:
+def tensor_shape(scope: Scope) -> Shape:
     return scope.pick(*filter(None, scope.plan.shapes), *(w.shape for w in scope.words[-2:] if w.shape))
 
 
@@ -18,7 +18,7 @@ def _without(shape: Shape, axis: int) -> Shape:
 
 
 def scan(scope: Scope) -> None:
-    shape = _tensor_shape(scope)
+    shape = tensor_shape(scope)
     axis = scope.between(0, len(shape) - 1)
     dtype = scope.pick("int32", "int32", "int64", "uint32", "int8", "uint16", "int1", "float32", "float64")
     summed = {"int8": "int32", "uint16": "uint32", "int1": "uint32"}.get(dtype, dtype)
@@ -41,7 +41,7 @@ def _tile_index(scope: Scope, grid: Shape) -> str:
 
 
 def tile(scope: Scope) -> None:
-    shape, dtype = _tensor_shape(scope), scope.pick("int32", "int32", *BYTES)
+    shape, dtype = tensor_shape(scope), scope.pick("int32", "int32", *BYTES)
     grid = tuple(min(size, scope.pick(1, 2, 2, 4, 8)) for size in shape)
     part = tuple(size // count for size, count in zip(shape, grid, strict=True))
     strides = ""
@@ -58,7 +58,7 @@ def tile(scope: Scope) -> None:
 
 
 def reduce(scope: Scope) -> None:
-    shape = _tensor_shape(scope)
+    shape = tensor_shape(scope)
     axis = scope.between(0, len(shape) - 1)
     # Triton's interpreter raises where a sum of int32 should wrap.
     text = f"tl.{scope.pick('sum', 'max')}({word(scope, shape)} >> 13, {axis})"
@@ -71,14 +71,14 @@ def reduce(scope: Scope) -> None:
 
 
 def rearrange(scope: Scope) -> None:
-    shape = _tensor_shape(scope)
+    shape = tensor_shape(scope)
     order = scope.shuffled(len(shape))
     moved = f"tl.permute({word(scope, shape)}, {order})"
     result(scope, f"tl.reshape({moved}, {list(shape)})", shape)
 
 
 def histogram(scope: Scope) -> None:
-    shape = _tensor_shape(scope)
+    shape = tensor_shape(scope)
     result(scope, f"tl.histogram(tl.reshape({word(scope, shape)}, [{math.prod(shape)}]) & 63, 64)", (64,))
 
 

@@ -30,6 +30,7 @@ def test_the_programs_cover_the_language():
     text = "\n".join(program.text for program in programs)
     atomics = [f"atomic_{kind}" for kind in ("add", "and", "or", "xor", "min", "max", "xchg", "cas")]
     calls = ["slot", "subslice", "reshape", "copy", "cumsum", "extract_tile", "insert_tile", "dot", *atomics]
+    assert {"sort", "topk", "select", "rank", "histogram"} <= set(re.findall(r"tle\.(\w+)\(", text))
     assert set(calls) <= set(re.findall(r"\.(\w+)\(", text))
     for feature in ("noinline", "while ", "else:", "alias=", "pointer_type", '"manual"', "static_range"):
         assert feature in text

@@ -1,8 +1,8 @@
 """Narrows a range of keys that holds each row's k-th best, and lists the keys that reach it.
 
 The range is `low` to `high`, and `above` keys, fewer than k, exceed it. Each step takes a histogram whose
-bins run down from `high`. `low` itself is never counted: where it fills most of a row, as a mask of -inf does,
-one step settles it. A key that is not `live` is the worst possible one; `live` is `None` if all are.
+bins run down from `high`. `low` itself is never counted: where it fills most of a row, as a mask of -inf
+does, one step settles it. A key that is not `live` is the worst possible one; `live` is `None` if all are.
 """
 
 from __future__ import annotations
@@ -25,6 +25,12 @@ class Bounds(NamedTuple):
     high: tl.tensor
 
 
+class Narrowed(NamedTuple):
+    low: tl.tensor
+    high: tl.tensor
+    above: tl.tensor
+
+
 class Listing(NamedTuple):
     #: Which keys are listed, and where. They keep their order.
     chosen: tl.tensor
@@ -42,17 +48,9 @@ def list_reaching(keys: tl.tensor, live: tl.tensor, low: tl.tensor) -> Listing:
 
 
 @triton.jit
-def list_best(
-    keys: tl.tensor,
-    live: tl.tensor,
-    bounds: Bounds,
-    k: tl.tensor,
-    room: tl.tensor,
-    BINS: tl.constexpr,
-    ORDER: tl.constexpr,
-) -> Listing:
+def list_best(keys: tl.tensor, live: tl.tensor, narrowed: Narrowed, k: tl.tensor, room: tl.tensor) -> Listing:
     """No more than `room` keys, with the best `k` among them."""
-    low, high, above = _narrow(keys, bounds.low, bounds.high, k, room, BINS, ORDER)
+    low, high, above = narrowed
     beats = keys > high
     reaches = keys >= low if live is None else (keys >= low) & live
     # One scan counts both kinds. Ties go to the lower index, until the quota is used up.
@@ -64,16 +62,16 @@ def list_best(
 
 
 @triton.jit
-def _narrow(
+def narrow(
     keys: tl.tensor,
-    low: tl.tensor,
-    high: tl.tensor,
+    bounds: Bounds,
     k: tl.tensor,
     room: tl.tensor,
     BINS: tl.constexpr,
     ORDER: tl.constexpr,
-) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """Return `low`, `high` and `above`, once the range is one key or no more than `room` keys reach it."""
+) -> Narrowed:
+    """Until the range is one key, or no more than `room` keys reach it."""
+    low, high = bounds
     above = tl.zeros_like(low).to(tl.int32)
     crowded = in_any_row(low < high)
     while crowded:
@@ -91,7 +89,7 @@ def _narrow(
         bottom, top = wrapping_sub(high, last.to(ORDER.key)), wrapping_sub(high, first.to(ORDER.key))
         low, high = tl.where(counted, bottom, low), tl.where(counted, top, low)
         crowded = in_any_row((low < high) & (reached > room))
-    return low, high, above
+    return Narrowed(low, high, above)
 
 
 @triton.jit

@@ -10,6 +10,7 @@ from triton_tle._shapes import BUFFER_ALIGNMENT, ceil_power
 
 #: What `select` is tuned for unless it is told: a large vocabulary.
 _USUAL_LENGTH = 1 << 18
+_SHORT_LENGTH = 1 << 16
 _SMALLEST_CHUNK = 4
 #: With no more elements for each thread, cutting a row into chunks costs more than it saves.
 _FEW_ELEMENTS = 8
@@ -65,7 +66,7 @@ def plan_topk(rows: int, length: int, room: int, threads: int, sorted: bool) -> 
         chunk=chunk,
         capacity=max(2 * room, share, 64),
         tight=chunk > 1 or room <= 8,
-        bins=min(bins, max(length, 16)),
+        bins=min(bins, max(length, 4)),
     )
 
 
@@ -86,6 +87,8 @@ def plan_select(
         return Select(room, vector, length, 1, 1, None, topk(length), topk(2 * room))
     chunk = min(max(_balanced_chunk(length, room), vector, length // held, _SMALLEST_CHUNK), held // room)
     chunks = min(length // chunk, held)
-    step = min(held * max(4 // itemsize, 1) // chunk, chunks)
+    # Two steps are in flight at once. Short rows come in numbers, and need the registers for more programs.
+    step = held * max(4 // itemsize, 1) // (1 if length > _SHORT_LENGTH else 2)
+    step = min(max(step // chunk, 1), chunks)
     coarse, fine = topk(chunks, sorted=False), topk(room * chunk)
     return Select(room, min(vector, chunk), chunk, chunks, step, coarse, fine, topk(2 * room))

@@ -17,7 +17,7 @@ import triton.language as tl
 from triton_tle.language import gpu
 from triton_tle.language._methods.buckets import places
 from triton_tle.language._methods.keys import better, from_scores, to_keys, to_scores, worst_bits
-from triton_tle.language._methods.narrowing import Bounds, Listing, list_best, list_reaching
+from triton_tle.language._methods.narrowing import Bounds, Listing, list_best, list_reaching, narrow
 from triton_tle.language._methods.rows import afresh, cells, columns, in_any_row, per_row
 
 
@@ -67,47 +67,54 @@ def best_of(bits: tl.tensor, live: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, 
         bounds = _bounds(to_keys(bits, ORDER), PLAN)
         return _best_within(bits, columns(bits), live, bounds, k, PLAN, ORDER)
     else:
-        shape: tl.constexpr = [bits.shape[0], bits.shape[1] // PLAN.chunk, PLAN.chunk]
-        waiting = gpu.alloc(bits.shape, bits.dtype, init_value=bits)
-        maxima = gpu.alloc([shape[0], shape[1]], bits.dtype)
-        maxima.store(from_scores(tl.reduce(tl.reshape(to_scores(bits, ORDER), shape), 2, better), ORDER))
-        if live is None:
-            indices, bounds = _best_chunks(maxima.load(), None, k, PLAN, ORDER)
-            alive = indices >= 0
-        else:
-            live |= bits != worst_bits(ORDER)  # This changes only its layout, to that of the bits.
-            flags = gpu.alloc(bits.shape, tl.int8, init_value=live.to(tl.int8))
-            any_live = afresh(tl.max(tl.reshape(live.to(tl.int32), shape), 2)) > 0
-            indices, bounds = _best_chunks(maxima.load(), any_live, k, PLAN, ORDER)
-            alive = tl.load(cells(flags, indices), mask=indices >= 0, other=0) != 0
-        chosen = tl.load(cells(waiting, indices), mask=indices >= 0, other=worst_bits(ORDER))
+        chosen, indices, alive, bounds = _best_chunks(bits, live, k, PLAN, ORDER)
         return _best_within(chosen, indices, alive, bounds, k, PLAN, ORDER)
 
 
 @triton.jit
 def _bounds(keys: tl.tensor, PLAN: tl.constexpr) -> Bounds:
     """Cut into k groups or more, a row has k elements that reach the worst of the groups' maxima."""
-    if keys.shape[1] > PLAN.room:
-        groups = tl.max(tl.reshape(keys, keys.shape[0], PLAN.room, keys.shape[1] // PLAN.room), 2)
-        maxima = groups if keys.shape[0] == 1 else afresh(groups)
+    ROWS: tl.constexpr = keys.shape[0]
+    GROUPS: tl.constexpr = PLAN.room if PLAN.room < keys.shape[1] else keys.shape[1]
+    if ROWS == 1:
+        maxima = tl.max(tl.reshape(keys, GROUPS, keys.shape[1] // GROUPS), 1)
+        return Bounds(tl.min(maxima, 0), tl.max(maxima, 0))
     else:
-        maxima = keys
-    return Bounds(per_row(tl.min(maxima, 1)), per_row(tl.max(maxima, 1)))
+        maxima = afresh(tl.max(tl.reshape(keys, ROWS, GROUPS, keys.shape[1] // GROUPS), 2))
+        return Bounds(per_row(tl.min(maxima, 1)), per_row(tl.max(maxima, 1)))
 
 
 @triton.jit
 def _best_chunks(
-    maxima: tl.tensor, live: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
-) -> tuple[tl.tensor, Bounds]:
-    """The indices of all their elements in rising order, followed by negative ones."""
-    numbers = gpu.alloc([maxima.shape[0], PLAN.room], tl.int32, init_value=-1)
-    keys = to_keys(maxima, ORDER)
+    bits: tl.tensor, live: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor, Bounds]:
+    """Their elements' bits and indices in order, which of those are live, and their bounds."""
+    shape: tl.constexpr = [bits.shape[0], bits.shape[1] // PLAN.chunk, PLAN.chunk]
+    waiting = gpu.alloc(bits.shape, bits.dtype, init_value=bits)
+    numbers = gpu.alloc([bits.shape[0], PLAN.room], tl.int32, init_value=-1)
+    maxima = from_scores(tl.reduce(tl.reshape(to_scores(bits, ORDER), shape), 2, better), ORDER)
+    keys = to_keys(afresh(maxima), ORDER)
     bounds = _bounds(keys, PLAN)
-    listing = list_best(keys, live, bounds, k, PLAN.room, PLAN.bins, ORDER)
+    narrowed = narrow(keys, bounds, k, PLAN.room, PLAN.bins, ORDER)
+    if live is None:
+        any_live = None
+    else:
+        # Whatever is better than the worst value is live, so the mask seldom matters.
+        matters = in_any_row(narrowed.low == ORDER.worst_key)
+        flags, any_live = gpu.alloc(bits.shape, tl.int8), tl.full(keys.shape, 1, tl.int1)
+        if matters:
+            flags.store(live.to(tl.int8))
+            any_live = afresh(tl.max(flags.reshape(shape).load(), 2)) > 0
+    listing = list_best(keys, any_live, narrowed, k, PLAN.room)
     tl.store(cells(numbers, listing.slots), columns(keys), mask=listing.chosen)
+
     place = tl.arange(0, PLAN.room * PLAN.chunk)[None, :]
     number = tl.max_constancy(tl.load(cells(numbers, place // PLAN.chunk)), [1, tl.constexpr(PLAN.chunk)])
-    return number * PLAN.chunk + place % PLAN.chunk, Bounds(listing.low, bounds.high)
+    indices, alive = number * PLAN.chunk + place % PLAN.chunk, number >= 0
+    chosen = tl.load(cells(waiting, indices), mask=alive, other=worst_bits(ORDER))
+    if live is not None:
+        alive &= tl.load(cells(flags, indices), mask=alive & matters, other=1) != 0
+    return chosen, indices, alive, Bounds(listing.low, bounds.high)
 
 
 @triton.jit
@@ -122,14 +129,17 @@ def _best_within(
 ) -> Found:
     keys = to_keys(bits, ORDER)
     if not PLAN.sorted:
-        listing = list_best(keys, live, bounds, k, k, PLAN.bins, ORDER)
+        listing = _list_within(keys, live, bounds, k, k, PLAN, ORDER)
         slots, wanted = listing.slots, listing.chosen
     elif bits.shape[1] <= PLAN.capacity:
         reaches = keys >= bounds.low if live is None else (keys >= bounds.low) & live
         slots, wanted = places(keys, reaches, bounds.low, bounds.high, k, ORDER)
     else:
         listing = _candidates(keys, live, bounds, k, PLAN, ORDER)
-        taken = tl.broadcast_to(tl.arange(0, PLAN.capacity)[None, :], bits.shape[0], PLAN.capacity) < listing.count
+        taken = (
+            tl.broadcast_to(tl.arange(0, PLAN.capacity)[None, :], bits.shape[0], PLAN.capacity)
+            < listing.count
+        )
         bits, indices = _packed(bits, indices, listing, taken)
         slots, wanted = places(to_keys(bits, ORDER), taken, listing.low, bounds.high, k, ORDER)
     shape: tl.constexpr = [bits.shape[0], PLAN.room]
@@ -141,15 +151,28 @@ def _best_within(
 
 
 @triton.jit
+def _list_within(
+    keys: tl.tensor,
+    live: tl.tensor,
+    bounds: Bounds,
+    k: tl.tensor,
+    room: tl.tensor,
+    PLAN: tl.constexpr,
+    ORDER: tl.constexpr,
+) -> Listing:
+    return list_best(keys, live, narrow(keys, bounds, k, room, PLAN.bins, ORDER), k, room)
+
+
+@triton.jit
 def _candidates(
     keys: tl.tensor, live: tl.tensor, bounds: Bounds, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
 ) -> Listing:
     if PLAN.tight:
         listing = list_reaching(keys, live, bounds.low)
         if in_any_row(listing.count > PLAN.capacity):
-            listing = list_best(keys, live, bounds, k, PLAN.capacity, PLAN.bins, ORDER)
+            listing = _list_within(keys, live, bounds, k, PLAN.capacity, PLAN, ORDER)
     else:
-        listing = list_best(keys, live, bounds, k, PLAN.capacity, PLAN.bins, ORDER)
+        listing = _list_within(keys, live, bounds, k, PLAN.capacity, PLAN, ORDER)
     return listing
 
 
