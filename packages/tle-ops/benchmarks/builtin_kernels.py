@@ -35,7 +35,7 @@ def sort(keys: torch.Tensor, values: torch.Tensor, warps: int) -> Pair:
 
 @triton.jit
 def _plain_topk(x: tl.tensor, K: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
-    """`tl.topk` gives no indices, so each float32 is packed with its own into an integer of the same order."""
+    """`tl.topk` gives no indices, so each float32 is packed with its own into an int64 of the same order."""
     bits = x.to(tl.int32, bitcast=True)
     keys = (bits ^ (bits >> 31) & 0x7FFF_FFFF).to(tl.int64) << 32
     best = tl.topk(keys | (x.shape[1] - 1 - tl.arange(0, x.shape[1]))[None, :], K)
