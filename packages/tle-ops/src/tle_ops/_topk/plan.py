@@ -65,6 +65,8 @@ def plan_stages(rows: int, length: int, k: int, itemsize: int, device: Device) -
     while not stages or stages[-1].parts > 1:
         parts = _parts(rows, length, itemsize, least, device)
         part = length if parts == 1 else ceil_div(length, parts * _ALIGNMENT) * _ALIGNMENT
+        if parts > 1 and part < 2 * MIN_PART and least <= MIN_PART:
+            part, parts = MIN_PART, ceil_div(length, MIN_PART)  # It fills a tile exactly.
         stages.append(Stage(parts, part, _threads(rows * parts, part, room, device)))
         length, least = parts * k, SHRINKAGE * k
     return stages

@@ -18,6 +18,7 @@ import torch
 from triton_tle._selftest.checks import (
     atomics,
     buffers,
+    collectives,
     copies,
     dots,
     host,
@@ -42,7 +43,18 @@ def _unloadable(error: Exception) -> Check:
 def catalogue() -> dict[str, Check]:
     groups: dict[str, Sequence[Check]] = {
         module.__name__.rpartition(".")[2]: module.CHECKS
-        for module in (host, buffers, atomics, copies, registers, dots, partitions, meshes, programs)
+        for module in (
+            host,
+            buffers,
+            atomics,
+            copies,
+            registers,
+            collectives,
+            dots,
+            partitions,
+            meshes,
+            programs,
+        )
     }
     for entry in sorted(entry_points(group="tle.selftests"), key=lambda entry: entry.name):
         try:
