@@ -22,7 +22,7 @@ import tle_ops
 KEYS = {
     "normal": lambda x: x,
     "sorted": lambda x: x.sort().values,
-    "100 values": lambda x: (x * 16).round() / 10,
+    "100 values": lambda x: (x * 16).round() / 10 + 7,
 }
 #: CUB's keys a thread, and bits a pass.
 CUB_TUNINGS = list(itertools.product((8, 16, 32), (4, 5, 6)))
