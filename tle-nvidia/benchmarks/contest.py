@@ -43,6 +43,16 @@ class Contest:
             raise AssertionError(f"{run} is off by {error}")
         return True
 
+    def _competes(self, form: str, tuning: str, run: Run) -> bool:
+        """Triton miscompiles some plain forms, which are left out. A wrong one of TLE's is an error."""
+        try:
+            return self.check(run)
+        except AssertionError:
+            if form.startswith("TLE"):
+                raise
+        print(f"{form}, {tuning}: left out for its wrong result")
+        return False
+
     def compile(self, pool: ThreadPoolExecutor) -> None:
         while self._warmups:
             pool.submit(self._warmups.pop())  # A failure shows again in `check`.
@@ -53,7 +63,7 @@ class Contest:
             self.compile(pool)
         best = {}
         for form, tunings in self.forms.items():
-            times = {name: _rested(run) for name, run in tunings.items() if self.check(run)}
+            times = {name: _rested(run) for name, run in tunings.items() if self._competes(form, name, run)}
             print(f"{form}:", "; ".join(f"{name} {time:.0f}" for name, time in times.items()))
             best[form] = min(times, key=times.__getitem__)
         for load, measure in {"rested": _rested, "sustained": _sustained}.items():

@@ -1,5 +1,7 @@
 """Loops that only read buffers keep Triton's pipelining. Each kernel is also run."""
 
+import re
+
 import pytest
 import torch
 import triton
@@ -41,6 +43,9 @@ def test_a_matmul_that_looks_its_weights_up(target, stages):
     compiled = kernel[(1,)](codes, x, levels, y, 4, stages)
     target.expect(y, (levels[codes.long()].float() @ x.float()).sum(0), 0)
     assert is_pipelined(compiled) and not reasons(compiled)
+    # A `wgmma` that ran on would read its weights from registers that the next iteration overwrites.
+    waits = re.findall(r"wgmma\.wait_group\.sync\.aligned (\d)", compiled.asm["ptx"])
+    assert set(waits) == ({"0"} if compiled.metadata.target.arch == 90 else set())
 
 
 @triton.jit

@@ -478,6 +478,9 @@ class Backend(ABC):
         """What the ops of the vendor's own dialects do, by name. An op that is left out may do anything."""
         return {}
 
+    def mend(self, module: Module) -> None:  # noqa: B027
+        """Correct what Triton's passes got wrong in a kernel with TLE. Layouts are final."""
+
     def overlap(self, module: Module, tiles: Sequence[StagedBuffer]) -> None:  # noqa: B027
         """Make the copies and dots of these staged buffers asynchronous. Layouts are final."""
 

@@ -55,6 +55,11 @@ class Nvidia(Backend):
                 doubling_barriers(stages["ptx"], self.limits.shared_bytes, WARP)
             )
 
+    def mend(self, module: ir.Module) -> None:
+        from tle_nvidia._register_factors import finish_register_factors
+
+        finish_register_factors(module)
+
     def overlap(self, module: ir.Module, tiles: Sequence[ir.Tile]) -> None:
         from tle_nvidia._overlap import overlap
 

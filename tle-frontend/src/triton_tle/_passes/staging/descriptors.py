@@ -68,7 +68,8 @@ def lower_staged_buffers(module: Module, context: Context) -> None:
 
 
 def overlap(module: Module, context: Context) -> None:
-    """Let the vendor make the copies and dots of staged buffers asynchronous."""
+    """Let the vendor make the copies and dots of staged buffers asynchronous, and keep Triton's own right."""
+    context.vendor.mend(module)
     if context.staged:
         context.vendor.overlap(module, context.staged)
     for buffer in context.staged:
