@@ -57,7 +57,7 @@ class _Select:
             expected, wide = min(ceil_power(part), tuning.PART_BYTES), part >= tuning.WIDE_LENGTH
             constants = ceil_power(k), expected, wide, largest, sorted and last
             self._launches.append(
-                Launch(select, count * parts, device.warps(threads), rows, *shape, *constants)
+                Launch(select, count * parts, device.warps(threads), rows, rows.stride, *shape, *constants)
             )
             rows = Rows(parts * k, 1, parts * k, 1, 0)
 

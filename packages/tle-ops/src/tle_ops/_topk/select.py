@@ -18,6 +18,7 @@ def select(
     values: tl.tensor,
     indices: tl.tensor,
     rows: Rows,
+    stride: tl.tensor,
     inner: tl.tensor,
     k: tl.tensor,
     part: tl.tensor,
@@ -46,7 +47,7 @@ def select(
         LARGEST,
         sorted=SORTED,
         max_k=ROOM,
-        stride=rows.stride,
+        stride=stride,  # That in `rows` is a tensor even if it is 1, which would rule out vectors.
         expected_length=LENGTH,
     )
     if sources is None:
