@@ -8,6 +8,7 @@ import tle_ops
 from tle_ops import _launch
 from tle_ops._bincount import launch as bincount
 from tle_ops._cumsum import plan as cumsum
+from tle_ops._topk import plan as topk
 
 
 @pytest.fixture
@@ -36,10 +37,13 @@ def test_kernels_with_tle_get_the_threads_of_their_plans(threads):
     assert threads == {"scan": (16, cumsum.THREADS // 2), "count_in_shared": (16, 256), "select": (16, 256)}
 
 
-def test_so_do_kernels_without(threads):
+def test_so_do_kernels_without(threads, monkeypatch):
+    monkeypatch.setattr(topk, "DIRECT_BYTES", 1024)
     with intel_triton():
         tle_ops.bincount(torch.arange(10), 100)
-    assert threads == {"count_runs": (32, bincount.RUN_THREADS)}
+        assert threads.pop("count_runs") == (32, bincount.RUN_THREADS)
+        tle_ops.topk(torch.randn(4096), 2)
+    assert threads == {"chunk_maxima": (32, topk.MAXIMA_THREADS)}
 
 
 def test_plans_keep_within_a_smaller_device(threads):

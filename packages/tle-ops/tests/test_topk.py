@@ -55,44 +55,51 @@ def hard_rows(length, k, dtype=torch.float32):
     return torch.stack(rows).to(dtype)
 
 
-def stages_of(x, k):
-    return len(tuning.plan_stages(*x.shape, k, x.itemsize, Device()) or ())
-
-
-@pytest.fixture
-def small_parts(retune):
-    retune(tuning, WHOLE_BYTES=64, MIN_PART=16, SHRINKAGE=4)
+def plan_of(x, k):
+    return tuning.plan_select(*x.shape, k, x.itemsize, True, Device())
 
 
 @pytest.mark.parametrize(
     ("length", "k", "largest", "sorted"), [(256, 8, True, True), (1024, 100, False, False)]
 )
-def test_short_rows(device, length, k, largest, sorted):
+def test_short_rows(device, retune, length, k, largest, sorted):
+    retune(tuning, FEW_LENGTH=0)
     x = hard_rows(length, k)
-    assert stages_of(x, k) == 1
+    assert plan_of(x, k)[1] == 0
     check((x if largest else -x).to(device), k, largest=largest, sorted=sorted)
+
+
+def test_sampled_rows(device, retune):
+    retune(tuning, SAMPLE_BYTES=1024, MIN_SHARE=16)
+    x = hard_rows(2040, 100)[[0, 2, 4, 5, 6]]
+    sampled = torch.arange(2040) % 128 < 32
+    x = torch.cat([x, torch.stack([x[0] + 10 * sampled, x[0] - 10 * sampled])])
+    assert plan_of(x, 100)[0].sample.spread == 4
+    check(x.to(device), 100)
 
 
 @pytest.mark.parametrize(
     ("length", "dtype", "sorted"), [(1000, torch.float16, True), (515, torch.float32, False)], ids=str
 )
-def test_long_rows(device, small_parts, length, dtype, sorted):
+def test_long_rows(device, retune, length, dtype, sorted):
+    retune(tuning, DIRECT_BYTES=1024, DIRECT_RATIO=32)
     x = hard_rows(length, 12, dtype)[:: 1 if sorted else 3]
-    assert stages_of(x, 12) == 2
+    assert plan_of(x, 12)[1] == 1
     check(x.to(device), 12, sorted=sorted)
 
 
-def test_several_stages_and_wide_indices(device, retune, small_parts):
-    retune(tuning, WIDE_LENGTH=64)
-    x = hard_rows(1500, 7, torch.float16)[[0, 1, 4]]
-    assert stages_of(x, 7) == 3
+def test_several_levels_and_wide_indices(device, retune):
+    retune(tuning, DIRECT_BYTES=1024, LEVEL_VALUES=64, WIDE_LENGTH=1024)
+    x = hard_rows(9000, 7, torch.float16)[[0, 1, 4]]
+    plan, levels = plan_of(x, 7)
+    assert plan.wide and levels == 2
     check(x.to(device), 7, largest=False)
 
 
 def test_k_beyond_shared_memory(device, retune):
-    retune(tuning, MAX_K=64, TILE=512)
+    retune(tuning, MAX_K=64, TILE=512, HELD_WORDS=0)
     x = hard_rows(1300, 1100)[[4, 6]].to(device)
-    assert not stages_of(x, 1100)
+    assert plan_of(x, 1100) is None
     check(x, 1100)
     check(x[1:2], 1300, sorted=False)
 
@@ -127,15 +134,24 @@ def window_rows(length, k, device):
     return x.to(device)
 
 
-def test_windows_of_long_rows(device, small_parts):
-    x = window_rows(512, 6, device)[[0, 1, 2, 3, 4, 5, 6, 8]]
-    assert stages_of(x, 6) == 2
-    check_windows(x, 6)
+def test_windows_of_sampled_rows(device, retune):
+    retune(tuning, SAMPLE_BYTES=1024, MIN_SHARE=8)
+    x = window_rows(512, 40, device)
+    assert plan_of(x, 40)[0].sample
+    check_windows(x, 40, sorted=False)
 
 
-def test_windows_of_whole_rows(device):
+def test_windows_of_long_rows(device, retune):
+    retune(tuning, DIRECT_BYTES=1024, DIRECT_RATIO=32, LEVEL_VALUES=64)
+    x = window_rows(4096, 6, device)
+    assert plan_of(x, 6)[1] == 2
+    check_windows(x[[0, 1, 2, 3, 4, 5, 6, 8]], 6)
+
+
+def test_programs_that_take_their_own_maxima(device, retune):
+    retune(tuning, DIRECT_BYTES=1024, DIRECT_RATIO=32, OWN_ROWS=0, OWN_LOADS=256)
     x = window_rows(2576, 6, device)
-    assert stages_of(x, 6) == 1
+    assert plan_of(x, 6)[0].maxima
     check_windows(x, 6)
 
 
@@ -144,10 +160,17 @@ def test_windows_with_k_beyond_shared_memory(device, retune):
     check_windows(window_rows(700, 600, device)[[0, 7, 8, 3, 4]], 600)
 
 
-def test_unsorted_results_that_are_much_of_their_row(device):
+def test_rows_held_in_registers(device):
+    assert tuning.plan_held(10, 520, 130, 4, True, Device(), True)
     check_windows(window_rows(520, 130, device), 130, sorted=False)
     x = hard_rows(300, 200, torch.bfloat16)[2:10].view(2, 4, 300).transpose(1, 2)
     check(x.to(device), 200, dim=1, largest=False, sorted=False)
+
+
+def test_few_rows_are_held_for_a_small_k(device):
+    assert tuning.plan_held(1, 256, 5, 4, True, Device(processors=1), False)
+    for row in hard_rows(256, 5)[[0, 2, 4, 6], None]:
+        check(row.to(device), 5, sorted=False)
 
 
 def test_ends_alone_along_a_middle_dimension(device):
@@ -292,11 +315,10 @@ def test_plans_fit_the_device(limits):
     for length in (1, 300, 50_000, 2**31 + 5):
         for k in (k for k in (1, 50, 1024) if k <= length):
             for rows in (1, 1000):
-                stages = tuning.plan_stages(rows, length, k, 4, limits)
-                assert all(limits.lanes <= stage.threads <= limits.threads for stage in stages)
-                assert stages[0].parts * stages[0].part >= length and stages[-1].parts == 1
-                assert sum(12 * k * stage.parts for stage in stages[:-1]) <= 4 * length / 15
-    largest = tuning.plan_stages(1, 50_000, 4096, 4, limits)
+                plan, _ = tuning.plan_select(rows, length, k, 4, True, limits)
+                assert limits.lanes <= plan.threads <= min(limits.threads, plan.capacity)
+                assert plan.threads * plan.stream * plan.vector <= plan.maxima * plan.chunk
+    largest = tuning.plan_select(1, 50_000, 4096, 4, True, limits)
     assert (largest is None) == (limits.shared_bytes <= 64 * 1024)
 
 
@@ -333,6 +355,7 @@ def test_large(device, length, k, dtype, sorted):
 def test_many_long_rows(device, length, k, dtype, largest):
     x = hard_rows(length, k, dtype)
     x = torch.where(x.isnan(), math.nan, x).to(device).repeat(25, 1)
+    assert tuning.plan_select(*x.shape, k, x.itemsize, True, Device(32, 132, 227 * 1024))[0].maxima
     check(x, k, largest=largest)
 
 

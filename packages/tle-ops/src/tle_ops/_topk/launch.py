@@ -8,12 +8,15 @@ from typing import Any
 
 import torch
 
+from tle_ops._constants import encode
 from tle_ops._device import Device, describe
 from tle_ops._launch import Kind, Launch
-from tle_ops._sizes import ceil_div, ceil_power
+from tle_ops._sizes import ceil_div, vector_of
 from tle_ops._topk import plan as tuning
+from tle_ops._topk.held import select_held
+from tle_ops._topk.maxima import chunk_maxima
 from tle_ops._topk.order import encoded_order
-from tle_ops._topk.plan import Stage
+from tle_ops._topk.plan import Plan
 from tle_ops._topk.radix import copy_best, count_keys
 from tle_ops._topk.rows import Rows
 from tle_ops._topk.select import select
@@ -36,38 +39,54 @@ def prepare(
     sorted: bool,
 ) -> Callable[[torch.Tensor, Window, torch.Tensor, torch.Tensor], None]:
     """A function of the input, with `count` rows, its window, and the outputs, shaped `(outer, k, inner)`."""
-    device, itemsize = describe(driver, place), kind.dtype.itemsize
-    if stages := tuning.plan_stages(count, rows.length, k, itemsize, device):
-        return _Select(rows, count, k, largest, sorted, device, stages)
-    return _Radix(rows, count, k, sorted, encoded_order(kind.dtype, largest), device, itemsize)
+    device, order, itemsize = describe(driver, place), encoded_order(kind.dtype, largest), kind.dtype.itemsize
+    aligned = kind.aligned and rows.holds_vectors(vector_of(itemsize))
+    problem = count, rows.length, k, itemsize, aligned, device, any(window)
+    if not sorted and (held := tuning.plan_held(*problem)):
+        launch = Launch(select_held, count, device.warps(held.threads), rows, k, encode(held), order)
+        return lambda x, window, values, indices: launch(x, *window, values, indices)
+    if planned := tuning.plan_select(*problem):
+        return _Select(rows, count, k, sorted, order, device, *planned)
+    return _Radix(rows, count, k, sorted, order, device, itemsize)
 
 
 class _Select:
     def __init__(
-        self, rows: Rows, count: int, k: int, largest: bool, sorted: bool, device: Device, stages: list[Stage]
+        self,
+        rows: Rows,
+        count: int,
+        k: int,
+        sorted: bool,
+        order: str,
+        device: Device,
+        plan: Plan,
+        levels: int,
     ) -> None:
-        self._sizes, self._launches, inner = (
-            [count * stage.parts * k for stage in stages[:-1]],
-            [],
-            rows.inner,
+        padding = tuning.LEVEL_PADDING
+        sizes = [
+            ceil_div(rows.length, plan.chunk ** (1 + level) * padding) * padding for level in range(levels)
+        ]
+        pitch = offset = sum(sizes)
+        self._workspace = count * pitch
+        self._select = Launch(
+            select, count, device.warps(plan.threads), rows, k, levels, pitch, sorted, encode(plan), order
         )
-        for parts, part, threads in stages:
-            last = parts == 1
-            shape = (inner, k, None, None) if last else (1, k, part, parts)
-            expected, wide = min(ceil_power(part), tuning.PART_BYTES), part >= tuning.WIDE_LENGTH
-            constants = ceil_power(k), expected, wide, largest, sorted and last
-            self._launches.append(
-                Launch(select, count * parts, device.warps(threads), rows, rows.stride, *shape, *constants)
+        self._maxima = []
+        chunks = tuning.MAXIMA_THREADS * 4 * max(plan.vector, 4) // plan.chunk
+        warps = device.without_tle().warps(tuning.MAXIMA_THREADS)
+        for size in sizes:
+            offset -= size
+            level, tiles = Rows(size, 1, pitch, 1, 0, offset), ceil_div(size, chunks)
+            self._maxima.append(
+                Launch(chunk_maxima, count * tiles, warps, rows, level, tiles, chunks, encode(plan), order)
             )
-            rows = Rows(parts * k, 1, parts * k, 1, 0)
+            rows = level
 
     def __call__(self, x: torch.Tensor, window: Window, values: torch.Tensor, indices: torch.Tensor) -> None:
-        inputs: tuple[torch.Tensor | None, ...] = (x, *window, None)
-        for launch, size in zip(self._launches, self._sizes, strict=False):
-            best, sources = values.new_empty(size), indices.new_empty(size)
-            launch(*inputs, best, sources)
-            inputs = best, None, None, sources
-        self._launches[-1](*inputs, values, indices)
+        maxima = x.new_empty(self._workspace) if self._workspace else None
+        for level, launch in enumerate(self._maxima):
+            launch(*((maxima, None, None) if level else (x, *window)), maxima)
+        self._select(x, *window, maxima, values, indices)
 
 
 class _Radix:

@@ -1,7 +1,6 @@
 """The order of a dtype's values, as integer keys: the better value has the greater key.
 
-It is that of `tle.sort`, for the kernels in which several programs work on one row. They move values
-as *bits*, signed integers of the same width, so no payload is ever altered.
+Kernels move values as *bits*, signed integers of the same width, so no payload is ever altered.
 """
 
 from __future__ import annotations
@@ -52,6 +51,13 @@ class Order:
     @property
     def sign(self) -> int:
         return -(1 << self.width - 1)
+
+    @property
+    def native(self) -> tl.dtype | None:
+        """The float type in which the hardware's comparisons follow this order, if there is one."""
+        if not (self.infinity and self.largest):
+            return None
+        return tl.float32 if self.infinity == _INFINITIES[torch.bfloat16] else tl.dtype(f"fp{self.width}")
 
     @property
     def worst_key(self) -> int:
@@ -113,6 +119,56 @@ def worst_bits(ORDER: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def load_or_worst(pointers: tl.tensor, mask: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    # Triton 3.6 garbles a negative constant `other` in vectors of 8 or 16 bits, so it must not see one.
+    zero = (tl.program_id(0) < 0).to(ORDER.bits)
+    return tl.load(pointers, mask=mask, other=worst_bits(ORDER) | zero)
+
+
+@triton.jit
 def distance(high: tl.tensor, low: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
     """`high - low`, unsigned. If `low` is the greater, it exceeds the distance to any key below `high`."""
     return wrapping_sub(high, low).to(ORDER.distance, bitcast=True)
+
+
+@triton.jit
+def to_scores(bits: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    """The cheapest stand-in for keys in `better` and `exceeds`: floats, where they will do."""
+    if ORDER.native is None:
+        scores = to_keys(bits, ORDER)
+    elif ORDER.native.primitive_bitwidth > ORDER.bits.primitive_bitwidth:
+        scores = (bits.to(tl.int32) << 16).to(ORDER.native, bitcast=True)
+    else:
+        scores = bits.to(ORDER.native, bitcast=True)
+    return scores
+
+
+@triton.jit
+def scores_to_keys(scores: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    if ORDER.native is None:
+        keys = scores
+    elif ORDER.native.primitive_bitwidth > ORDER.bits.primitive_bitwidth:
+        keys = to_keys(scores.to(tl.int32, bitcast=True) >> 16, ORDER)
+    else:
+        keys = to_keys(scores.to(ORDER.bits, bitcast=True), ORDER)
+    return keys
+
+
+@triton.jit
+def better(left: tl.tensor, right: tl.tensor) -> tl.tensor:
+    return tl.maximum(left, right, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
+def fold(scores: tl.tensor, TIMES: tl.constexpr) -> tl.tensor:
+    """Halve a matrix's width `TIMES` times, keeping the better of each two neighbours."""
+    for _ in tl.static_range(TIMES):
+        left, right = tl.split(tl.reshape(scores, scores.shape[0], scores.shape[1] // 2, 2))
+        scores = better(left, right)
+    return scores
+
+
+@triton.jit
+def exceeds(scores: tl.tensor, floor: tl.tensor) -> tl.tensor:
+    """Whether each score is better than `floor`, which must not be NaN. Negated, so that NaN passes."""
+    return (scores <= floor) == 0

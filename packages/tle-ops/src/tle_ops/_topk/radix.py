@@ -30,8 +30,8 @@ def count_keys(
     ORDER: tl.constexpr = decode_order(ORDER_JSON)
     rows = Rows(*rows)
     row = tl.program_id(0) // parts
-    origin, length = window_of(starts, ends, rows, row)
-    source = row_start(as_bits(x, ORDER), rows, row) + origin * rows.stride
+    origin, _skip, length = window_of(starts, ends, rows, row, 1)
+    source = row_start(x, rows, row, 1, ORDER) + origin * rows.stride
     histograms = _histograms(workspace, row, steps, BINS)
     low, high, _above = _replay(histograms, step, k, BINS, ORDER)
     if low < high:
@@ -63,8 +63,8 @@ def copy_best(
     ORDER: tl.constexpr = decode_order(ORDER_JSON)
     rows = Rows(*rows)
     row = tl.program_id(0) // parts
-    origin, length = window_of(starts, ends, rows, row)
-    source = row_start(as_bits(x, ORDER), rows, row) + origin * rows.stride
+    origin, _skip, length = window_of(starts, ends, rows, row, 1)
+    source = row_start(x, rows, row, 1, ORDER) + origin * rows.stride
     histograms = _histograms(workspace, row, steps, BINS)
     kth, _high, above = _replay(histograms, steps, k, BINS, ORDER)
     counters = histograms + steps * BINS

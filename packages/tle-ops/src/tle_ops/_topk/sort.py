@@ -5,9 +5,9 @@ from __future__ import annotations
 import triton
 import triton.language as tl
 
-import triton_tle.language as tle
 from tle_ops._bits import bit_length
-from tle_ops._topk.order import as_bits, decode_order, to_keys, worst_bits
+from tle_ops._topk.order import as_bits, decode_order, to_keys
+from tle_ops._topk.rank import rank
 
 
 @triton.jit(do_not_specialize=["k", "tiles"])
@@ -27,12 +27,15 @@ def sort_runs(
     count = tl.minimum(k - first, RUN).to(tl.int32)
     slots = tl.arange(0, RUN)
     live = slots < count
-    # Padding has the worst value and comes last, so a stable sort leaves it there.
-    bits = tl.where(live, tl.load(as_bits(values, ORDER) + start + slots, mask=live), worst_bits(ORDER))
-    run, places = bits.to(values.dtype.element_ty, bitcast=True), tl.load(indices + start + slots, mask=live)
-    run, places = tle.sort(run, places, descending=ORDER.largest)
-    tl.store(new_values + start + slots, run, mask=live)
-    tl.store(new_indices + start + slots, places, mask=live)
+    bits = tl.load(as_bits(values, ORDER) + start + slots, mask=live, other=0)
+    places = tl.load(indices + start + slots, mask=live, other=0)
+    keys, real = to_keys(bits, ORDER), live & (places >= 0)
+    high = tl.max(tl.where(real, keys, ORDER.worst_key))
+    low = tl.min(tl.where(real, keys, high))
+    ranks, _wanted = rank(keys, real, low, high, 0, count, ORDER)
+    ranks = tl.where(real, ranks, slots)  # Padding stays at the end.
+    tl.store(as_bits(new_values, ORDER) + start + ranks, bits, mask=live)
+    tl.store(new_indices + start + ranks, places, mask=live)
 
 
 @triton.jit(do_not_specialize=["k", "tiles"])
