@@ -138,3 +138,8 @@ tl.store(y + p, tl.trans(tl.load(x + p)) + tl.load(base + n))
         pytest.skip("knows the limits of sm_80, sm_90 and sm_100")
     with pytest.raises(triton.OutOfResources, match=r"Triton's own scratch memory \d+\. Shrink"):
         build(body.replace("LIMIT", str(limit * 1024)))
+
+
+def test_select_reads_an_unaligned_row_in_vectors(build):
+    body = "tl.store(y + tl.arange(0, 1), tle.select(x + n, n, 1, expected_length=256)[1])"
+    assert "ld.global.v4" in build(body, n=1001, num_warps=1).asm["ptx"]

@@ -31,6 +31,8 @@ TOPK = {
     (4096, 4096, 64): [(1, 4), (1, 8)],
     (16384, 256, 8): [(1, 1), (4, 1), (8, 4)],
 }
+#: Bins, and the type of the keys.
+HISTOGRAMS = [(256, torch.int32), (256, torch.uint8), (2048, torch.int32)]
 TEMPERATURE, TOP_P, TOP_K = 0.8, 0.9, 50
 
 
@@ -65,16 +67,18 @@ def _topk(rows: int, columns: int, k: int) -> Contest:
     ]
 
 
-def _histogram(rows: int, columns: int, bins: int) -> Contest:
-    x = torch.randint(bins, (rows, columns), dtype=torch.int32, device="cuda")
-    expected = functools.cache(lambda: x.new_zeros(rows, bins).scatter_add_(1, x.long(), torch.ones_like(x)))
-    return x, [
-        Contender(
-            name, direct(kernels.histogram, x, bins, name != "TLE", warps), lambda y: y.equal(expected())
-        )
+def _histogram(rows: int, columns: int, bins: int, dtype: torch.dtype) -> Contest:
+    keys = torch.randint(bins, (rows, columns), device="cuda")
+    x, expected = (
+        keys.to(dtype),
+        keys.new_zeros(rows, bins).scatter_add_(1, keys, torch.ones_like(keys)).int(),
+    )
+    counters = [
+        Contender(name, direct(kernels.histogram, x, bins, name != "TLE", warps), lambda y: y.equal(expected))
         for name in ("TLE", "Plain Triton")
         for warps in (4, 8, 16)
     ]
+    return x, [*counters, Contender("Read", partial(floors.read, x), None)]
 
 
 def _rank(rows: int, columns: int, bins: int) -> Contest:
@@ -109,6 +113,6 @@ def _sampler(rows: int, columns: int) -> Contest:
 def cases() -> Iterator[Case]:
     yield from (case("tle.sort", _sort, 2048, 2048, kind) for kind in KEYS)
     yield from (case("tle.topk", _topk, *shape) for shape in TOPK)
-    yield from (case("tle.histogram", _histogram, 4096, 4096, bins) for bins in (256, 2048))
+    yield from (case("tle.histogram", _histogram, 4096, 4096, *each) for each in HISTOGRAMS)
     yield case("tle.rank", _rank, 2048, 2048, 256)
     yield case("sampler", _sampler, 256, 151936)

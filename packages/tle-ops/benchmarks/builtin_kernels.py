@@ -72,12 +72,12 @@ def _histogram(
     x: tl.tensor, counts: tl.tensor, LENGTH: tl.constexpr, BINS: tl.constexpr, PLAIN: tl.constexpr
 ) -> None:
     keys = tl.load(x + tl.program_id(0) * LENGTH + tl.arange(0, LENGTH))
-    found = tl.histogram(keys, BINS) if PLAIN else tle.histogram(keys, BINS)
+    found = tl.histogram(keys.to(tl.int32), BINS) if PLAIN else tle.histogram(keys, BINS)
     tl.store(counts + tl.program_id(0) * BINS + tl.arange(0, BINS), found)
 
 
 def histogram(x: torch.Tensor, bins: int, plain: bool, warps: int) -> torch.Tensor:
-    counts = x.new_empty(len(x), bins)
+    counts = x.new_empty(len(x), bins, dtype=torch.int32)
     _histogram[(len(x),)](x, counts, x.shape[1], bins, plain, num_warps=warps)
     return counts
 

@@ -34,7 +34,7 @@ TABLES = {
     "moe": Table("moe_align_block_size", "Tokens", {"best of two": ("FlagGems", "SGLang")}),
     "tle.sort": Table("tle.sort of float32 keys with values", "Rows, columns, keys", _each("CUB", "torch")),
     "tle.topk": Table("tle.topk of float32", "Rows, columns, k", _each("Plain Triton", "tle_ops")),
-    "tle.histogram": Table("tle.histogram of each row", "Rows, columns, bins", _each("Plain Triton")),
+    "tle.histogram": Table("tle.histogram of each row", "Rows, columns, bins, dtype", _each("Plain Triton")),
     "tle.rank": Table("tle.rank of each row", "Rows, columns, bins", _each("torch")),
     "sampler": Table("A sampler on tle.select", "Rows, columns", _each("tle_ops")),
 }

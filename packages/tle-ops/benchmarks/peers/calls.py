@@ -135,6 +135,5 @@ def flag_gems_selector(x: torch.Tensor, k: int, starts: torch.Tensor, ends: torc
 
 
 def flag_gems_moe(ids: torch.Tensor, block: int, experts: int) -> Call:
-    """Its plain Triton kernels: those in TLE need device meshes."""
     name = "moe_align_block_size"
-    return _flag_gems(f"fused.{name}", name, f"{name}_stage", ids, block, experts)
+    return _flag_gems(f"fused.{name}", name, f"{name}_tle", ids, block, experts)
