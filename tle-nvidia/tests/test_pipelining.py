@@ -48,6 +48,25 @@ def test_a_matmul_that_looks_its_weights_up(target, stages):
     assert set(waits) == ({"0"} if compiled.metadata.target.arch == 90 else set())
 
 
+@pytest.mark.parametrize(
+    "stages, branch, reason", [(0, False, "fewer than 2 stages"), (3, True, "in a branch")]
+)
+def test_a_hint_that_triton_passes_over_is_warned_of(target, stages, branch, reason):
+    @triton.jit
+    def kernel(x, y, steps, STAGES: tl.constexpr, BRANCH: tl.constexpr):
+        i, total = tl.arange(0, 512), tl.zeros([512], tl.int32)
+        for step in tl.range(steps, num_stages=STAGES):
+            if not BRANCH or step != 1:
+                total += tle.load(x + step * 512 + i, is_async=True)
+        tl.store(y + i, total)
+
+    x, y = target.randint(0, 99, 3, 512), target.zeros(512)
+    with pytest.warns(UserWarning, match=reason):
+        compiled = kernel[(1,)](x, y, 3, stages, branch)
+    target.expect(y, x[:: 1 + branch].sum(0))
+    assert "cp.async" not in compiled.asm["ptx"]
+
+
 @triton.jit
 def gather_pages(x, pages, y, steps, STAGES: tl.constexpr, WIDTH: tl.constexpr):
     """The pipeliner reads the table early, also for iterations that never come."""

@@ -24,7 +24,7 @@ def drop_hints(module: Module, context: Context) -> None:
     for op in find(module.root, StageOp):
         loop = next(iter(loops_around(op)), None)
         if isinstance(loop, scf.For) and _is_left_to_triton(module, context, loop):
-            reason = _ask_for_stages(module, loop)
+            reason = _ask_for_stages(module, loop) or _why_passed_over(op, loop)
         elif not (reason := _why_unstaged(module, context, op)):
             continue
         if reason:
@@ -48,6 +48,15 @@ def _ask_for_stages(module: Module, loop: scf.For) -> Reason | None:
             "if it cannot, ask for stages with tl.range(..., num_stages=2)",
         )
     loop.set_attributes({NUM_STAGES: loop.get(NUM_STAGES) or "2 : i32"})
+    return None
+
+
+def _why_passed_over(op: StageOp, loop: scf.For) -> Reason | None:
+    """By Triton's pipeliner, to which it is left."""
+    if loop.get(NUM_STAGES) is not None and not asks_for_stages(loop):
+        return Reason("its loop has fewer than 2 stages", "raise the loop's num_stages")
+    if op.parent is not loop.body():
+        return Reason("Triton pipelines no load in a branch", "mask the load, or shorten the loop")
     return None
 
 
