@@ -42,6 +42,8 @@ FIRST, LATER, ALL = Tritons.FIRST, Tritons.LATER, Tritons.ALL
 CONFORMANCE = "common/conformance"
 HAZARDS = "common/conformance/test_hazards.py"
 TILES = "common/conformance/test_tiles.py"
+#: They are slow to compile, and alike on each of NVIDIA's generations.
+NO_COLLECTIVES = "--ignore=common/conformance/test_collectives.py"
 FUZZ = "common/fuzz"
 MUTATION = "common/mutation"
 FRONTEND = "tle-frontend/tests"
@@ -92,9 +94,13 @@ TABLE = [
     Run("nvidia", FIRST, ["emulate:nvidia:sm_90", "nvidia"], [CONFORMANCE, MUTATION, NVIDIA, FUZZ, OPS]),
     Run("nvidia", LATER, ["emulate:nvidia:sm_90", "nvidia"], [CONFORMANCE, MUTATION, NVIDIA], share="1/3"),
     # The releases share out the other two generations, but for the tests whose code differs most on them.
-    Run("nvidia", FIRST, ["emulate:nvidia:sm_80"], [CONFORMANCE, *BY_GENERATION], share="2/3"),
+    Run(
+        "nvidia", FIRST, ["emulate:nvidia:sm_80"], [CONFORMANCE, NO_COLLECTIVES, *BY_GENERATION], share="2/3"
+    ),
     Run("nvidia", FIRST, ["emulate:nvidia:sm_100"], BY_GENERATION),
-    Run("nvidia", LATER, ["emulate:nvidia:sm_100"], [CONFORMANCE, *BY_GENERATION], share="3/3"),
+    Run(
+        "nvidia", LATER, ["emulate:nvidia:sm_100"], [CONFORMANCE, NO_COLLECTIVES, *BY_GENERATION], share="3/3"
+    ),
     Run("nvidia", LATER, ["emulate:nvidia:sm_80"], BY_GENERATION),
     Run("nvidia", FIRST, ["emulate:portable"], [f"{CONFORMANCE}/test_portable.py"]),
     Run("nvidia", FIRST, ["portable"], [CONFORMANCE, OPS]),

@@ -115,19 +115,22 @@ def test_loop_iterators(target):
 @pytest.mark.parametrize("masked", [False, True])
 def test_a_halo_is_copied_through_the_next_powers_of_two(target, masked):
     @triton.jit
-    def kernel(x, y, MASKED: tl.constexpr):
+    def kernel(x, y, z, MASKED: tl.constexpr):
         row, column = tl.arange(0, 8)[:, None], tl.arange(0, 64)[None, :]
         halos = tle.gpu.alloc([2, 6, 34], tl.float32, init_value=9.0)
         if MASKED:
             tle.gpu.copy(x + row * 34 + column, halos.slot(0), [6, 34], mask=column > 0, other=-1.0)
         else:
             tle.gpu.copy(x + row * 34 + column, halos.slot(0), [6, 34])
+        inner = (tl.arange(0, 4)[:, None] + 1, tl.arange(0, 32)[None, :] + 1)
+        tl.store(z + tl.arange(0, 128), tl.ravel(tl.load(tle.gpu.local_ptr(halos.slot(0), inner))))
         for slot in tl.static_range(2):
             pointers = y + (slot * 8 + row) * 64 + column
             tle.gpu.copy(halos.slot(slot), pointers, [6, 34], mask=row != 2 if MASKED else None)
 
     x, y = target.randn(6, 34), target.zeros(2, 8, 64, dtype=torch.float32)
-    kernel[(1,)](x, y, masked)
+    kernel[(1,)](x, y, z := target.zeros(4, 32, dtype=torch.float32), masked)
+    target.expect(z, x[1:5, 1:33])
     expected = torch.zeros_like(y)
     expected[0, :6, :34], expected[1, :6, :34] = x, 9
     if masked:

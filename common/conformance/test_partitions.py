@@ -245,7 +245,7 @@ def receive(reader):
 
 @triton.jit
 def kernel(y):
-    core.barrier_wait(tle.gpu.alloc_barrier(init=tle.gpu.READY), 0)
+    core.alloc_barrier(init=tle.gpu.READY)
     ring = pipe(capacity=1, one_shot=True, x=tle.gpu.alloc([1, 32], tl.int32))
     values = warp_specialize([(receive, (ring.reader(),)), (send, (ring.writer(),))], [1], [24])
     tl.store(y + tl.arange(0, 32), values)
