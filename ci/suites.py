@@ -27,7 +27,7 @@ class Run:
     markers: str = ""
     #: More paths: tests of what stock Triton makes for a vendor, which the vendor's own need not match.
     offline: Sequence[str] = ()
-    #: As `--tle-share` takes it: this row's part of each test's cases, so that CI ends in time.
+    #: As `--tle-share` takes it: this row's part of each file's cases, so that CI ends in time.
     share: str = ""
 
     def arguments(self) -> list[str]:
@@ -92,25 +92,25 @@ TABLE = [
     Run("shared", FIRST, ["emulate:nvidia"], [FRONTEND, EMULATOR], FIRST_SHARE),
     Run("shared", LATER, ["emulate:nvidia"], [FRONTEND, EMULATOR], LATER_SHARE),
     Run("nvidia", FIRST, ["emulate:nvidia:sm_90", "nvidia"], [CONFORMANCE, MUTATION, NVIDIA, FUZZ, OPS]),
-    Run("nvidia", LATER, ["emulate:nvidia:sm_90", "nvidia"], [CONFORMANCE, MUTATION, NVIDIA], share="1/3"),
+    Run("nvidia", LATER, ["emulate:nvidia:sm_90", "nvidia"], [CONFORMANCE, MUTATION, NVIDIA], share="4/4"),
     # The releases share out the other two generations, but for the tests whose code differs most on them.
     Run(
-        "nvidia", FIRST, ["emulate:nvidia:sm_80"], [CONFORMANCE, NO_COLLECTIVES, *BY_GENERATION], share="2/3"
+        "nvidia", FIRST, ["emulate:nvidia:sm_80"], [CONFORMANCE, NO_COLLECTIVES, *BY_GENERATION], share="1/4"
     ),
     Run("nvidia", FIRST, ["emulate:nvidia:sm_100"], BY_GENERATION),
     Run(
-        "nvidia", LATER, ["emulate:nvidia:sm_100"], [CONFORMANCE, NO_COLLECTIVES, *BY_GENERATION], share="3/3"
+        "nvidia", LATER, ["emulate:nvidia:sm_100"], [CONFORMANCE, NO_COLLECTIVES, *BY_GENERATION], share="2/4"
     ),
     Run("nvidia", LATER, ["emulate:nvidia:sm_80"], BY_GENERATION),
     Run("nvidia", FIRST, ["emulate:portable"], [f"{CONFORMANCE}/test_portable.py"]),
     Run("nvidia", FIRST, ["portable"], [CONFORMANCE, OPS]),
-    Run("hcu", FIRST, ["emulate:hcu:gfx942", "hcu"], [CONFORMANCE, FUZZ, OPS], offline=[HCU], share="1/3"),
+    Run("hcu", FIRST, ["emulate:hcu:gfx942", "hcu"], [CONFORMANCE, FUZZ, OPS], offline=[HCU], share="1/4"),
     Run("hcu", LATER, ["emulate:hcu:gfx942", "hcu"], [HAZARDS, TILES], offline=[HCU]),
     Run("hcu", ALL, ["emulate:hcu:gfx90a", "emulate:hcu:gfx908"], [ASSEMBLY]),
-    Run("metax", FIRST, ["emulate:metax", "metax"], [CONFORMANCE, FUZZ, OPS], offline=[METAX], share="2/3"),
+    Run("metax", FIRST, ["emulate:metax", "metax"], [CONFORMANCE, FUZZ, OPS], offline=[METAX], share="2/4"),
     Run("metax", LATER, ["emulate:metax", "metax"], [HAZARDS, TILES], offline=[METAX]),
     Run(
-        "intel", FIRST, ["emulate:intel", "intel"], [CONFORMANCE, FUZZ, OPS], offline=[INTEL, XE], share="3/3"
+        "intel", FIRST, ["emulate:intel", "intel"], [CONFORMANCE, FUZZ, OPS], offline=[INTEL, XE], share="3/4"
     ),
     Run("intel", LATER, ["emulate:intel", "intel"], [HAZARDS, TILES], offline=[INTEL]),
     Run("matrix", ALL, ["interpreter"], [CONFORMANCE]),

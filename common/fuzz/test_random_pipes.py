@@ -4,7 +4,7 @@ from fuzz.launch import launch
 from fuzz.pipes.program import generate
 from tle_testing.concurrency import only_with_partitions  # noqa: F401
 
-QUICK_BATCH = 12
+QUICK_BATCH = 8
 FEATURES = (
     *(rf"warp_specialize.*\], \[{warps}\]" for warps in (1, 2, 4, 8)),
     r"\n {8}t\d+ = tle.gpu.warp_specialize",

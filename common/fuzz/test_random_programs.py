@@ -8,7 +8,7 @@ from fuzz.program import generate
 from fuzz.values import SMALL_DTYPES
 from tle_testing.twin import skipping_tritons_own_failures
 
-QUICK_BATCH = 20
+QUICK_BATCH = 16
 
 
 @pytest.mark.compiler

@@ -14,7 +14,7 @@ _TARGET_HELP = f"""where kernels go; may be repeated. 'interpreter' (only on its
 real GPU, 'emulate:VENDOR[:ARCH]', or 'compile:VENDOR:ARCH' to compile without running. The vendor 'portable'
 is the portable lowering on an NVIDIA GPU. The default is the test's `target` marker, or else '{_DEFAULT}'"""
 _SELECT_HELP = "run only the tests that match this expression of markers; -m and -k narrow it further"
-_SHARE_HELP = """of each parametrised test that suits every vendor, emulate only the Kth of every N cases,
+_SHARE_HELP = """of each file's tests that suit every vendor, emulate only the Kth of every N cases,
 and at least one. Several targets can so share out the cases"""
 _MARKERS = [
     "compiler: needs Triton's compiler, not its interpreter",
@@ -89,7 +89,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         name = item.callspec.params.get("target", "") if hasattr(item, "callspec") else ""
         if name.startswith("emulate:") and not _own_target(item):
-            cases[item.path, item.originalname, name].append(item)
+            cases[item.path, name].append(item)
     others = {
         item
         for group in cases.values()
