@@ -300,11 +300,15 @@ def test_a_peer_s_buffer_starts_undefined(target, interpreted, tmp_path):
     assert (launch(target, tmp_path, body)[:4].abs() > 1000).all()
 
 
-def test_an_interrupt_stops_a_program_that_never_gives_way(target, interpreted, tmp_path):
-    helpers = "import signal, threading\nmain = threading.main_thread().ident\n"
-    body = """
+@pytest.mark.parametrize(
+    "interrupt", ["signal.pthread_kill(main, signal.SIGINT)", "_thread.interrupt_main()"]
+)
+def test_an_interrupt_stops_a_program_that_never_gives_way(target, interpreted, tmp_path, interrupt):
+    """The second wakes no thread, like a signal that comes just before the main thread waits."""
+    helpers = "import _thread, signal, threading\nmain = threading.main_thread().ident\n"
+    body = f"""
 if tle.shard_id(FOUR, 0) == 2:
-    signal.pthread_kill(main, signal.SIGINT)
+    {interrupt}
     while n > 0:
         n += 0
 tle.distributed_barrier()"""

@@ -26,6 +26,7 @@ _MOST_REPEATED_READS = 10_000
 #: The limit grows by this many for each thread, so that a large grid has several turns each.
 _REPEATS_PER_THREAD = 4
 _MOST_PROGRAMS_NAMED = 16
+_INTERRUPT_SECONDS = 0.1
 
 
 class _Stopped(BaseException):
@@ -255,8 +256,10 @@ class Scheduler:
             Kernel.depth = depth
 
     def _await_turn(self, me: Partition) -> None:
+        # A Ctrl-C that comes just before the wait does not end it, so the main thread looks up now and then.
+        patience = _INTERRUPT_SECONDS if threading.current_thread() is threading.main_thread() else None
         while self._current is None or self._current.thread is not me.thread:
-            me.thread.woken.acquire()
+            me.thread.woken.acquire(timeout=patience)
         programs.switch_to(me.program)
         if me.thread.stopped:
             raise _Stopped
