@@ -77,3 +77,7 @@ def dimension(what: str, dim: Any, rank: int) -> int:
         f"{what} must be a compile-time integer from {-rank} to {rank - 1}, got {describe(dim)}",
     )
     return int(dim % rank)
+
+
+def check_flag(what: str, flag: object) -> None:
+    check(isinstance(flag, int), f"{what} must be a compile-time bool, got {describe(flag)}")

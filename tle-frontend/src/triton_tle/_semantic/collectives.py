@@ -11,6 +11,7 @@ from triton_tle._errors import check
 from triton_tle._order import Choice, Order, Pair, Source
 from triton_tle._semantic.checks import (
     broadcasts,
+    check_flag,
     check_positive,
     check_scalar_index,
     describe,
@@ -84,10 +85,6 @@ def _check_numbers(what: str, x: Any) -> None:
     check(not x.dtype.is_ptr(), f"{what} must hold integers or floats, got {describe(x)}; use offsets")
 
 
-def _check_flag(what: str, flag: object) -> None:
-    check(isinstance(flag, int), f"{what} must be a compile-time bool, got {describe(flag)}")
-
-
 def _beside(kernel: Kernel, what: str, x: Any, shape: Shape) -> Tensor:
     """`x`, broadcast to the shape of the keys."""
     check(
@@ -117,7 +114,7 @@ def sort(
     kernel: Kernel, methods: Methods, keys: Any, values: Any, dim: object, descending: object, bits: Any
 ) -> Tensor | Pair:
     rows = _Rows(kernel, "keys", keys, dim)
-    _check_flag("descending", descending)
+    check_flag("descending", descending)
     if bits is not None:
         check(keys.dtype.is_int(), f"bits is for integer keys, got {describe(keys)}")
         check_positive(f"bits of {keys.dtype} keys", bits, keys.dtype.primitive_bitwidth)
@@ -143,8 +140,8 @@ def _clamped(kernel: Kernel, number: Tensor, least: int, most: int | None, dtype
 def _choice(
     kernel: Kernel, dtype: DType, k: Any, max_k: Any, largest: object, sorted: object, most: int
 ) -> Choice:
-    _check_flag("largest", largest)
-    _check_flag("sorted", sorted)
+    check_flag("largest", largest)
+    check_flag("sorted", sorted)
     if max_k is None:
         check(not isinstance(k, tl.tensor), f"k is {describe(k)}; make it a tl.constexpr, or give max_k too")
         check_positive("k", k, most)

@@ -15,7 +15,14 @@ import triton.language as tl
 from triton_tle._errors import check
 from triton_tle._semantic import cells, views
 from triton_tle._semantic.alloc import MAX_BYTES
-from triton_tle._semantic.checks import check_positive, check_release, check_scalar_index, describe, is_int
+from triton_tle._semantic.checks import (
+    check_flag,
+    check_positive,
+    check_release,
+    check_scalar_index,
+    describe,
+    is_int,
+)
 from triton_tle._semantic.views import View
 from triton_tle._triton.builtins import Kernel, Tensor
 
@@ -81,7 +88,7 @@ def create(
     check_positive("capacity", capacity, MAX_BYTES // 32)
     check(isinstance(scope, str) and scope == "cta", f'scope must be "cta", got {describe(scope)}')
     check(name is None or isinstance(name, str), f"name must be a string or None, got {describe(name)}")
-    check(isinstance(one_shot, int), f"one_shot must be a compile-time bool, got {describe(one_shot)}")
+    check_flag("one_shot", one_shot)
     if readers is not None:
         _check_names("readers", readers)
     for reader in readers or ():

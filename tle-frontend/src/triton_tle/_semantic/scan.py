@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import triton.language as tl
 
 from triton_tle._errors import check
-from triton_tle._semantic.checks import describe, dimension, shape_of
+from triton_tle._semantic.checks import check_flag, describe, dimension, shape_of
 from triton_tle._triton.builtins import DType, Kernel, Tensor
 
 
@@ -23,7 +23,7 @@ def cumsum(
     check(isinstance(input, (tl.tensor, int, float)), f"cumsum needs a tensor, got {describe(input)}")
     input = kernel.tensor(input)
     check(not input.dtype.is_ptr(), f"cumsum needs integers or floats, got {describe(input)}")
-    check(isinstance(reverse, int), f"reverse must be a compile-time bool, got {describe(reverse)}")
+    check_flag("reverse", reverse)
     axis = dimension("axis", axis, max(len(shape_of(input)), 1))
     dtype = widened(input.dtype) if dtype is None else dtype
     check(

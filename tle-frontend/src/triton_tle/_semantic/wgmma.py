@@ -8,7 +8,7 @@ import triton.language as tl
 
 from triton_tle._errors import check
 from triton_tle._semantic import views
-from triton_tle._semantic.checks import check_release, describe, is_int, shape_of
+from triton_tle._semantic.checks import check_flag, check_release, describe, is_int, shape_of
 from triton_tle._semantic.views import View
 from triton_tle._shapes import Shape
 from triton_tle._triton.builtins import DType, Kernel, Tensor
@@ -77,10 +77,7 @@ def _result_dtype(a: DType, b: DType, asked: Any) -> DType:
 
 def _result_shape(a: Factor, b: Factor) -> Shape:
     for factor in (a, b):
-        check(
-            isinstance(factor.transposed, int),
-            f"trans_{factor.name} must be a compile-time bool, got {describe(factor.transposed)}",
-        )
+        check_flag(f"trans_{factor.name}", factor.transposed)
         check(
             len(factor.shape) == 2,
             f"{factor.name} must have rank 2, got rank {len(factor.shape)}; take a slot, or reshape it",

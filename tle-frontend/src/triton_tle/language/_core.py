@@ -7,9 +7,8 @@ from typing import Any
 
 import triton.language as tl
 
-from triton_tle._errors import check
 from triton_tle._semantic import scan, tiles
-from triton_tle._semantic.checks import describe
+from triton_tle._semantic.checks import check_flag
 from triton_tle._semantic.shared_memory import ask_for_async, staged
 from triton_tle._triton.builtins import DType, Kernel, Tensor, builtin
 from triton_tle._triton.values import Range
@@ -72,7 +71,7 @@ def load(
     is_async: bool = False,
 ) -> Tensor:
     """`tl.load`. `is_async` asks for a copy to shared memory that is waited for at the first use."""
-    check(isinstance(is_async, int), f"is_async must be a compile-time bool, got {describe(is_async)}")
+    check_flag("is_async", is_async)
     if is_async:
         ask_for_async(kernel)
     value = kernel.load(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from triton_tle._errors import check
 from triton_tle._semantic import alloc as allocation
-from triton_tle._semantic.checks import describe
+from triton_tle._semantic.checks import check_flag, describe
 from triton_tle._semantic.views import View
 from triton_tle._shapes import Shape
 from triton_tle._triton.builtins import DType, Kernel, Tensor
@@ -63,9 +63,7 @@ def _in_shared_memory(
         layout is None or isinstance(layout, layouts.shared_layout),
         f"layout must be None or a shared_layout, got {describe(layout)}",
     )
-    check(
-        isinstance(for_mma, int), f"nv_mma_shared_layout must be a compile-time bool, got {describe(for_mma)}"
-    )
+    check_flag("nv_mma_shared_layout", for_mma)
     for_mma = for_mma if layout is None else isinstance(layout, layouts.nv_mma_shared_layout)
     asked, dtype = allocation.shape_and_dtype(sizes, dtype)
     shape = allocation.rounded_up(asked) if for_mma else asked

@@ -8,7 +8,7 @@ from typing import Any
 from triton_tle._errors import check
 from triton_tle._semantic import copy as copying
 from triton_tle._semantic import views
-from triton_tle._semantic.checks import describe
+from triton_tle._semantic.checks import check_flag, describe
 from triton_tle._semantic.shared_memory import ask_for_async
 from triton_tle._triton.builtins import DType, Kernel, Tensor, builtin
 from triton_tle.language.gpu import _layouts as layouts
@@ -84,7 +84,7 @@ def copy(
         inbound != isinstance(src, buffered_tensor),
         f"exactly one side of a copy must be a buffer, got {describe(src)} and {describe(dst)}",
     )
-    check(isinstance(is_async, int), f"is_async must be a compile-time bool, got {describe(is_async)}")
+    check_flag("is_async", is_async)
     buffer, far = (dst, src) if inbound else (src, dst)
     view, arrival = addressed(buffer, "copy"), None if barrier is None else opened(barrier, "copy")
     if is_async and inbound:
