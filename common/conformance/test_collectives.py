@@ -9,6 +9,7 @@ import triton.experimental.tle.language as tle
 import triton.language as tl
 
 from tle_testing.collectives import check_select, check_sort, check_topk, put, select, tile
+from tle_testing.concurrency import mesh_of
 from tle_testing.ordering import DATA, best, sort_order, values_of
 
 
@@ -100,11 +101,86 @@ def test_topk_with_a_run_time_k(target, most, sorted):
     ],
 )
 def test_select(target, dtype, k, largest, sorted, expected, stride, index):
-    """With the smaller of these expected lengths, a row takes several segments."""
+    """With the smaller of these expected lengths, the list of candidates fills up."""
     rows = [(0, 8192), (3, 9001), (1, 4096), (5, 0), (2, 1), (0, 33), (7, 700), (16, 5000)]
     for (start, length), kind in zip(rows, DATA, strict=True):
         x = values_of(target, kind, (start + length * stride,), dtype)
         check_select(target, x, start, k, largest, sorted, expected, stride, index)
+
+
+def misleading_rows(target, length):
+    """Rows whose best or worst values lie just where a sample of 8 or of 32 pieces looks, and a smooth one."""
+    for count in (8, 32):
+        fractions = [(n + n * 0x9E37_79B9 % 2**32 / 2**32) / count for n in range(count)]
+        sampled = torch.isin(torch.arange(length) // 16, (torch.tensor(fractions) * (length // 16)).long())
+        for shift in (10, -10):
+            yield target.randn(length) + shift * sampled.to(target.device)
+    yield target.randn(length).cumsum(0)
+
+
+def test_select_of_rows_that_mislead_its_sample(target):
+    for x in misleading_rows(target, 8192):
+        check_select(target, x, 0, 600, True, False, 8192, 1)
+
+
+@pytest.mark.parametrize(
+    "programs, dtype, k, sorted", [(4, torch.float32, 600, False), (3, torch.bfloat16, 20, True)]
+)
+def test_select_by_a_cluster(target, programs, dtype, k, sorted):
+    @triton.jit(do_not_specialize=["start", "length"])
+    def kernel(x, start, length, values, indices, K: tl.constexpr, SORTED: tl.constexpr, mesh: tl.constexpr):
+        found = tle.select(x + start, length, K, sorted=SORTED, expected_length=8192, mesh=mesh)
+        put(values + tl.program_id(0) * found[0].numel, found[0])
+        put(indices + tl.program_id(0) * found[1].numel, found[1])
+
+    mesh, room = mesh_of(target, cluster_x=programs), triton.next_power_of_2(k)
+    rows = [(0, x.to(dtype)) for x in misleading_rows(target, 8192)]
+    for start, length, kind in zip(range(8), (9001, 3, 5000, 9000, 7000, 3000, 300, 7), DATA, strict=True):
+        rows.append((start, values_of(target, kind, (length,), dtype)))
+    for start, x in rows:
+        values, indices = target.zeros(programs, room, dtype=dtype), target.zeros(programs, room)
+        kernel[(1,)](x, start, len(x) - start, values, indices, k, sorted, mesh, num_warps=1)
+        expected = best(x[start:], k, room, 0, True, None, sorted)
+        target.expect(indices[0], expected[1])
+        target.expect(values[0], expected[0])
+        assert (indices[1:] == -1).all() and values[1:].isneginf().all()
+
+
+@pytest.mark.parametrize(
+    "dtype, descending",
+    [(torch.bfloat16, True), (torch.float64, False), (torch.int8, True), (torch.uint32, True)],
+)
+def test_sort_key(target, dtype, descending):
+    @triton.jit
+    def kernel(x, keys, first, DESCENDING: tl.constexpr):
+        put(keys, tle.sort_key(tl.load(x + tl.arange(0, 256)), DESCENDING))
+        tl.store(first, tle.sort_key(tl.load(x), DESCENDING))
+
+    for kind in ("any bits", "special"):
+        x, unsigned = values_of(target, kind, (256,), dtype), getattr(torch, f"uint{8 * dtype.itemsize}")
+        keys, first = target.zeros(256, dtype=unsigned), target.zeros(1, dtype=unsigned)
+        kernel[(1,)](x, keys, first, descending)
+        assert sort_order(keys, 0, False).equal(sort_order(x, 0, descending))
+        target.expect(first, keys[:1])
+
+
+@pytest.mark.parametrize("shape, warps", [((1024,), 4), ((1, 64), 8), ((8,), 2)])
+def test_reductions_beside_a_collective(target, shape, warps):
+    """In such a kernel, TLE lowers them itself. Small tensors have copies in several lanes and warps."""
+
+    @triton.jit
+    def kernel(x, y, SHAPE: tl.constexpr, SIZE: tl.constexpr):
+        words = tile(x, SHAPE, SIZE)
+        unsigned, at = tle.sort_key(words), y + tl.zeros([1], tl.int32)
+        tl.store(at, tl.sum(words >> 12, len(SHAPE) - 1))
+        tl.store(y + 1, tl.max(words))
+        tl.store(y + 2, tl.min(words))
+        tl.store(y + 3, tl.max(unsigned) ^ 0x8000_0000)
+        tl.store(y + 4, tl.min(unsigned) ^ 0x8000_0000)
+
+    x, y = target.bits(*shape, dtype=torch.int32), target.zeros(5)
+    kernel[(1,)](x, y, shape, x.numel(), num_warps=warps)
+    target.expect(y, torch.stack([(x >> 12).sum().int(), x.max(), x.min(), x.max(), x.min()]))
 
 
 def test_select_ignores_what_lies_beside_the_row(target):

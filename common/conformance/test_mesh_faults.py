@@ -41,6 +41,8 @@ ERRORS = {
     "x = n\ntle.distributed_barrier(DEVICES)": (NotImplementedError, "whose cluster has 2"),
     "tle.distributed_barrier(CORNER)": (NotImplementedError, "must keep one or more axes"),
     "tle.distributed_barrier(FLAT)": (NotImplementedError, "do not reshape it"),
+    "tle.select(y, 9, 2, mesh=2)": (TypeError, "mesh must be a tle.device_mesh"),
+    "tle.select(y, 9, 2, mesh=BLOCKS)": (ValueError, "mesh must be a whole cluster"),
     "tle.remote(b, 0, scope=2)": (TypeError, "scope must be a tle.device_mesh"),
     "tle.remote(b, 1.0, PAIR)": (TypeError, "shard_id must be an int, an int32 scalar"),
     "tle.remote(b, n.to(tl.int64), PAIR)": (TypeError, "shard_id must be an int, an int32 scalar"),

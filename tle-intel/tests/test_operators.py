@@ -8,7 +8,6 @@ import tle_ops
 from tle_ops import _launch
 from tle_ops._bincount import launch as bincount
 from tle_ops._cumsum import plan as cumsum
-from tle_ops._topk import plan as topk
 
 
 @pytest.fixture
@@ -34,16 +33,17 @@ def test_kernels_with_tle_get_the_threads_of_their_plans(threads):
         assert tle_ops.cumsum(x, 0).equal(x.cumsum(0))
         assert tle_ops.bincount(ids, 100).equal(ids.bincount(minlength=100))
         assert tle_ops.topk(x[:4096], 40).values.equal(x[:4096].topk(40).values)
-    assert threads == {"scan": (16, cumsum.THREADS // 2), "count_in_shared": (16, 256), "select": (16, 256)}
+    assert threads == {
+        "scan": (16, cumsum.THREADS // 2),
+        "count_in_shared": (16, 256),
+        "select_held": (16, 256),
+    }
 
 
-def test_so_do_kernels_without(threads, monkeypatch):
-    monkeypatch.setattr(topk, "DIRECT_BYTES", 1024)
+def test_so_do_kernels_without(threads):
     with intel_triton():
         tle_ops.bincount(torch.arange(10), 100)
-        assert threads.pop("count_runs") == (32, bincount.RUN_THREADS)
-        tle_ops.topk(torch.randn(4096), 2)
-    assert threads == {"chunk_maxima": (32, topk.MAXIMA_THREADS)}
+    assert threads == {"count_runs": (32, bincount.RUN_THREADS)}
 
 
 def test_plans_keep_within_a_smaller_device(threads):

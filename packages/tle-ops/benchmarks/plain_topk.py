@@ -11,7 +11,19 @@ import torch
 import triton
 import triton.language as tl
 
-from tle_ops._bits import floor_log2, population
+
+@triton.jit
+def floor_log2(power: tl.tensor) -> tl.tensor:
+    return (power.to(tl.float32).to(tl.int32, bitcast=True) >> 23) - 127
+
+
+@triton.jit
+def population(word: tl.tensor) -> tl.tensor:
+    """The number of set bits in a uint32. LLVM knows this idiom, and emits one instruction."""
+    word -= (word >> 1) & 0x5555_5555
+    word = (word & 0x3333_3333) + ((word >> 2) & 0x3333_3333)
+    word = (word + (word >> 4)) & 0x0F0F_0F0F
+    return (word * 0x0101_0101 >> 24).to(tl.int32)
 
 
 @triton.jit

@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.compiler, pytest.mark.usefixtures("one_target")]
 @pytest.fixture
 def kernels(monkeypatch, retune):
     """The names of all kernels. They start uncompiled, since only a compilation calls the hooks."""
-    retune(plan, DIRECT_BYTES=1024, DIRECT_RATIO=32, MAX_K=16, TILE=256)
+    retune(plan, HELD_LENGTH=128, HELD_SIZES=(128,), LENGTHS=(512,), MAX_K=16, TILE=256)
     retune(moe, THREADS=32, RECOUNT=8)
     retune(bincount, THREADS=32)
     values = [

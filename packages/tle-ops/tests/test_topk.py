@@ -6,14 +6,18 @@ import pytest
 import torch
 
 import tle_ops
+import triton_tle.language as tle
 from tle_ops._device import Device
+from tle_ops._topk import launch
 from tle_ops._topk import plan as tuning
+from tle_ops._topk.rows import Rows
+from tle_testing.ordering import sort_order
 
 BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def check(x, k, dim=-1, largest=True, sorted=True):
-    """The values are torch's, and are bit for bit those at the indices, which are distinct."""
+    """The values are torch's, and are bit for bit those at the indices, which are the lowest of any ties."""
     values, indices = tle_ops.topk(x, k, dim, largest, sorted)
     expected = torch.topk(x, k, dim, largest).values
     assert (indices.shape, indices.dtype, indices.device) == (expected.shape, torch.int64, x.device)
@@ -21,6 +25,8 @@ def check(x, k, dim=-1, largest=True, sorted=True):
     assert (indices.sort(dim).values.diff(dim=dim) > 0).all()
     bits = BITS[x.itemsize]
     assert torch.equal(values.view(bits), x.view(bits).gather(dim, indices))
+    first = sort_order(x, dim, largest).narrow(dim, 0, k) if x.numel() < 1 << 22 else None
+    assert first is None or torch.equal(indices.cpu().sort(dim).values, first.sort(dim).values)
     if not sorted:
         values = torch.topk(values, k, dim, largest).values
     torch.testing.assert_close(values, expected, rtol=0, atol=0, equal_nan=True)
@@ -55,58 +61,105 @@ def hard_rows(length, k, dtype=torch.float32):
     return torch.stack(rows).to(dtype)
 
 
-def plan_of(x, k):
-    return tuning.plan_select(*x.shape, k, x.itemsize, True, Device())
+@pytest.fixture
+def launches(monkeypatch):
+    """The kernels that a test's calls have planned, each with its arguments after the tensors."""
+    found, stock = [], launch.Launch
+
+    def record(kernel, programs, warps, *arguments, **options):
+        found.append((kernel.__name__, dict(zip(kernel.arg_names[::-1], arguments[::-1], strict=False))))
+        return stock(kernel, programs, warps, *arguments, **options)
+
+    monkeypatch.setattr(launch, "Launch", record)
+    launch.prepare.cache_clear()
+    return found
+
+
+def names(launches):
+    return [name for name, _ in launches]
+
+
+@pytest.fixture
+def planned_for(monkeypatch, retune):
+    """Plans as for a device with other limits, and with small programs."""
+
+    def change(**limits):
+        stock = launch.describe
+
+        def describe(*key):
+            device = stock(*key)
+            changed = device._replace(**{"threads": 2 * device.lanes, "cluster": 1} | limits)
+            if changed.cluster > 1 and not has_clusters(key[0]):
+                pytest.skip("this target has no clusters")
+            return changed
+
+        monkeypatch.setattr(launch, "describe", describe)
+        retune(tuning, HELD_LENGTH=0, LENGTHS=(256, 2048), MIN_PART=16, SHRINKAGE=4)
+
+    return change
+
+
+def has_clusters(driver):
+    target = driver and driver.get_current_target()
+    return not driver or (target.backend == "cuda" and target.arch >= 90 and hasattr(tle, "device_mesh"))
 
 
 @pytest.mark.parametrize(
-    ("length", "k", "largest", "sorted"), [(256, 8, True, True), (1024, 100, False, False)]
+    ("length", "k", "largest", "sorted"), [(256, 8, True, True), (1024, 300, False, False)]
 )
-def test_short_rows(device, retune, length, k, largest, sorted):
-    retune(tuning, FEW_LENGTH=0)
+def test_short_rows(device, launches, length, k, largest, sorted):
     x = hard_rows(length, k)
-    assert plan_of(x, k)[1] == 0
     check((x if largest else -x).to(device), k, largest=largest, sorted=sorted)
+    assert names(launches) == ["select_held"]
 
 
-def test_sampled_rows(device, retune):
-    retune(tuning, SAMPLE_BYTES=1024, MIN_SHARE=16)
-    x = hard_rows(2040, 100)[[0, 2, 4, 5, 6]]
-    sampled = torch.arange(2040) % 128 < 32
-    x = torch.cat([x, torch.stack([x[0] + 10 * sampled, x[0] - 10 * sampled])])
-    assert plan_of(x, 100)[0].sample.spread == 4
-    check(x.to(device), 100)
+@pytest.mark.parametrize(("shape", "dim"), [((300, 12), 1), ((40, 300), 0)])
+def test_several_rows_to_a_program(device, launches, shape, dim):
+    check(torch.randn(shape, device=device).round(), 3, dim)
+    assert launches[0][1]["LINES"] > 1
 
 
 @pytest.mark.parametrize(
-    ("length", "dtype", "sorted"), [(1000, torch.float16, True), (515, torch.float32, False)], ids=str
+    ("length", "dtype", "sorted"), [(3000, torch.float16, True), (1515, torch.float32, False)], ids=str
 )
-def test_long_rows(device, retune, length, dtype, sorted):
-    retune(tuning, DIRECT_BYTES=1024, DIRECT_RATIO=32)
-    x = hard_rows(length, 12, dtype)[:: 1 if sorted else 3]
-    assert plan_of(x, 12)[1] == 1
-    check(x.to(device), 12, sorted=sorted)
+def test_long_rows(device, planned_for, retune, launches, length, dtype, sorted):
+    planned_for(processors=1)
+    retune(tuning, ALWAYS_SORTED=0)
+    check(hard_rows(length, 12, dtype)[:: 1 if sorted else 3].to(device), 12, sorted=sorted)
+    assert names(launches) == ["select"]
 
 
-def test_several_levels_and_wide_indices(device, retune):
-    retune(tuning, DIRECT_BYTES=1024, LEVEL_VALUES=64, WIDE_LENGTH=1024)
-    x = hard_rows(9000, 7, torch.float16)[[0, 1, 4]]
-    plan, levels = plan_of(x, 7)
-    assert plan.wide and levels == 2
-    check(x.to(device), 7, largest=False)
+def test_a_cluster_for_each_row(device, planned_for, launches):
+    planned_for(processors=32, cluster=4)
+    check_windows(window_rows(3000, 6, device)[[0, 1, 2, 3, 4, 5, 6, 8]], 6)
+    assert launches[0][1]["PROGRAMS"] == 4
 
 
-def test_k_beyond_shared_memory(device, retune):
-    retune(tuning, MAX_K=64, TILE=512, HELD_WORDS=0)
+def test_several_stages(device, planned_for, retune, launches):
+    planned_for(processors=64)
+    retune(tuning, PROGRAM_BYTES=64)
+    check(hard_rows(9000, 7, torch.float16)[[0, 4]].to(device), 7, largest=False)
+    assert names(launches) == 3 * ["select"]
+
+
+def test_k_beyond_shared_memory(device, retune, launches):
+    retune(tuning, MAX_K=64, MAX_SORTED=64, TILE=512)
     x = hard_rows(1300, 1100)[[4, 6]].to(device)
-    assert plan_of(x, 1100) is None
     check(x, 1100)
     check(x[1:2], 1300, sorted=False)
+    assert set(names(launches)) == {"count_keys", "copy_best", "sort_runs", "merge_runs"}
 
 
 def test_k_beyond_shared_memory_along_a_middle_dimension(device, retune):
-    retune(tuning, MAX_K=64, TILE=512)
+    retune(tuning, MAX_K=64, MAX_SORTED=64, TILE=512)
     check(any_bits(1, 300, 2, dtype=torch.int64).to(device), 200, dim=1, largest=False)
+
+
+def test_k_that_one_program_selects_but_cannot_sort(device, planned_for, retune, launches):
+    planned_for(processors=1)
+    retune(tuning, MAX_SORTED=64, TILE=256)
+    check(hard_rows(900, 300)[[0, 4, 6, 9]].T.contiguous().to(device), 300, dim=0)
+    assert names(launches) == ["select", "sort_runs", "merge_runs"]
 
 
 def check_windows(x, k, sorted=True):
@@ -134,43 +187,27 @@ def window_rows(length, k, device):
     return x.to(device)
 
 
-def test_windows_of_sampled_rows(device, retune):
-    retune(tuning, SAMPLE_BYTES=1024, MIN_SHARE=8)
-    x = window_rows(512, 40, device)
-    assert plan_of(x, 40)[0].sample
-    check_windows(x, 40, sorted=False)
+def test_windows_of_rows_in_parts(device, planned_for, retune, launches):
+    planned_for(processors=64)
+    retune(tuning, PROGRAM_BYTES=512)
+    check_windows(window_rows(1024, 6, device)[[0, 1, 2, 3, 4, 5, 6, 8]], 6)
+    assert names(launches) == 2 * ["select"]
 
 
-def test_windows_of_long_rows(device, retune):
-    retune(tuning, DIRECT_BYTES=1024, DIRECT_RATIO=32, LEVEL_VALUES=64)
-    x = window_rows(4096, 6, device)
-    assert plan_of(x, 6)[1] == 2
-    check_windows(x[[0, 1, 2, 3, 4, 5, 6, 8]], 6)
-
-
-def test_programs_that_take_their_own_maxima(device, retune):
-    retune(tuning, DIRECT_BYTES=1024, DIRECT_RATIO=32, OWN_ROWS=0, OWN_LOADS=256)
-    x = window_rows(2576, 6, device)
-    assert plan_of(x, 6)[0].maxima
-    check_windows(x, 6)
+def test_windows_of_whole_rows(device, planned_for):
+    planned_for(processors=1)
+    check_windows(window_rows(2576, 6, device), 6)
 
 
 def test_windows_with_k_beyond_shared_memory(device, retune):
-    retune(tuning, MAX_K=64, TILE=512)
+    retune(tuning, MAX_K=64, MAX_SORTED=64, TILE=512)
     check_windows(window_rows(700, 600, device)[[0, 7, 8, 3, 4]], 600)
 
 
-def test_rows_held_in_registers(device):
-    assert tuning.plan_held(10, 520, 130, 4, True, Device(), True)
+def test_unsorted_results_that_are_much_of_their_row(device):
     check_windows(window_rows(520, 130, device), 130, sorted=False)
     x = hard_rows(300, 200, torch.bfloat16)[2:10].view(2, 4, 300).transpose(1, 2)
     check(x.to(device), 200, dim=1, largest=False, sorted=False)
-
-
-def test_few_rows_are_held_for_a_small_k(device):
-    assert tuning.plan_held(1, 256, 5, 4, True, Device(processors=1), False)
-    for row in hard_rows(256, 5)[[0, 2, 4, 6], None]:
-        check(row.to(device), 5, sorted=False)
 
 
 def test_ends_alone_along_a_middle_dimension(device):
@@ -315,10 +352,13 @@ def test_plans_fit_the_device(limits):
     for length in (1, 300, 50_000, 2**31 + 5):
         for k in (k for k in (1, 50, 1024) if k <= length):
             for rows in (1, 1000):
-                plan, _ = tuning.plan_select(rows, length, k, 4, True, limits)
-                assert limits.lanes <= plan.threads <= min(limits.threads, plan.capacity)
-                assert plan.threads * plan.stream * plan.vector <= plan.maxima * plan.chunk
-    largest = tuning.plan_select(1, 50_000, 4096, 4, True, limits)
+                stages = tuning.plan_stages(rows, length, k, 4, limits)
+                assert all(limits.lanes <= stage.threads <= limits.threads for stage in stages)
+                assert stages[0].parts * stages[0].part >= length and stages[-1].parts == 1
+                held = tuning.plan_held(Rows(length, 1, length, 1, 0), rows, k, 4, True, limits)
+                assert held is None or limits.lanes <= held.threads <= limits.threads
+                assert sum(12 * k * stage.parts for stage in stages[:-1]) <= 4 * length / 15
+    largest = tuning.plan_stages(1, 50_000, 8192, 4, limits)
     assert (largest is None) == (limits.shared_bytes <= 64 * 1024)
 
 
@@ -355,7 +395,6 @@ def test_large(device, length, k, dtype, sorted):
 def test_many_long_rows(device, length, k, dtype, largest):
     x = hard_rows(length, k, dtype)
     x = torch.where(x.isnan(), math.nan, x).to(device).repeat(25, 1)
-    assert tuning.plan_select(*x.shape, k, x.itemsize, True, Device(32, 132, 227 * 1024))[0].maxima
     check(x, k, largest=largest)
 
 

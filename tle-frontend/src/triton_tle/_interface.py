@@ -385,6 +385,14 @@ class VoteLowering(ABC):
         return reduce(lambda left, right: emit.op("arith.andi", [left, right], lanes), agree)
 
 
+class ReductionLowering(ABC):
+    """A target's instruction that combines a value from every lane of a warp. All call it together."""
+
+    @abstractmethod
+    def reduce(self, emit: Emitter, kind: str, value: Value) -> Value:
+        """Give all the `i32` result of `arith`'s `addi`, `maxsi`, `minsi`, `maxui` or `minui`."""
+
+
 class Lowering(ABC):
     """A target's instructions. A `mask` is an `i1`, or `None` for a thread that always takes part."""
 
@@ -394,6 +402,8 @@ class Lowering(ABC):
     meshes: MeshLowering | None = None
     #: Without them, `tle.rank` takes a method that needs only atomics.
     votes: VoteLowering | None = None
+    #: Without it, a warp's reduction takes shuffles.
+    reductions: ReductionLowering | None = None
 
     @abstractmethod
     def thread_id(self, emit: Emitter) -> Value:
@@ -486,6 +496,12 @@ class Backend(ABC):
 
     def adapt(self, stages: dict[str, Stage], options: Any) -> None:  # noqa: B027
         """Wrap Triton's stages, for every kernel. One that uses TLE has `tle_buffers` after `ttgir`."""
+
+    def keep_cache(self, function: int) -> None:  # noqa: B027
+        """Give a loaded kernel the first-level cache that its shared memory leaves, if the two share bytes.
+
+        This is asked for kernels that call `tle.select` or its kin. `function` is the driver's handle.
+        """
 
     def refusal(self, options: Any) -> str | None:
         """Why a kernel with TLE cannot be compiled with these options of Triton's, if it cannot."""

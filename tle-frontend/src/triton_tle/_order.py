@@ -84,11 +84,19 @@ class Order:
 
     @property
     def worst_key(self) -> int:
+        return self._limits[0]
+
+    @property
+    def best_key(self) -> int:
+        return self._limits[1]
+
+    @property
+    def _limits(self) -> tuple[int, int]:
         if self.greatest:
             least, most = -self.greatest, self.greatest + (self.dtype not in _WITHOUT_NAN)
         else:
             least, most = self.sign, self.sign + 1 if self.dtype == "int1" else ~self.sign
-        return least if self.largest else ~most
+        return (least, most) if self.largest else (~most, ~least)
 
     @property
     def worst_bits(self) -> int:
@@ -117,3 +125,5 @@ class Source(NamedTuple):
     #: `None` if the elements are adjacent.
     stride: Tensor | None
     expected_length: int | None
+    #: Those of the cluster that reads it, or 1.
+    programs: int

@@ -49,3 +49,10 @@
 // CHECK: ttg.async_copy_global_to_local
 // CHECK: {{wait}}
 // CHECK: ttg.local_load
+
+// --- the vendor ends a dot that reads registers within its iteration
+// RUN: mend
+%factor = "test.value"() : () -> tensor<64x16xf16>
+%sums = "ttng.warp_group_dot"(%factor) : (tensor<64x16xf16>) -> tensor<64x64xf32>
+%done = "ttng.warp_group_dot_wait"(%sums) <{pendings = 1 : i32}> : (tensor<64x64xf32>) -> tensor<64x64xf32>
+// CHECK: pendings = 0

@@ -55,6 +55,13 @@ class Nvidia(Backend):
                 doubling_barriers(stages["ptx"], self.limits.shared_bytes, WARP)
             )
 
+    def keep_cache(self, function: int) -> None:
+        """Above 48 KiB, Triton asks for the smallest L1 cache, which then holds too few loads in flight."""
+        import ctypes
+
+        no_preference = 0
+        ctypes.CDLL("libcuda.so.1").cuFuncSetCacheConfig(ctypes.c_void_p(function), no_preference)
+
     def mend(self, module: ir.Module) -> None:
         from tle_nvidia._register_factors import finish_register_factors
 

@@ -11,7 +11,7 @@ from tle_nvidia._limits import WARP
 from tle_nvidia._meshes import Clusters
 from tle_nvidia._signals import Mbarriers
 from tle_nvidia._tensor_memory import Tcgen05
-from triton_tle.plugin import Atomic, Emitter, Lowering, Value, VoteLowering
+from triton_tle.plugin import Atomic, Emitter, Lowering, ReductionLowering, Value, VoteLowering
 
 #: For each kind of atomic, PTX's name and the letter of its type.
 _ATOMICS = {
@@ -37,6 +37,13 @@ _BY_SWAPS = {
     "umax": "maxui",
     "umin": "minui",
 }
+_REDUCTIONS = {
+    "addi": "add.s32",
+    "maxsi": "max.s32",
+    "minsi": "min.s32",
+    "maxui": "max.u32",
+    "minui": "min.u32",
+}
 _NON_NEGATIVE = (1 << 31) - 1
 
 
@@ -56,6 +63,11 @@ def _words(emit: Emitter, values: Sequence[Value]) -> tuple[list[Value], str]:
     return words, (f".v{len(words)}" if len(words) > 1 else "") + f".b{bits}"
 
 
+class Redux(ReductionLowering):
+    def reduce(self, emit: Emitter, kind: str, value: Value) -> Value:
+        return emit.asm(f"redux.sync.{_REDUCTIONS[kind]} $0, $1, -1;", "=r,r", [value], ["i32"])[0]
+
+
 class Ballots(VoteLowering):
     def ballot(self, emit: Emitter, vote: Value) -> Value:
         return emit.call("__tle_ballot", [vote], "i32")
@@ -70,7 +82,7 @@ class Ballots(VoteLowering):
 
 
 class Ptx(Lowering):
-    tensor_memory, votes = Tcgen05(), Ballots()
+    tensor_memory, votes, reductions = Tcgen05(), Ballots(), Redux()
 
     def __init__(self, capability: int, space: str = "shared", scope: str = "cta") -> None:
         """Accesses go to the state `space`, and atomics are atomic within `scope`."""

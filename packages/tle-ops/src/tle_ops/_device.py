@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 import triton
 
+import triton_tle.language as tle
 from tle_ops._sizes import floor_power
 from triton_tle.plugin import backend_for
 
@@ -20,10 +21,15 @@ class Device(NamedTuple):
     shared_bytes: int = 64 * 1024
     #: The most threads in a program.
     threads: int = 1024
-    #: Whether a volatile load is sure to see other programs' writes. If not, only an atomic is.
+    #: Whether a volatile load is sure to see other programs' writes. If not, only an atomic is. PTX defines
+    #: `ld.volatile` as a relaxed load of system scope, but elsewhere it may hit a stale cache line.
     coherent_volatile: bool = False
     #: The lanes in a warp of a kernel without TLE, if they differ.
     host_lanes: int | None = None
+    #: The most programs in a cluster.
+    cluster: int = 1
+    #: Whether Triton takes a limit on each thread's registers, as `maxnreg`.
+    limits_registers: bool = False
 
     def warps(self, threads: int) -> int:
         return max(min(threads, self.threads) // self.lanes, 1)
@@ -33,9 +39,8 @@ class Device(NamedTuple):
         return self._replace(lanes=self.host_lanes or self.lanes)
 
 
-#: PTX defines `ld.volatile` as a relaxed load of system scope. Elsewhere it may hit a stale cache line. The
-#: wheel tells, and not Triton's backend, because other vendors call theirs "cuda" too.
-_COHERENT_VOLATILE = frozenset({"tle_nvidia"})
+#: A cluster must fit one of the groups that the processors come in, and a GPU has at most this many.
+_CLUSTERS = 8
 
 _module = functools.cache(torch.get_device_module)
 
@@ -68,19 +73,26 @@ def describe(driver: Any, place: torch.device) -> Device:
     properties = driver.utils.get_device_properties(driver.get_current_device())
     target = driver.get_current_target()
     lanes, threads, shared_bytes = target.warp_size, Device().threads, properties["max_shared_mem"]
+    processors, clusters = properties.get("multiprocessor_count", Device().processors), [1]
     # Without a vendor, the compiler refuses the first kernel that uses TLE, and says what to install.
     if vendor := backend_for(target):
         lanes, limits = vendor.target.warp_size, vendor.limits
         threads = min(threads, limits.launch_threads or limits.threads)
         shared_bytes = min(shared_bytes, limits.shared_bytes)
+        if limits.meshes and hasattr(tle, "device_mesh"):
+            clusters += [size for size in limits.meshes.cluster_sizes if _CLUSTERS * size <= processors]
+    # The wheel tells, and not Triton's backend, because other vendors call theirs "cuda" too.
+    is_nvidia = type(vendor).__module__.partition(".")[0] == "tle_nvidia"
     return Device(
         lanes=lanes,
         host_lanes=target.warp_size,
         # A reduction gathers the results of all warps in one.
         threads=floor_power(min(threads, lanes * lanes)),
-        processors=properties.get("multiprocessor_count", Device().processors),
+        processors=processors,
         shared_bytes=shared_bytes,
-        coherent_volatile=type(vendor).__module__.partition(".")[0] in _COHERENT_VOLATILE,
+        cluster=floor_power(max(clusters)),
+        coherent_volatile=is_nvidia,
+        limits_registers=is_nvidia,
     )
 
 

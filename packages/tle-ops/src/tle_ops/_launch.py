@@ -34,22 +34,23 @@ class Launch:
     Every call must pass tensors of the same `Kind` as the first, on the same driver and device.
     """
 
-    def __init__(self, kernel: Any, programs: int, warps: int, *arguments: object) -> None:
+    def __init__(self, kernel: Any, programs: int, warps: int, *arguments: object, **options: object) -> None:
         self._kernel, self._grid, self._warps, self._arguments = kernel, (programs, 1, 1), warps, arguments
+        self._options = options
         self._run: Callable[..., None] | None = None
 
     def __call__(self, *tensors: torch.Tensor | None) -> None:
         if self._run is not None:
             self._run(*tensors, *self._arguments)
             return
-        compiled = launch(self._kernel, self._grid, self._warps, *tensors, *self._arguments)
+        compiled = launch(self._kernel, self._grid, self._warps, *tensors, *self._arguments, **self._options)
         if compiled is not None:
             self._run = compiled[self._grid]
 
 
-def launch(kernel: Any, grid: tuple[int, ...], warps: int, *arguments: object) -> Any:
+def launch(kernel: Any, grid: tuple[int, ...], warps: int, *arguments: object, **options: object) -> Any:
     """Launch through Triton's dispatch. Return the compiled kernel, or `None` under the interpreter."""
-    run = functools.partial(kernel[grid], *arguments, num_warps=warps)
+    run = functools.partial(kernel[grid], *arguments, num_warps=warps, **options)
     compiled = run()
     if not isinstance(kernel, triton.JITFunction):
         return None

@@ -26,7 +26,7 @@ def _check_topk(device: torch.device, x: torch.Tensor, k: int) -> None:
 
 
 def topk(device: torch.device) -> None:
-    """`topk` finds the 8 best of long rows, through the maxima of their chunks."""
+    """`topk` finds the 8 best of long rows, with several programs for each if it can."""
     _check_topk(device, torch.randn(2, 50_000), 8)
 
 

@@ -108,8 +108,12 @@ class _Scan:
             n: self.vendor.scan(thread, v, spacing, 1 << len(level.bits), self.reverse)
             for n, v in values.items()
         }
+        # Taking a float away again would round twice.
         offsets: Offsets = {
-            number: self._from_lane(scan, previous, is_first) for number, scan in scans.items()
+            number: thread.arith("subi", scan, values[number])
+            if self.type.is_integer
+            else self._from_lane(scan, previous, is_first)
+            for number, scan in scans.items()
         }
         return offsets, {number: self.vendor.shuffle(thread, scan, last) for number, scan in scans.items()}
 
@@ -143,7 +147,15 @@ class _Scan:
     def _row_by_lanes(self, row: SSAValue, count: int, rank: SSAValue) -> tuple[SSAValue, SSAValue]:
         thread = self.thread
         mine = thread.arith("muli", thread.arith("andi", thread.id, count - 1), self.type.bytes)
-        scan = self.vendor.scan(thread, self._read(thread.arith("addi", row, mine), 1)[0], 1, count, False)
+        (value,) = self._read(thread.arith("addi", row, mine), 1)
+        if self.vendor.reductions and self.type.element == "i32":
+            ends = rank, thread.constant(count)
+            terms = (
+                thread.select(thread.compare("ult", thread.lane(), end), value, self.zero) for end in ends
+            )
+            before, total = (self.vendor.reductions.reduce(thread, "addi", term) for term in terms)
+            return before, total
+        scan = self.vendor.scan(thread, value, 1, count, False)
         offset = self._from_lane(scan, thread.arith("addi", rank, -1), thread.compare("eq", rank, 0))
         return offset, self.vendor.shuffle(thread, scan, thread.constant(count - 1))
 

@@ -24,6 +24,7 @@ from triton_tle._passes.carriers.loops import keep_loops_in_order
 from triton_tle._passes.carriers.park import park
 from triton_tle._passes.carriers.shields import shield_factors, unshield_factors
 from triton_tle._passes.carriers.unpark import unpark
+from triton_tle._passes.collectives import keep_work_in_loops, note_collectives, shorten_reductions
 from triton_tle._passes.context import Context, Pass
 from triton_tle._passes.engines.choose import use_engines
 from triton_tle._passes.engines.copies import start_thread_copies
@@ -32,6 +33,7 @@ from triton_tle._passes.engines.fragments import arrange_dots
 from triton_tle._passes.engines.ordering import check_descriptors, drain_stores, finish_copies, insert_fences
 from triton_tle._passes.engines.pending import check_dots
 from triton_tle._passes.layouts import read_layouts
+from triton_tle._passes.mend import mend
 from triton_tle._passes.meshes.barriers import guard_cluster
 from triton_tle._passes.meshes.batching import batch_remote_loads
 from triton_tle._passes.meshes.launch import plan_launch
@@ -69,7 +71,8 @@ from triton_tle._passes.verify import verify
 def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
     own = [(name, _of_vendor(run)) for name, run in vendor.passes.items()]
     return [
-        *_named(copy_helpers, raise_markers, note_requests, warn_of_rounding, warn_of_threads, plan_launch),
+        *_named(copy_helpers, raise_markers, note_requests, note_collectives),
+        *_named(warn_of_rounding, warn_of_threads, plan_launch),
         *_if_concurrent(check_partitions, check_dots, trace_slots, continue_phases),
         *_named(raise_accesses, order_atomics, check_tensor_memory, verify),
         *own,
@@ -84,10 +87,11 @@ def before_layouts(vendor: Backend) -> list[tuple[str, Pass]]:
 def after_layouts() -> list[tuple[str, Pass]]:
     return [
         *_named(check_pins, unshield_factors, restore_constants, land_reads, unpark),
-        *_named(arrange_reductions, stripe_atomics),
+        *_named(shorten_reductions, arrange_reductions, stripe_atomics, keep_work_in_loops),
         *_if_concurrent(restore_stores, check_descriptors, inline_helpers, form_partitions),
         *_if_concurrent(check_ends, count_meetings, weigh_arrivals, elect_lanes, number_barriers),
-        *_named(lower_staged_buffers, overlap, spread_tensor_memory, place_tensor_memory, read_layouts),
+        *_named(lower_staged_buffers, mend, overlap),
+        *_named(spread_tensor_memory, place_tensor_memory, read_layouts),
         *_if_concurrent(arrange_dots, start_thread_copies, finish_copies, drain_stores, insert_fences),
         *_named(guard_cluster, reserve_scratch, place_buffers, isolate_calls, insert_barriers),
         *_named(verify, describe_kernel),

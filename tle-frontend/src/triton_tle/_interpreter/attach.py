@@ -6,7 +6,7 @@ from triton_tle._triton import takeover
 
 
 def install() -> None:
-    takeover.install({"shard_id", "remote", "distributed_barrier"}, _launch)
+    takeover.install({"shard_id", "remote", "distributed_barrier", "select"}, _launch)
 
 
 def _launch(launch: takeover.Launch) -> None:

@@ -40,6 +40,15 @@ class Reference:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
 
+    def keys(self, bits: Tensor, order: Order) -> Tensor:
+        keys = _sequence(array(bits), order).astype(np.uint64)
+        if order.unsigned:  # A flag has one bit.
+            keys &= order.best_key - order.worst_key
+        else:
+            keys += np.uint64((order.best_key + 1) % (1 << 64))
+        shape = [int(size) for size in bits.shape]
+        return tensor(keys.astype(numpy_type(order.distance)).reshape(shape), order.distance)
+
     def places(self, bits: Tensor, order: Order) -> Tensor:
         sources = np.argsort(_sequence(array(bits), order), kind="stable")
         return tensor(np.argsort(sources).astype(np.int32), tl.int32)
@@ -53,6 +62,8 @@ class Reference:
 
     def select(self, source: Source, choice: Choice) -> Pair:
         kernel, length = self._kernel, array(source.length).item()
+        if source.programs > 1:
+            length *= array(kernel.tl.program_id(0)).item() % source.programs == 0
         stride = 1 if source.stride is None else array(source.stride).item()
         block, blocks = min(ceil_power(length), _BLOCK), []
         for first in range(0, max(length, 1), block):

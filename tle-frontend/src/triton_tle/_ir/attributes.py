@@ -19,3 +19,4 @@ CONTIGUITY, CONSTANCY, DIVISIBILITY = AXIS_HINTS = ("tt.contiguity", "tt.constan
 NUM_STAGES, FLATTEN, WARP_SPECIALIZE = LOOP_REQUESTS = ("tt.num_stages", "tt.flatten", "tt.warp_specialize")
 #: Where Triton's allocator puts the scratch memory of an op or a function.
 ALLOCATION_OFFSET = "allocation.offset"
+LOOP_ANNOTATION = "llvm.loop_annotation"

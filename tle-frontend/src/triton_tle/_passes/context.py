@@ -66,6 +66,8 @@ class Context:
     scopes: Scopes = field(init=False)
     #: Where the kernel asked for asynchronous copies or for stages.
     requests: set[source.Position] = field(default_factory=set)
+    #: Whether it calls `sort` or one of its kin.
+    has_collectives: bool = False
     #: Whether some loop has a `tle` op or a call.
     has_ordered_loops: bool = False
     #: Those that only read buffers, and are left to Triton's pipeliner.

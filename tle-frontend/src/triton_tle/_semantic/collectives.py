@@ -9,6 +9,7 @@ import triton.language as tl
 
 from triton_tle._errors import check
 from triton_tle._order import Choice, Order, Pair, Source
+from triton_tle._semantic import meshes
 from triton_tle._semantic.checks import (
     broadcasts,
     check_flag,
@@ -25,13 +26,16 @@ from triton_tle._triton.builtins import DType, Kernel, Tensor, bytes_of
 
 #: The methods pack two places in a row into one 32-bit word.
 LONGEST_ROW = 1 << 15
-MOST_SELECTED = 4096
+MOST_SELECTED = 1 << 14
 MOST_BINS = 1 << 15
 _LOCAL_SPACES = (3, 7)
 
 
 class Methods(Protocol):
     """The compiler's or the interpreter's. All tensors are matrices, and each row is a problem."""
+
+    def keys(self, bits: Tensor, order: Order) -> Tensor:
+        """Of any shape: how far each value's key is below the best, as `order.distance`."""
 
     def places(self, bits: Tensor, order: Order) -> Tensor:
         """Each element's place in a stable sort."""
@@ -128,6 +132,16 @@ def sort(
     return tensors[0] if values is None else (tensors[0], tensors[1])
 
 
+def sort_key(kernel: Kernel, methods: Methods, x: Any, descending: object) -> Tensor:
+    check(
+        isinstance(x, tl.tensor) and not x.dtype.is_ptr(),
+        f"x must hold integers or floats, got {describe(x)}",
+    )
+    check_flag("descending", descending)
+    order = Order(x.dtype.name, bool(descending))
+    return kernel.tl.cast(methods.keys(_to_bits(kernel, x), order), tl.dtype(f"uint{order.width}"))
+
+
 def _clamped(kernel: Kernel, number: Tensor, least: int, most: int | None, dtype: DType) -> Tensor:
     """An integer scalar of any type, as `dtype`. Without `most`, that type holds it."""
     wide = kernel.tl.cast(number, number.dtype if number.dtype.is_uint64() else tl.int64)
@@ -191,6 +205,7 @@ def select(
     max_k: object,
     stride: Any,
     expected_length: Any,
+    mesh: object,
 ) -> Pair:
     check(
         isinstance(pointer, tl.tensor) and pointer.dtype.is_ptr() and not shape_of(pointer),
@@ -213,7 +228,10 @@ def select(
         _clamped(kernel, count, 0, None, tl.int32 if _fits_int32(count.dtype) else tl.int64),
         None if is_int(stride) and stride == 1 else kernel.tl.cast(kernel.tensor(stride), tl.int64),
         max(length, 1) if is_int(length) else expected_length,
+        1 if mesh is None else meshes.whole_cluster(kernel, "select with a mesh", mesh),
     )
+    if source.programs > 1 and kernel.interpreted:
+        meshes.barrier(kernel, None)  # So that it finds a program that never calls.
     found = _unless_none_wanted(kernel, methods.select(source, choice), k, choice.order)
     bits, indices = (_reshaped(kernel, each, (choice.room,)) for each in found)
     return _from_bits(kernel, bits, dtype), indices

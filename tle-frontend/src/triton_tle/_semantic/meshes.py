@@ -78,6 +78,18 @@ def _ask_for_cluster(kernel: Kernel, mesh: device_mesh, optional: bool = False) 
     return math.prod(shape)
 
 
+def whole_cluster(kernel: Kernel, builtin: str, mesh: Any) -> int:
+    """The size of the cluster, all of whose programs call `builtin` together."""
+    check_target(kernel, builtin)
+    _check_mesh("mesh", mesh)
+    check(
+        not _is_of_blocks(mesh.launch_dim_names)
+        and _members(mesh, size := _ask_for_cluster(kernel, mesh)) is None,
+        f"mesh must be a whole cluster, got the axes {list(mesh.dim_names)} of shape {list(mesh.shape)}",
+    )
+    return size
+
+
 def shard_id(kernel: Kernel, mesh: Any, axis: Any) -> Tensor:
     _check_mesh("mesh", mesh)
     names, shape = mesh.launch_dim_names, mesh.launch_shape

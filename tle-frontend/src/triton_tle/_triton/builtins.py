@@ -159,6 +159,10 @@ class Kernel:
             return self.tl.full([], value, dtype) if dtype.is_fp64() else float(value)
         return self.tl.cast(self.tl.full([], bits, tl.dtype(f"uint{width}")), dtype, bitcast=True)
 
+    def option(self, name: str) -> Any:
+        """One of the compile's options, or `None` if this backend has no such option."""
+        return getattr(self._semantic.builder.options, name, None)
+
     def call(self, function: Any, *arguments: object) -> Any:
         """Compile a call of a @triton.jit function. What is no tensor is passed as a constexpr."""
         wrapped = [each if isinstance(each, tl.tensor) else tl.constexpr(each) for each in arguments]

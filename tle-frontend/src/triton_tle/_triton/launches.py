@@ -1,14 +1,19 @@
-"""Turns the driver's refusal of a grid or a cluster into the error that autotuners and libraries know."""
+"""What happens when Triton loads a kernel with meshes or collectives.
+
+The driver's refusal of a grid or a cluster becomes the error that autotuners and libraries know.
+"""
 
 from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 from triton.compiler import CompiledKernel
 
+from triton_tle import _vendors
 from triton_tle._errors import ResidencyError
+from triton_tle._interface import Backend
 
 
 class _Launcher:
@@ -42,5 +47,8 @@ def install() -> None:
         stock_load(self)
         if not loaded and (mesh := getattr(self.metadata, "tle_mesh", None)):
             self._run = _Launcher(self._run, mesh["cluster"])
+        # An emulator's or an offline driver's handle is no number.
+        if not loaded and getattr(self.metadata, "tle_collectives", False) and isinstance(self.function, int):
+            cast(Backend, _vendors.find(self.metadata.target)).keep_cache(self.function)
 
     CompiledKernel._init_handles = load

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from triton_tle import _setup
 from triton_tle.language import _availability, _dynamo, _meshes, _pipe, distributed, gpu
-from triton_tle.language._collectives import histogram, rank, select, sort, topk
+from triton_tle.language._collectives import histogram, rank, select, sort, sort_key, topk
 from triton_tle.language._core import cumsum, exclusive_cumsum, extract_tile, insert_tile, load, range
 from triton_tle.language._pipe import pipe_reader, pipe_slot, pipe_value, pipe_wait_result, pipe_writer
 from triton_tle.language.distributed import (
@@ -52,6 +52,7 @@ __all__ = [
     "shard_id",
     "sharding",
     "sort",
+    "sort_key",
     "topk",
 ]
 

@@ -35,6 +35,12 @@ def sort(
 
 
 @builtin
+def sort_key(kernel: Kernel, x: Tensor, descending: bool = False) -> Tensor:
+    """Return unsigned integers of the width of `x`, which rise in the order of `sort`."""
+    return collectives.sort_key(kernel, _methods(kernel), x, descending)
+
+
+@builtin
 def topk(
     kernel: Kernel,
     x: Tensor,
@@ -66,13 +72,15 @@ def select(
     max_k: int | None = None,
     stride: int | Tensor = 1,
     expected_length: int | None = None,
+    mesh: object = None,
 ) -> tuple[Tensor, Tensor]:
     """As `topk`, for the `length` elements of global memory from `pointer` on, `stride` elements apart.
 
     `expected_length` tunes it for a run-time `length` of about that much, and never changes the result.
+    With a `mesh`, the programs of its cluster share the row. The first gets the results, and the others none.
     """
     return collectives.select(
-        kernel, _methods(kernel), pointer, length, k, largest, sorted, max_k, stride, expected_length
+        kernel, _methods(kernel), pointer, length, k, largest, sorted, max_k, stride, expected_length, mesh
     )
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import triton
 import triton.language as tl
+from triton.language import core  # Triton 3.5 has `sub` only here.
 
 import triton_tle.language as tle
-from tle_ops._bits import wrapping_sub
 
 
 @triton.jit(do_not_specialize=["length", "bins", "slices", "parts"])
@@ -49,7 +49,7 @@ def count_in_shared(
 def _bin(keys: tl.tensor, base: tl.tensor, ROOM: tl.constexpr) -> tl.tensor:
     """Negative keys wrap round to large ones."""
     WIDE: tl.constexpr = keys.dtype.primitive_bitwidth > 32
-    offsets = wrapping_sub(keys.to(tl.int64 if WIDE else tl.int32), base)
+    offsets = core.sub(keys.to(tl.int64 if WIDE else tl.int32), base, sanitize_overflow=False)
     return tl.minimum(offsets.to(tl.uint64 if WIDE else tl.uint32), ROOM).to(tl.int32)
 
 

@@ -31,8 +31,7 @@ def topk(
 ) -> torch.return_types.topk:
     """Return the `k` largest or smallest values of `x` along `dim`, and their indices, as `torch.topk` does.
 
-    NaN counts as larger than any number. Which of several equal values is returned, and the order
-    without `sorted`, may differ from call to call.
+    NaN counts as larger than any number, and ties go to the lower index.
 
     `starts` and `ends` have the shape of `x` without `dim`, and limit each row to the indices from its
     start to before its end. If that leaves fewer than `k`, the row's last results have the index -1.
@@ -172,7 +171,6 @@ _operator = _library.register(
     "Tensor? ends=None) -> (Tensor, Tensor)",
     _run,
     _outputs,
-    torch.Tag.nondeterministic_bitwise,
     derivatives=_Topk,
     batched=_batched,
 )

@@ -13,7 +13,6 @@ from tle_ops import _arguments, _device, _library
 from tle_ops._launch import launch
 from tle_ops._sizes import ceil_div
 from tle_ops._topk.merge import merge_shards
-from tle_ops._topk.order import encoded_order
 
 #: The candidates in one program of the merge.
 _TILE = 256
@@ -64,11 +63,11 @@ def _run(
         lists = message[1:].view(2, *values.shape)[..., :length]
         lists[0], lists[1] = own_values.view(_BITS[values.itemsize]), own_indices
         dist.all_gather(list(messages), message, _group(group))
-        tiles, order, place = ceil_div(k, _TILE), encoded_order(values.dtype, largest), values.device
+        tiles, place = ceil_div(k, _TILE), values.device
         with _device.selected(place):
-            warps = _device.describe(_device.active_driver(place), place).without_tle().warps(_TILE)
+            warps = _device.describe(_device.active_driver(place), place).warps(_TILE)
             grid = size // k * tiles, len(messages)
-            launch(merge_shards, grid, warps, messages, values, indices, size, k, tiles, _TILE, order)
+            launch(merge_shards, grid, warps, messages, values, indices, size, k, tiles, _TILE, largest)
     return values, indices, messages
 
 

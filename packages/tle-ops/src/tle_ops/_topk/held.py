@@ -1,7 +1,4 @@
-"""Unsorted top-k of a row that one program holds in registers, for a k that is a large part of it.
-
-No bound would rule out much of such a row, so histograms of all of it find the k-th best.
-"""
+"""Top-k of short rows, of which a program holds one or several in registers."""
 
 from __future__ import annotations
 
@@ -9,48 +6,52 @@ import triton
 import triton.language as tl
 
 import triton_tle.language as tle
-from tle_ops._topk.histogram import narrow, tally
-from tle_ops._topk.level import read, whole_row
-from tle_ops._topk.order import decode_order, to_keys
-from tle_ops._topk.plan import decode_plan
-from tle_ops._topk.results import write_results
-from tle_ops._topk.rows import Rows
+from tle_ops._topk.order import last_value
+from tle_ops._topk.rows import Rows, result_offsets, row_offset, window_of
 
 
-@triton.jit(do_not_specialize=["k"])
+@triton.jit(
+    do_not_specialize=["length", "outer_stride", "count", "k"],
+    do_not_specialize_on_alignment=["starts", "ends"],
+)
 def select_held(
     x: tl.tensor,
     starts: tl.tensor,
     ends: tl.tensor,
     values: tl.tensor,
     indices: tl.tensor,
-    rows: Rows,
+    length: tl.tensor,
+    inner: tl.tensor,
+    outer_stride: tl.tensor,
+    stride: tl.tensor,
+    inner_stride: tl.tensor,
+    count: tl.tensor,
     k: tl.tensor,
-    PLAN_JSON: tl.constexpr,
-    ORDER_JSON: tl.constexpr,
+    ROOM: tl.constexpr,
+    LINES: tl.constexpr,
+    SIZE: tl.constexpr,
+    VECTOR: tl.constexpr,
+    LARGEST: tl.constexpr,
+    SORTED: tl.constexpr,
 ) -> None:
-    PLAN: tl.constexpr = decode_plan(PLAN_JSON)
-    ORDER: tl.constexpr = decode_order(ORDER_JSON)
-    rows = Rows(*rows)
-    SIZE: tl.constexpr = PLAN.threads * PLAN.unroll * PLAN.vector
-    best = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.k], ORDER.bits), (0,))
-    chosen = tle.gpu.local_ptr(tle.gpu.alloc([PLAN.k], tl.int32), (0,))
-    origin, level = whole_row(x, starts, ends, rows, tl.program_id(0), chosen, PLAN, ORDER)
-    bits, valid = read(level, 0, PLAN.threads * PLAN.unroll, PLAN, ORDER)
-    bits, valid = tl.reshape(bits, SIZE), tl.reshape(valid, SIZE)
-    keys = to_keys(bits, ORDER)
-
-    low, high = tl.full([], ORDER.worst_key, ORDER.key), tl.full([], ORDER.best_key, ORDER.key)
-    above, reached = tl.zeros_like(k), tl.zeros_like(k)
-    while (low < high) & (reached != k):
-        bins = tle.gpu.alloc([PLAN.bins], tl.int32, init_value=0)
-        tally(bins, keys, True, low, high, ORDER)
-        low, high, above, reached = narrow(bins.load(), low, high, above, k, ORDER)
-
-    beats, passes = keys > high, valid & (keys >= low)
-    offsets, _totals = tle.cumsum(tl.where(beats, 1, tl.where(passes, 1 << 16, 0)))
-    slots = tl.where(beats, offsets & 0xFFFF, above + (offsets >> 16))
-    wanted = passes & (slots < k)
-    tl.store(best + slots, bits, mask=wanted)
-    tl.store(chosen + slots, tl.arange(0, SIZE), mask=wanted)
-    write_results(values, indices, rows, origin, level, best, k, PLAN, ORDER)
+    """Each program takes `LINES` of the `count` rows. They are made of aligned vectors of `VECTOR`."""
+    row, exists = tl.program_id(0), True
+    if LINES > 1:
+        row = row * LINES + tl.arange(0, LINES)[:, None]
+        exists = row < count
+    offsets = row_offset(Rows(length, inner, outer_stride, stride, inner_stride), row) // VECTOR * VECTOR
+    columns = tl.arange(0, SIZE)[None, :]
+    inside = (columns < length // VECTOR * VECTOR) & exists
+    # Triton 3.6 garbles a negative constant `other` in vectors of 8 or 16 bits, so it must not see one.
+    last = tl.where(k > 0, last_value(x, LARGEST), tl.zeros([], x.dtype.element_ty))
+    held = tl.load(x + offsets + columns.to(tl.int64) * stride, mask=inside, other=last)
+    # What is past a row's end loses every tie, so only a window needs a mask.
+    mask = None
+    if starts is not None or ends is not None:
+        start, size = window_of(starts, ends, length, tl.minimum(row, count - 1))
+        mask = (columns >= start) & (columns < start + size)
+    best, found = tle.topk(held, k, 1, LARGEST, mask, sorted=SORTED, max_k=ROOM)
+    ranks = tl.arange(0, ROOM)[None, :]
+    places, wanted = result_offsets(row, ranks, k, inner), (ranks < k) & exists
+    tl.store(values + places, best, mask=wanted)
+    tl.store(indices + places, found, mask=wanted)

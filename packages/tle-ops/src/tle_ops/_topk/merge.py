@@ -5,8 +5,8 @@ from __future__ import annotations
 import triton
 import triton.language as tl
 
-from tle_ops._topk.order import as_bits, decode_order, to_keys, worst_bits
-from tle_ops._topk.sort import count_ahead
+from tle_ops._topk.order import last_value
+from tle_ops._topk.sort import count_ahead, from_bits
 
 
 @triton.jit(do_not_specialize=["size", "k", "tiles"])
@@ -18,16 +18,15 @@ def merge_shards(
     k: tl.tensor,
     tiles: tl.tensor,
     TILE: tl.constexpr,
-    ORDER_JSON: tl.constexpr,
+    LARGEST: tl.constexpr,
 ) -> None:
     """A shard's message is its length, then `size` values' bits and `size` indices, in rows of `k`."""
-    ORDER: tl.constexpr = decode_order(ORDER_JSON)
     shard, pitch = tl.program_id(1), 1 + 2 * size.to(tl.int64)
     row = (tl.program_id(0) // tiles).to(tl.int64) * k
     slots = (tl.program_id(0) % tiles).to(tl.int64) * TILE + tl.arange(0, TILE)
     own = messages + shard * pitch
     live = slots < tl.minimum(tl.load(own), k)
-    bits = tl.load(own + 1 + row + slots, mask=live, other=0).to(ORDER.bits)
+    best = from_bits(tl.load(own + 1 + row + slots, mask=live, other=0), values.dtype.element_ty)
     places = tl.load(own + 1 + size + row + slots, mask=live, other=0)
 
     ranks, total = slots, tl.zeros([], tl.int64)
@@ -37,12 +36,10 @@ def merge_shards(
         total += length
         places += tl.where(other < shard, length, 0)
         if other != shard:
-            ranks += count_ahead(
-                to_keys(bits, ORDER), theirs + 1 + row, tl.minimum(length, k), other < shard, ORDER
-            )
-    values = as_bits(values, ORDER) + row
-    tl.store(values + ranks, bits, mask=live & (ranks < k))
+            ranks += count_ahead(best, theirs + 1 + row, tl.minimum(length, k), other < shard, LARGEST)
+    values += row
+    tl.store(values + ranks, best, mask=live & (ranks < k))
     tl.store(indices + row + ranks, places, mask=live & (ranks < k))
     unused = (slots >= total) & (slots < k) & (shard == 0)
-    tl.store(values + slots, worst_bits(ORDER), mask=unused)
+    tl.store(values + slots, last_value(values, LARGEST), mask=unused)
     tl.store(indices + row + slots, -1, mask=unused)

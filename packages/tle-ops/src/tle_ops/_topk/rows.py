@@ -9,18 +9,19 @@ import triton
 import triton.language as tl
 
 from tle_ops._sizes import merged_stride
-from tle_ops._topk.order import as_bits
 
 
 class Rows(NamedTuple):
-    """The geometry of a tensor of shape `(outer, length, inner)`, whose rows run along the middle."""
+    """The geometry of a tensor of shape `(outer, length, inner)`, whose rows run along the middle.
+
+    Kernels take its fields one by one, since Triton compiles anew for what it finds out about a tuple's.
+    """
 
     length: int
     inner: int
     outer_stride: int
     stride: int
     inner_stride: int
-    offset: int = 0
 
     def holds_vectors(self, vector: int) -> bool:
         """Whether each row is made of whole vectors, aligned relative to the tensor's start."""
@@ -37,23 +38,27 @@ def rows_of(shape: tuple[int, ...], strides: tuple[int, ...], dim: int) -> Rows 
 
 
 @triton.jit
-def row_start(
-    x: tl.tensor, rows: Rows, row: tl.tensor, ALIGNMENT: tl.constexpr, ORDER: tl.constexpr
-) -> tl.tensor:
-    offset = rows.offset + (row // rows.inner).to(tl.int64) * rows.outer_stride
-    offset += (row % rows.inner).to(tl.int64) * rows.inner_stride
-    return as_bits(x, ORDER) + offset // ALIGNMENT * ALIGNMENT
+def row_offset(rows: Rows, row: tl.tensor) -> tl.tensor:
+    outer, inner = (row // rows.inner).to(tl.int64), (row % rows.inner).to(tl.int64)
+    return outer * rows.outer_stride + inner * rows.inner_stride
 
 
 @triton.jit
 def window_of(
-    starts: tl.tensor, ends: tl.tensor, rows: Rows, row: tl.tensor, ALIGNMENT: tl.constexpr
-) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """An aligned origin, and the first index and the end of the row's window from there. 0 to 0 if empty."""
-    length = tl.cast(rows.length, tl.int64)
-    start = tl.zeros_like(length) if starts is None else tl.maximum(tl.load(starts + row).to(tl.int64), 0)
-    end = length if ends is None else tl.minimum(tl.load(ends + row).to(tl.int64), length)
-    if starts is not None or ends is not None:
+    starts: tl.tensor, ends: tl.tensor, length: tl.tensor, row: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """Its first index and its length, in the type of `length`. Both are 0 if it is empty."""
+    start, end = tl.zeros_like(length), length
+    if starts is not None:
+        start = tl.minimum(tl.maximum(tl.load(starts + row), 0), length).to(length.dtype)
+    if ends is not None:
+        end = tl.minimum(tl.maximum(tl.load(ends + row), 0), length).to(length.dtype)
+    if starts is not None:
         start, end = tl.where(start < end, start, 0), tl.where(start < end, end, 0)
-    origin = start // ALIGNMENT * ALIGNMENT
-    return origin, (start - origin).to(tl.int32), end - origin
+    return start, end - start
+
+
+@triton.jit
+def result_offsets(row: tl.tensor, ranks: tl.tensor, k: tl.tensor, inner: tl.tensor) -> tl.tensor:
+    """In outputs of shape `(outer, k, inner)`."""
+    return ((row // inner).to(tl.int64) * k + ranks) * inner + row % inner

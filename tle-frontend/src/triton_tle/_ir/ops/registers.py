@@ -1,8 +1,9 @@
-"""Ops on register tensors: the scan, and tiles."""
+"""Ops on register tensors: the scan, the reduction, and tiles."""
 
 from __future__ import annotations
 
 import math
+from typing import ClassVar
 
 from xdsl.irdl import operand_def, result_def
 
@@ -36,6 +37,26 @@ class CumsumOp(ExchangingOp):
         require(self.exclusive.type == input, "the scan must have the input's type")
         rest = input.shape[:axis] + input.shape[axis + 1 :]
         require((total.shape, total.element) == (rest, input.element), "the total must lack just the axis")
+
+
+@define()
+class ReduceOp(ExchangingOp):
+    """Combines all elements of an `i32` tensor. It stands in for a `tt.reduce` once layouts are final."""
+
+    name = "tle.reduce"
+    KINDS: ClassVar[tuple[str, ...]] = ("addi", "maxsi", "minsi", "maxui", "minui")
+
+    input = operand_def(Type)
+    result = result_def(Type)
+    #: The op of `arith` that combines two.
+    kind = required(str)
+
+
+@define()
+class CollectiveOp(TleOp):
+    """Says that the kernel calls `sort` or one of its kin. It does nothing."""
+
+    name = "tle.collective"
 
 
 def tile_grid(source: Type, tile: Type) -> Shape:

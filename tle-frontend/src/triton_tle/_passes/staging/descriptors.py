@@ -68,8 +68,7 @@ def lower_staged_buffers(module: Module, context: Context) -> None:
 
 
 def overlap(module: Module, context: Context) -> None:
-    """Let the vendor make the copies and dots of staged buffers asynchronous, and keep Triton's own right."""
-    context.vendor.mend(module)
+    """Let the vendor make the copies and dots of staged buffers asynchronous."""
     if context.staged:
         context.vendor.overlap(module, context.staged)
     for buffer in context.staged:

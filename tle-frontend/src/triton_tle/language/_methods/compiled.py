@@ -11,7 +11,10 @@ from triton_tle._semantic.checks import shape_of
 from triton_tle._shapes import ceil_power
 from triton_tle._triton import partitions
 from triton_tle._triton.builtins import Kernel, Tensor
-from triton_tle.language._methods import buckets, counting, plans, rows, select, topk
+from triton_tle.language._methods import buckets, counting, plans, rows, topk
+from triton_tle.language._methods.keys import below_best
+from triton_tle.language._methods.select.driver import select
+from triton_tle.language._methods.select.plan import plan_select
 
 #: Each warp's own histogram must be cleared and scanned, which pays only for so many counters an element.
 _COUNTERS_PER_ELEMENT = 4
@@ -21,10 +24,14 @@ _MOST_COUNTERS = 8192
 class Compiled:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel, target = kernel, cast(Target, kernel.target)
+        kernel.marker("tle.collective", [], [])
         # Without a vendor, the compiler refuses the kernel later, and says what to install.
         self._vendor = _vendors.find(target)
         self._warps = partitions.warps(kernel)
         self._threads = self._warps * (self._vendor.target if self._vendor else target).warp_size
+
+    def keys(self, bits: Tensor, order: Order) -> Tensor:
+        return self._kernel.call(below_best, bits, order)
 
     def places(self, bits: Tensor, order: Order) -> Tensor:
         return self._kernel.call(buckets.sorted_places, bits, order)
@@ -38,13 +45,10 @@ class Compiled:
         return self._pair(topk.topk, bits, mask, choice.k, plan, choice.order)
 
     def select(self, source: Source, choice: Choice) -> Pair:
-        adjacent, itemsize = source.stride is None, choice.order.width // 8
         memory = self._vendor.limits.shared_bytes if self._vendor else 0
-        plan = plans.plan_select(
-            source.expected_length, choice.room, itemsize, adjacent, self._threads, memory, choice.sorted
-        )
-        stride = self._kernel.tensor(1) if adjacent else source.stride
-        return self._pair(select.select, source.pointer, source.length, stride, choice.k, plan, choice.order)
+        plan = plan_select(source, choice, self._threads, memory, self._kernel.option("maxnreg"))
+        stride = self._kernel.tensor(1) if source.stride is None else source.stride
+        return self._pair(select, source.pointer, source.length, stride, choice.k, plan, choice.order)
 
     def rank(self, keys: Tensor, mask: Tensor, bins: int) -> Pair:
         bins, length = ceil_power(bins), shape_of(keys)[1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import triton
 import triton.language as tl
-from triton.language import core  # Triton 3.5 has `sub` only here.
+from triton.language import core  # Triton 3.5 has `sub` and `mul` only here.
 
 
 @triton.jit
@@ -23,6 +23,15 @@ def floor_log2(number: tl.tensor) -> tl.tensor:
 def bit_length(number: tl.tensor) -> tl.tensor:
     # Without the bit after the leading one, the conversion cannot round up to the next power of two.
     return tl.maximum(floor_log2(number ^ (number & (number >> 1))) + 1, 0)
+
+
+@triton.jit
+def population(word: tl.tensor) -> tl.tensor:
+    """The number of set bits in a uint32. LLVM knows this idiom, and emits one instruction."""
+    word -= (word >> 1) & 0x5555_5555
+    word = (word & 0x3333_3333) + ((word >> 2) & 0x3333_3333)
+    word = (word + (word >> 4)) & 0x0F0F_0F0F
+    return (core.mul(word, 0x0101_0101, sanitize_overflow=False) >> 24).to(tl.int32)
 
 
 @triton.jit
@@ -65,6 +74,11 @@ def distance(high: tl.tensor, low: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def below_best(bits: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    return distance(tl.full([], ORDER.best_key, ORDER.key), to_keys(bits, ORDER), ORDER)
+
+
+@triton.jit
 def to_scores(bits: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
     if ORDER.native is None:
         scores = to_keys(bits, ORDER)
@@ -90,3 +104,16 @@ def from_scores(scores: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
 def better(left: tl.tensor, right: tl.tensor) -> tl.tensor:
     """Of two scores."""
     return tl.maximum(left, right, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
+def exceeds(bits: tl.tensor, key: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    """Whether each value's key is above `key`, which is not NaN's. Negated, so that a NaN passes."""
+    return (to_scores(bits, ORDER) <= to_scores(from_keys(key, ORDER), ORDER)) == 0
+
+
+@triton.jit
+def is_shared(keys: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    """Whether several floats have this key: the zeros, or the NaNs."""
+    rising = keys if ORDER.largest else ~keys
+    return (rising == 0) | (rising > ORDER.greatest)

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
+from triton_tle.language import gpu
 from triton_tle.language._core import cumsum
 from triton_tle.language._methods.keys import bit_length, distance, wrapping_sub
-from triton_tle.language._methods.rows import cells, columns, in_any_row, per_row
-from triton_tle.language.gpu import alloc
+from triton_tle.language._methods.rows import afresh, cells, columns, in_any_row, per_row
+
+_UNCOUNTED = tl.constexpr(1 << 30)
 
 
 class Bounds(NamedTuple):
@@ -29,6 +31,8 @@ class Narrowed(NamedTuple):
     low: tl.tensor
     high: tl.tensor
     above: tl.tensor
+    #: How many keys reach `low`. If it was never counted, more than any room.
+    reached: tl.tensor
 
 
 class Listing(NamedTuple):
@@ -41,6 +45,19 @@ class Listing(NamedTuple):
 
 
 @triton.jit
+def bounds_of(keys: tl.tensor, ROOM: tl.constexpr) -> Bounds:
+    """Cut into k groups or more, a row has k elements that reach the worst of the groups' maxima."""
+    ROWS: tl.constexpr = keys.shape[0]
+    GROUPS: tl.constexpr = ROOM if keys.shape[1] > ROOM else keys.shape[1]
+    if ROWS == 1:
+        maxima = tl.max(tl.reshape(keys, GROUPS, keys.shape[1] // GROUPS), 1)
+        return Bounds(tl.min(maxima, 0), tl.max(maxima, 0))
+    else:
+        maxima = afresh(tl.max(tl.reshape(keys, ROWS, GROUPS, keys.shape[1] // GROUPS), 2))
+        return Bounds(per_row(tl.min(maxima, 1)), per_row(tl.max(maxima, 1)))
+
+
+@triton.jit
 def list_reaching(keys: tl.tensor, live: tl.tensor, low: tl.tensor) -> Listing:
     chosen = keys >= low if live is None else (keys >= low) & live
     slots, total = cumsum(chosen.to(tl.int32), 1)
@@ -50,15 +67,24 @@ def list_reaching(keys: tl.tensor, live: tl.tensor, low: tl.tensor) -> Listing:
 @triton.jit
 def list_best(keys: tl.tensor, live: tl.tensor, narrowed: Narrowed, k: tl.tensor, room: tl.tensor) -> Listing:
     """No more than `room` keys, with the best `k` among them."""
-    low, high, above = narrowed
+    return list_more(keys, live, narrowed, k, room, 0)[0]
+
+
+@triton.jit
+def list_more(
+    keys: tl.tensor, live: tl.tensor, narrowed: Narrowed, k: tl.tensor, room: tl.tensor, seen: tl.tensor
+) -> tuple[Listing, tl.tensor]:
+    """`list_best` for a row that comes in pieces. `seen` starts at 0, and is returned for the next piece."""
+    low, high, above, _reached = narrowed
     beats = keys > high
     reaches = keys >= low if live is None else (keys >= low) & live
     # One scan counts both kinds. Ties go to the lower index, until the quota is used up.
     before, total = cumsum(tl.where(beats, 1, tl.where(reaches, 1 << 16, 0)).to(tl.uint32), 1)
+    before, seen = before + seen, per_row(total) + seen
     quota, earlier = tl.where(low < high, room, k) - above, (before >> 16).to(tl.int32)
     slots = (before & 0xFFFF).to(tl.int32) + tl.minimum(earlier, quota)
-    count = above + tl.minimum(per_row((total >> 16).to(tl.int32)), quota)
-    return Listing(beats | (reaches & (earlier < quota)), slots, count, low)
+    count = above + tl.minimum((seen >> 16).to(tl.int32), quota)
+    return Listing(beats | (reaches & (earlier < quota)), slots, count, low), seen
 
 
 @triton.jit
@@ -71,34 +97,68 @@ def narrow(
     ORDER: tl.constexpr,
 ) -> Narrowed:
     """Until the range is one key, or no more than `room` keys reach it."""
-    low, high = bounds
-    above = tl.zeros_like(low).to(tl.int32)
-    crowded = in_any_row(low < high)
-    while crowded:
-        span, depth = distance(high, low, ORDER), distance(high, keys, ORDER)
-        shift = bit_length(span // BINS).to(span.dtype)
-        bins = alloc([keys.shape[0], BINS], tl.int32, init_value=0)
-        counters = cells(bins, (depth >> shift).to(tl.int32))
-        tl.atomic_add(counters, 1, mask=depth < span, sem="relaxed", scope="cta")
-        number, before, reached = _bin_of_kth(bins.load(), k - above)
-        reached += above
-        counted = reached >= k
-        above = tl.where(counted, above + before, reached)
-        first = number.to(span.dtype) << shift
-        last = tl.minimum(first | ((1 << shift) - 1), wrapping_sub(span, 1))
-        bottom, top = wrapping_sub(high, last.to(ORDER.key)), wrapping_sub(high, first.to(ORDER.key))
-        low, high = tl.where(counted, bottom, low), tl.where(counted, top, low)
-        crowded = in_any_row((low < high) & (reached > room))
-    return Narrowed(low, high, above)
+    narrowed = widest(bounds)
+    while is_crowded(narrowed, room):
+        bins = gpu.alloc([keys.shape[0], BINS], tl.int32, init_value=0)
+        tally(bins, keys, narrowed, ORDER)
+        narrowed = tighten(bins, narrowed, k, ORDER)
+    return narrowed
+
+
+@triton.jit
+def widest(bounds: Bounds) -> Narrowed:
+    none = tl.zeros_like(bounds.low).to(tl.int32)
+    return Narrowed(bounds.low, bounds.high, none, none + _UNCOUNTED)
+
+
+@triton.jit
+def is_crowded(narrowed: Narrowed, room: tl.tensor) -> tl.tensor:
+    return in_any_row((narrowed.low < narrowed.high) & (narrowed.reached > room))
+
+
+@triton.jit
+def tally(bins: gpu.buffered_tensor, keys: tl.tensor, narrowed: Narrowed, ORDER: tl.constexpr) -> None:
+    span, shift = _scale(narrowed, bins.shape[1], ORDER)
+    depth = distance(narrowed.high, keys, ORDER)
+    # The last bin takes all that is outside the range, since an atomic under a mask costs a branch.
+    numbers = tl.where(depth < span, (depth >> shift).to(tl.int32), bins.shape[1] - 1)
+    tl.atomic_add(cells(bins, numbers), 1, sem="relaxed", scope="cta")
+
+
+@triton.jit
+def tighten(bins: gpu.buffered_tensor, narrowed: Narrowed, k: tl.tensor, ORDER: tl.constexpr) -> Narrowed:
+    """To the bin of the k-th best, once all keys are tallied."""
+    low, high, above, _reached = narrowed
+    span, shift = _scale(narrowed, bins.shape[1], ORDER)
+    number, before, reached = _bin_of_kth(bins.load(), k - above)
+    reached += above
+    counted = reached >= k
+    first = number.to(span.dtype) << shift
+    last = tl.minimum(first | ((1 << shift) - 1), wrapping_sub(span, 1))
+    bottom, top = wrapping_sub(high, last.to(ORDER.key)), wrapping_sub(high, first.to(ORDER.key))
+    return Narrowed(
+        tl.where(counted, bottom, low),
+        tl.where(counted, top, low),
+        tl.where(counted, above + before, reached),
+        tl.where(counted, reached, _UNCOUNTED),
+    )
+
+
+@triton.jit
+def _scale(narrowed: Narrowed, BINS: tl.constexpr, ORDER: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    """The range's width, and the log2 of a bin's."""
+    span = distance(narrowed.high, narrowed.low, ORDER)
+    return span, bit_length(span // (BINS - 1)).to(span.dtype)
 
 
 @triton.jit
 def _bin_of_kth(counts: tl.tensor, k: tl.tensor) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """Its number, or else the last bin's, and how many keys come before that bin and before the next."""
-    before, _ = cumsum(counts, 1)
     number = columns(counts)
+    counts = tl.where(number < counts.shape[1] - 1, counts, 0)
+    before, _ = cumsum(counts, 1)
     holds_kth = (before < k) & ((before + counts >= k) | (number == counts.shape[1] - 1))
-    found = cells(alloc([counts.shape[0], 2], tl.int32), 0)
+    found = cells(gpu.alloc([counts.shape[0], 2], tl.int32), 0)
     everyone = found + tl.zeros_like(counts)
     tl.store(everyone, before << 16 | number, mask=holds_kth)
     tl.store(everyone + 1, before + counts, mask=holds_kth)

@@ -17,7 +17,14 @@ import triton.language as tl
 from triton_tle.language import gpu
 from triton_tle.language._methods.buckets import places
 from triton_tle.language._methods.keys import better, from_scores, to_keys, to_scores, worst_bits
-from triton_tle.language._methods.narrowing import Bounds, Listing, list_best, list_reaching, narrow
+from triton_tle.language._methods.narrowing import (
+    Bounds,
+    Listing,
+    bounds_of,
+    list_best,
+    list_reaching,
+    narrow,
+)
 from triton_tle.language._methods.rows import afresh, cells, columns, in_any_row, per_row
 
 
@@ -37,7 +44,7 @@ def topk(
     if PLAN.one_by_one:
         return _one_by_one(bits, mask, k, PLAN, ORDER)
     else:
-        found = best_of(bits, mask, k, PLAN, ORDER)
+        found = _best_of(bits, mask, k, PLAN, ORDER)
         return found.bits.load(), found.indices.load()
 
 
@@ -62,26 +69,15 @@ def _one_by_one(
 
 
 @triton.jit
-def best_of(bits: tl.tensor, live: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr) -> Found:
+def _best_of(
+    bits: tl.tensor, live: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
+) -> Found:
     if PLAN.chunk == 1:
-        bounds = _bounds(to_keys(bits, ORDER), PLAN)
+        bounds = bounds_of(to_keys(bits, ORDER), PLAN.room)
         return _best_within(bits, columns(bits), live, bounds, k, PLAN, ORDER)
     else:
         chosen, indices, alive, bounds = _best_chunks(bits, live, k, PLAN, ORDER)
         return _best_within(chosen, indices, alive, bounds, k, PLAN, ORDER)
-
-
-@triton.jit
-def _bounds(keys: tl.tensor, PLAN: tl.constexpr) -> Bounds:
-    """Cut into k groups or more, a row has k elements that reach the worst of the groups' maxima."""
-    ROWS: tl.constexpr = keys.shape[0]
-    GROUPS: tl.constexpr = PLAN.room if PLAN.room < keys.shape[1] else keys.shape[1]
-    if ROWS == 1:
-        maxima = tl.max(tl.reshape(keys, GROUPS, keys.shape[1] // GROUPS), 1)
-        return Bounds(tl.min(maxima, 0), tl.max(maxima, 0))
-    else:
-        maxima = afresh(tl.max(tl.reshape(keys, ROWS, GROUPS, keys.shape[1] // GROUPS), 2))
-        return Bounds(per_row(tl.min(maxima, 1)), per_row(tl.max(maxima, 1)))
 
 
 @triton.jit
@@ -94,7 +90,7 @@ def _best_chunks(
     numbers = gpu.alloc([bits.shape[0], PLAN.room], tl.int32, init_value=-1)
     maxima = from_scores(tl.reduce(tl.reshape(to_scores(bits, ORDER), shape), 2, better), ORDER)
     keys = to_keys(afresh(maxima), ORDER)
-    bounds = _bounds(keys, PLAN)
+    bounds = bounds_of(keys, PLAN.room)
     narrowed = narrow(keys, bounds, k, PLAN.room, PLAN.bins, ORDER)
     if live is None:
         any_live = None

@@ -1,0 +1,81 @@
+"""Tiles of the row in shared memory, and their *marks*: a bit for each element that passes the threshold.
+
+Threads load a tile side by side, in vectors. Each then reads a *word* of adjacent elements, so that marks are
+in the order of indices. A gap after each word keeps the threads on different banks.
+"""
+
+from __future__ import annotations
+
+import triton
+import triton.language as tl
+
+from triton_tle.language._methods.keys import exceeds
+from triton_tle.language._methods.select.row import Row, body_from, floor_below
+from triton_tle.language._methods.select.sample import Threshold
+from triton_tle.language.gpu import alloc, local_ptr
+
+
+@triton.jit
+def read_tile(
+    row: Row, offset: tl.tensor, end: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
+) -> tl.tensor:
+    """Small elements stay packed in 32 bits, which saves taking them apart. Those past `end` are zeros."""
+    VECTOR: tl.constexpr = PLAN.vector // PLAN.packed
+    pointer = body_from(row, offset, PLAN, ORDER)
+    if PLAN.packed > 1:
+        pointer = tl.multiple_of(pointer.to(tl.pointer_type(tl.int32)), 4 * VECTOR)
+    places = tl.arange(0, PLAN.tile // PLAN.packed)
+    size = (tl.minimum(end - offset, PLAN.tile).to(tl.uint32) // PLAN.vector * VECTOR).to(tl.int32)
+    return tl.load(pointer + places * row.stride, mask=places < size, other=0)
+
+
+@triton.jit
+def new_tile(PLAN: tl.constexpr, ORDER: tl.constexpr) -> tl.tensor:
+    SIZE: tl.constexpr = PLAN.tile // PLAN.word * (PLAN.word + PLAN.run)
+    return local_ptr(alloc([SIZE], ORDER.bits, nv_mma_shared_layout=False), (0,))
+
+
+@triton.jit
+def fill_tile(tile: tl.tensor, loaded: tl.tensor, PLAN: tl.constexpr) -> None:
+    places = tl.arange(0, loaded.numel)
+    gaps = places // (PLAN.word // PLAN.packed) * (PLAN.run // PLAN.packed)
+    tl.store(tile.to(tl.pointer_type(loaded.dtype, 3)) + places + gaps, loaded)
+
+
+@triton.jit
+def element_of(tile: tl.tensor, places: tl.tensor, PLAN: tl.constexpr) -> tl.tensor:
+    return tile + places + (places.to(tl.uint32) // PLAN.word).to(tl.int32) * PLAN.run
+
+
+@triton.jit
+def mark(
+    tile: tl.tensor,
+    begin: tl.tensor,
+    end: tl.tensor,
+    threshold: Threshold,
+    PLAN: tl.constexpr,
+    ORDER: tl.constexpr,
+) -> tl.tensor:
+    """A uint32 for each word, from the one at `begin` to before `end`. Offsets count from the tile."""
+    PACKED: tl.constexpr = 32 // ORDER.width or 1
+    low, cut = threshold
+    starts, lanes = (
+        tl.arange(0, PLAN.tile // PLAN.word) * PLAN.word,
+        tl.arange(0, PLAN.run // PACKED)[None, :],
+    )
+    ties = starts < cut
+    floors = tl.where(ties, floor_below(low, ORDER), low)[:, None]
+    # Small elements are read in groups of 32 bits, which takes the fewest instructions to split.
+    pointers = tile.to(tl.pointer_type(ORDER.key, 3)) + lanes
+    pointers += tl.arange(0, starts.shape[0])[:, None] * ((PLAN.word + PLAN.run) // PACKED)
+    marks = tl.zeros(starts.shape, tl.uint32)
+    for first in tl.static_range(0, tl.constexpr(PLAN.word), tl.constexpr(PLAN.run)):
+        groups = tl.load(pointers + first // PACKED)
+        for part in tl.static_range(PACKED):
+            passes = exceeds((groups >> part * ORDER.width).to(ORDER.bits), floors, ORDER)
+            marks |= tl.sum(tl.where(passes, 1 << (first + lanes * PACKED + part).to(tl.uint32), 0), 1)
+    # No floor lies below the worst key, and NaN's key is no floor.
+    inside = tl.minimum(tl.maximum(end - starts, 0), PLAN.word)
+    none = (starts < begin) | (~ties & (low == ORDER.best_key))
+    valid = tl.where(none, 0, (1 << inside.to(tl.int64)) - 1).to(tl.uint32)
+    return tl.where(ties & (low == ORDER.worst_key), valid, marks & valid)
