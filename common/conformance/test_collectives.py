@@ -109,7 +109,7 @@ def test_select(target, dtype, k, largest, sorted, expected, stride, index):
 
 
 def misleading_rows(target, length):
-    """Rows whose best or worst values lie just where a sample of 8 or of 32 pieces looks, and a smooth one."""
+    """Rows whose best or worst values lie where a sample of 8 or 32 pieces looks, and a smooth one."""
     for count in (8, 32):
         fractions = [(n + n * 0x9E37_79B9 % 2**32 / 2**32) / count for n in range(count)]
         sampled = torch.isin(torch.arange(length) // 16, (torch.tensor(fractions) * (length // 16)).long())

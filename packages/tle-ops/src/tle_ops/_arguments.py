@@ -72,3 +72,31 @@ def table(function: str, name: str, value: torch.Tensor, shape: tuple[int, ...],
             f"{function}(): {name} must be int32 or int64, of shape {shape}, on {place}; "
             f"got {value.dtype}, of shape {tuple(value.shape)}, on {value.device}"
         )
+
+
+def output(
+    function: str,
+    name: str,
+    value: torch.Tensor,
+    shape: tuple[int, ...],
+    dtype: torch.dtype,
+    place: torch.device,
+) -> None:
+    """A tensor given as `out`. Unlike torch, an operator never resizes it."""
+    dense(function, name, value)
+    if value.dtype != dtype or value.shape != shape or value.device != place:
+        raise RuntimeError(
+            f"{function}(): {name} must be {dtype}, of shape {tuple(shape)}, on {place}; "
+            f"got {value.dtype}, of shape {tuple(value.shape)}, on {value.device}"
+        )
+
+
+def overlap(left: torch.Tensor, right: torch.Tensor) -> bool:
+    """Whether the bytes from the first element to the last of two plain tensors meet."""
+    if (
+        left.untyped_storage().data_ptr() != right.untyped_storage().data_ptr()
+        or not left.numel() * right.numel()
+    ):
+        return False
+    ends = [each.data_ptr() + span(each.shape, each.stride()) * each.itemsize for each in (left, right)]
+    return max(left.data_ptr(), right.data_ptr()) < min(ends)

@@ -127,7 +127,7 @@ def _list_marked(
     first: tl.tensor,
     PLAN: tl.constexpr,
 ) -> None:
-    """Each word's marked elements go to its slot and those after. `first` is the index of the tile's first."""
+    """Each word's marked elements go to its slot and those after. The tile starts at the index `first`."""
     most = tl.max(population(marks))
     if most > PLAN.dense:
         _list_dense(indices, marks, slots, found, first, PLAN)
