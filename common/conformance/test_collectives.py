@@ -183,6 +183,21 @@ def test_reductions_beside_a_collective(target, shape, warps):
     target.expect(y, torch.stack([(x >> 12).sum().int(), x.max(), x.min(), x.max(), x.min()]))
 
 
+@pytest.mark.parametrize("dtype, largest", [(torch.float32, True), (torch.float16, False)])
+def test_select_that_skips_nan(target, dtype, largest):
+    @triton.jit(do_not_specialize=["length"])
+    def kernel(x, length, indices, LARGEST: tl.constexpr):
+        found = tle.select(x + 1, length, 40, LARGEST, sorted=LARGEST, expected_length=2048, skip_nan=True)
+        put(indices, found[1])
+
+    lengths, shares = (3001, 3001, 50, 3001, 20, 3001, 3001, 3001), (10, 999, 500, 990, 0, 500, 1000, 300)
+    for length, share, kind in zip(lengths, shares, DATA, strict=True):
+        x, indices = values_of(target, kind, (length + 1,), dtype), target.zeros(64)
+        x[target.randint(0, 1000, length + 1) < share] = torch.nan
+        kernel[(1,)](x, length, indices, largest, num_warps=1)
+        target.expect(indices, best(x[1:], 40, 64, 0, largest, ~x[1:].isnan(), largest)[1])
+
+
 def test_select_ignores_what_lies_beside_the_row(target):
     x = target.zeros(6000, dtype=torch.float32) + 99
     x[1:5999] = target.randn(5998)

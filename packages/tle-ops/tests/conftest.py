@@ -18,8 +18,8 @@ def retune(monkeypatch):
 
     def forget():
         # Triton must not be imported before the target is chosen, which is after this file loads.
-        for name in ("bincount", "cumsum", "moe", "topk"):
-            importlib.import_module(f"tle_ops._{name}.launch").prepare.cache_clear()
+        for module in importlib.import_module("tle_ops._warmup")._PLANNERS:
+            module.prepare.cache_clear()
 
     def change(module, **constants):
         for name, value in constants.items():

@@ -40,6 +40,8 @@ class Order:
     largest: bool
     #: If set, only so many low bits of an integer count, as an unsigned number.
     low_bits: int | None = None
+    #: If set, a NaN is left out. Its key is then below the worst.
+    skips_nan: bool = False
 
     @property
     def width(self) -> int:
@@ -53,6 +55,15 @@ class Order:
     def greatest(self) -> int:
         """0 for integers."""
         return _GREATEST.get(self.dtype, 0)
+
+    @property
+    def has_nan(self) -> bool:
+        return bool(self.greatest) and self.dtype not in _WITHOUT_NAN
+
+    @property
+    def nan_key(self) -> int:
+        """Before it is inverted for an order that is not `largest`."""
+        return -self.greatest - 1 if self.skips_nan and self.largest else self.greatest + 1
 
     @property
     def sign_is_nan(self) -> bool:
@@ -93,7 +104,7 @@ class Order:
     @property
     def _limits(self) -> tuple[int, int]:
         if self.greatest:
-            least, most = -self.greatest, self.greatest + (self.dtype not in _WITHOUT_NAN)
+            least, most = -self.greatest, self.greatest + (self.has_nan and not self.skips_nan)
         else:
             least, most = self.sign, self.sign + 1 if self.dtype == "int1" else ~self.sign
         return (least, most) if self.largest else (~most, ~least)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 from typing import SupportsIndex
 
@@ -100,3 +101,30 @@ def overlap(left: torch.Tensor, right: torch.Tensor) -> bool:
         return False
     ends = [each.data_ptr() + span(each.shape, each.stride()) * each.itemsize for each in (left, right)]
     return max(left.data_ptr(), right.data_ptr()) < min(ends)
+
+
+def real(function: str, name: str, value: object) -> float:
+    if type(value) is float or isinstance(value, torch.SymFloat):
+        return value  # type: ignore[return-value]
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{function}(): {name} must be a number, got {type(value).__name__}")
+    return float(value)
+
+
+def matrix(function: str, name: str, shape: tuple[int, ...], dtype: torch.dtype) -> None:
+    """Scores or logits, with a row for each token."""
+    if len(shape) != 2 or dtype not in FLOATS[:3]:
+        raise RuntimeError(
+            f"{function}(): {name} must be a matrix of float16, bfloat16 or float32, "
+            f"got {len(shape)} dimensions of {dtype}"
+        )
+    if max(shape) >= 1 << 31:
+        raise RuntimeError(f"{function}(): each size of {name} must be below 2^31, got {tuple(shape)}")
+
+
+def packed(function: str, name: str, value: torch.Tensor | None) -> torch.Tensor | None:
+    """A small plain tensor, as kernels read it."""
+    if value is None:
+        return None
+    stored(function, name, value)
+    return value.contiguous()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import torch
 import triton
@@ -42,13 +43,27 @@ class Device(NamedTuple):
 #: A cluster must fit one of the groups that the processors come in, and a GPU has at most this many.
 _CLUSTERS = 8
 
+_UNCHANGED = contextlib.nullcontext()
 _module = functools.cache(torch.get_device_module)
+
+
+@functools.cache
+def _current(place: torch.device) -> Callable[[], int] | None:
+    """What tells the current device of this kind, unless `place` can only be that."""
+    if place.index is None or _module(place.type).device_count() == 1:
+        return None
+    return cast(Callable[[], int], _module(place.type).current_device)
+
+
+def is_nvidia(vendor: object) -> bool:
+    """The wheel tells, and not Triton's backend, because other vendors call theirs "cuda" too."""
+    return type(vendor).__module__.partition(".")[0] == "tle_nvidia"
 
 
 def selected(place: torch.device) -> contextlib.AbstractContextManager[object]:
     """A context in which Triton launches on `place`."""
-    if place.index is None or _module(place.type).current_device() == place.index:
-        return contextlib.nullcontext()
+    if (current := _current(place)) is None or current() == place.index:
+        return _UNCHANGED
     context: contextlib.AbstractContextManager[object] = _module(place.type).device(place.index)
     return context
 
@@ -65,11 +80,15 @@ def active_driver(place: torch.device) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def describe(driver: Any, place: torch.device) -> Device:
-    """The limits of `place`, which must be selected. Raises if `driver` cannot run kernels there."""
+    """The limits of `place`, which is selected, or meta for `warmup`. Raises if `driver` cannot reach it."""
     if driver is None:
         return Device()
-    if driver.get_active_torch_device().type != place.type:
+    if place.type not in (driver.get_active_torch_device().type, "meta"):
         raise _unreachable(place)
+    return _limits(driver)
+
+
+def _limits(driver: Any) -> Device:
     properties = driver.utils.get_device_properties(driver.get_current_device())
     target = driver.get_current_target()
     lanes, threads, shared_bytes = target.warp_size, Device().threads, properties["max_shared_mem"]
@@ -81,8 +100,6 @@ def describe(driver: Any, place: torch.device) -> Device:
         shared_bytes = min(shared_bytes, limits.shared_bytes)
         if limits.meshes and hasattr(tle, "device_mesh"):
             clusters += [size for size in limits.meshes.cluster_sizes if _CLUSTERS * size <= processors]
-    # The wheel tells, and not Triton's backend, because other vendors call theirs "cuda" too.
-    is_nvidia = type(vendor).__module__.partition(".")[0] == "tle_nvidia"
     return Device(
         lanes=lanes,
         host_lanes=target.warp_size,
@@ -91,8 +108,8 @@ def describe(driver: Any, place: torch.device) -> Device:
         processors=processors,
         shared_bytes=shared_bytes,
         cluster=floor_power(max(clusters)),
-        coherent_volatile=is_nvidia,
-        limits_registers=is_nvidia,
+        coherent_volatile=is_nvidia(vendor),
+        limits_registers=is_nvidia(vendor),
     )
 
 

@@ -4,10 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import torch
 import triton
+
+from tle_ops._device import is_nvidia
+from triton_tle.plugin import backend_for
+
+#: While `warmup` sets it, a launch gives it the kernel, its arguments and its options, and runs nothing.
+REHEARSAL: ContextVar[Callable[[Any, tuple[object, ...], dict[str, object]], None] | None]
+REHEARSAL = ContextVar("rehearsal", default=None)
 
 
 class Kind(NamedTuple):
@@ -29,7 +37,7 @@ def kind_of(tensor: torch.Tensor | None) -> Kind | None:
 
 
 class Launch:
-    """A kernel with its grid and all but its leading tensor arguments.
+    """A kernel with its grid and all but its leading arguments, which are tensors or floats.
 
     Every call must pass tensors of the same `Kind` as the first, on the same driver and device.
     """
@@ -39,13 +47,34 @@ class Launch:
         self._options = options
         self._run: Callable[..., None] | None = None
 
-    def __call__(self, *tensors: torch.Tensor | None) -> None:
+    def __call__(self, *tensors: torch.Tensor | float | None) -> None:
         if self._run is not None:
             self._run(*tensors, *self._arguments)
-            return
-        compiled = launch(self._kernel, self._grid, self._warps, *tensors, *self._arguments, **self._options)
-        if compiled is not None:
-            self._run = compiled[self._grid]
+        elif rehearse := REHEARSAL.get():
+            rehearse(self._kernel, (*tensors, *self._arguments), {"num_warps": self._warps, **self._options})
+        elif compiled := launch(
+            self._kernel, self._grid, self._warps, *tensors, *self._arguments, **self._options
+        ):
+            self._run = _runner(compiled, self._grid)
+
+
+def _runner(compiled: Any, grid: tuple[int, ...]) -> Callable[..., None]:
+    """Triton's own looks up the device and calls even empty launch hooks, which doubles a launch's cost."""
+    stock: Callable[..., None] = compiled[grid]
+    if not is_nvidia(backend_for(compiled.metadata.target)):
+        return stock  # Another vendor's Triton may call its launcher differently.
+    driver, knobs, start = triton.runtime.driver.active, triton.knobs.runtime, compiled.run
+    stream_of, device = driver.get_current_stream, driver.get_current_device()
+    kernel = compiled.function, compiled.packed_metadata, None, None, None
+
+    def run(*arguments: object) -> None:
+        before, after = knobs.launch_enter_hook, knobs.launch_exit_hook
+        if getattr(before, "calls", before) or getattr(after, "calls", after):
+            stock(*arguments)
+        else:
+            start(*grid, stream_of(device), *kernel, *arguments)
+
+    return run
 
 
 def launch(kernel: Any, grid: tuple[int, ...], warps: int, *arguments: object, **options: object) -> Any:

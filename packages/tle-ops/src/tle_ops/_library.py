@@ -10,6 +10,7 @@ from torch.autograd import forward_ad
 
 from tle_ops import _arguments
 from tle_ops._derivatives import autograd_kernel
+from tle_ops._launch import REHEARSAL
 
 _LIBRARY: Any = torch.library.Library("tle_ops", "DEF")  # type: ignore[no-untyped-call]
 
@@ -73,5 +74,17 @@ def is_plain(*tensors: torch.Tensor | None) -> bool:
             or x.is_neg()
             or x._is_zerotensor()
         ):
-            return False
+            return REHEARSAL.get() is not None
     return True
+
+
+def is_differentiated(x: torch.Tensor) -> bool:
+    """Whether some derivative may be taken with respect to `x`."""
+    if x.requires_grad and torch.is_grad_enabled():
+        return True
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
+def is_writable(out: torch.Tensor, *inputs: torch.Tensor | None) -> bool:
+    """Whether a kernel that reads these plain `inputs` can write `out`, whose elements are all distinct."""
+    return is_plain(out) and not any(x is not None and _arguments.overlap(out, x) for x in inputs)

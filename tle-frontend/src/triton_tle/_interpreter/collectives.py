@@ -14,6 +14,10 @@ from triton_tle._triton.interpreter import Array, array, numpy_type, tensor
 _BLOCK = 1 << 16
 
 
+def _is_nan(bits: Array, order: Order) -> Array:
+    return np.asarray(bits == order.sign if order.sign_is_nan else bits & ~order.sign > order.greatest)
+
+
 def _sequence(bits: Array, order: Order) -> Array:
     """Integers that rise in the order in which the values come."""
     rising = bits.view(f"u{bits.itemsize}") if order.unsigned else bits
@@ -21,8 +25,7 @@ def _sequence(bits: Array, order: Order) -> Array:
         rising = bits & ((1 << order.low_bits) - 1)
     elif order.greatest:
         magnitude = (bits & ~order.sign).astype(np.int64)
-        is_nan = bits == order.sign if order.sign_is_nan else magnitude > order.greatest
-        rising = np.where(is_nan, order.greatest + 1, np.where(bits < 0, -magnitude, magnitude))
+        rising = np.where(_is_nan(bits, order), order.greatest + 1, np.where(bits < 0, -magnitude, magnitude))
     return ~rising if order.largest else rising
 
 
@@ -71,7 +74,8 @@ class Reference:
             pointers = kernel.add(source.pointer, tensor(indices * stride, tl.int64))
             blocks.append(array(kernel.tl.load(pointers, tensor(indices < length, tl.int1))))
         row = np.concatenate(blocks)[None, :length]
-        return _best(row, np.ones(row.shape, bool), choice, source.length.dtype)
+        present = ~_is_nan(row, choice.order) if choice.order.skips_nan else np.ones(row.shape, bool)
+        return _best(row, present, choice, source.length.dtype)
 
     def rank(self, keys: Tensor, mask: Tensor, bins: int) -> Pair:
         present, places = np.flatnonzero(array(mask)), np.full(array(keys).shape, -1, np.int32)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any, Protocol
 
 import triton.language as tl
@@ -205,6 +206,7 @@ def select(
     max_k: object,
     stride: Any,
     expected_length: Any,
+    skip_nan: object,
     mesh: object,
 ) -> Pair:
     check(
@@ -222,6 +224,9 @@ def select(
     if expected_length is not None:
         check_positive("expected_length", expected_length, 1 << 62)
     choice = _choice(kernel, dtype, k, max_k, largest, sorted, MOST_SELECTED)
+    check_flag("skip_nan", skip_nan)
+    if skip_nan and choice.order.has_nan:
+        choice = choice._replace(order=replace(choice.order, skips_nan=True))
     count = kernel.tensor(length)
     source = Source(
         kernel.tl.cast(pointer, tl.pointer_type(choice.order.bits)),

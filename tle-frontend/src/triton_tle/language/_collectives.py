@@ -72,15 +72,28 @@ def select(
     max_k: int | None = None,
     stride: int | Tensor = 1,
     expected_length: int | None = None,
+    skip_nan: bool = False,
     mesh: object = None,
 ) -> tuple[Tensor, Tensor]:
     """As `topk`, for the `length` elements of global memory from `pointer` on, `stride` elements apart.
 
     `expected_length` tunes it for a run-time `length` of about that much, and never changes the result.
+    With `skip_nan`, a NaN counts as absent.
     With a `mesh`, the programs of its cluster share the row. The first gets the results, and the others none.
     """
     return collectives.select(
-        kernel, _methods(kernel), pointer, length, k, largest, sorted, max_k, stride, expected_length, mesh
+        kernel,
+        _methods(kernel),
+        pointer,
+        length,
+        k,
+        largest,
+        sorted,
+        max_k,
+        stride,
+        expected_length,
+        skip_nan,
+        mesh,
     )
 
 

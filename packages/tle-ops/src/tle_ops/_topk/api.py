@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from tle_ops import _arguments, _device, _library
-from tle_ops._launch import kind_of
+from tle_ops._launch import Kind, kind_of
 from tle_ops._topk.launch import prepare
 from tle_ops._topk.order import DTYPES
 from tle_ops._topk.rows import Rows, rows_of
@@ -28,6 +28,7 @@ def topk(
     *,
     starts: torch.Tensor | None = None,
     ends: torch.Tensor | None = None,
+    out: _Results | None = None,
 ) -> torch.return_types.topk:
     """Return the `k` largest or smallest values of `x` along `dim`, and their indices, as `torch.topk` does.
 
@@ -35,6 +36,8 @@ def topk(
 
     `starts` and `ends` have the shape of `x` without `dim`, and limit each row to the indices from its
     start to before its end. If that leaves fewer than `k`, the row's last results have the index -1.
+
+    `out` is a pair of tensors to fill, with the results' shapes and dtypes.
     """
     _arguments.dense("topk", "x", x)
     if starts is not None:
@@ -44,8 +47,23 @@ def topk(
     _arguments.flag("topk", "largest", largest)
     _arguments.flag("topk", "sorted", sorted)
     k, dim = _arguments.integer("topk", "k", k), _arguments.integer("topk", "dim", dim)
-    run = _run if _library.is_plain(x, starts, ends) else _operator
-    return torch.return_types.topk(run(x, k, dim, largest, sorted, starts, ends))
+    plain, arguments = _library.is_plain(x, starts, ends), (x, k, dim, largest, sorted, starts, ends)
+    if out is None:
+        return torch.return_types.topk((_run if plain else _operator)(*arguments))
+    if not isinstance(out, (tuple, list)) or len(out) != 2:
+        raise TypeError(f"topk(): out must be a pair of tensors, got {type(out).__name__}")
+    (values, indices), shape = out, _shape(x.shape, x.dtype, k, dim)
+    _arguments.output("topk", "out[0]", values, shape, x.dtype, x.device)
+    _arguments.output("topk", "out[1]", indices, shape, torch.int64, x.device)
+    if plain and all(each.is_contiguous() and _library.is_writable(each, x, starts, ends) for each in out):
+        for name, each in ("out[0]", values), ("out[1]", indices):
+            _arguments.stored("topk", name, each)
+            torch.autograd.graph.increment_version(each)
+        _run(*arguments, (values, indices))
+    else:
+        for each, result in zip(out, (_run if plain else _operator)(*arguments), strict=True):
+            each.copy_(result)
+    return torch.return_types.topk((values, indices))
 
 
 def _shape(shape: tuple[int, ...], dtype: torch.dtype, k: int, dim: int) -> tuple[int, ...]:
@@ -109,17 +127,24 @@ def _run(
     sorted: bool = True,
     starts: torch.Tensor | None = None,
     ends: torch.Tensor | None = None,
+    out: _Results | None = None,
 ) -> _Results:
     shape, count, rows = _geometry(x.shape, x.stride(), x.dtype, k, dim)
     _arguments.stored("topk", "x", x)
     if rows is None:
-        return _run(x.contiguous(), k, dim, largest, sorted, starts, ends)
-    window = _window(x, dim, "starts", starts), _window(x, dim, "ends", ends)
-    values, indices, place = x.new_empty(shape), x.new_empty(shape, dtype=torch.int64), x.device
+        return _run(x.contiguous(), k, dim, largest, sorted, starts, ends, out)
+    window = starts, ends
+    kinds: tuple[Kind | None, Kind | None] = None, None
+    if starts is not None or ends is not None:
+        window = _window(x, dim, "starts", starts), _window(x, dim, "ends", ends)
+        kinds = kind_of(window[0]), kind_of(window[1])
+    values, indices = out or (x.new_empty(shape), x.new_empty(shape, dtype=torch.int64))
     if size := values.numel():
-        with _device.selected(place):
-            driver, kinds = _device.active_driver(place), (kind_of(window[0]), kind_of(window[1]))
-            run = prepare(driver, place, kind_of(x), kinds, rows, count, size // count, largest, sorted)
+        with _device.selected(place := x.device):
+            inputs = kind_of(x), kinds, out and (kind_of(values), kind_of(indices))
+            run = prepare(
+                _device.active_driver(place), place, *inputs, rows, count, size // count, largest, sorted
+            )
             run(x, window, values, indices)
     return values, indices
 

@@ -12,7 +12,7 @@ from tle_ops._topk.rows import Rows, result_offsets, row_offset, window_of
 
 @triton.jit(
     do_not_specialize=["length", "outer_stride", "count", "k"],
-    do_not_specialize_on_alignment=["starts", "ends"],
+    do_not_specialize_on_alignment=["starts", "ends", "values", "indices"],
 )
 def select_held(
     x: tl.tensor,

@@ -31,6 +31,7 @@ def prepare(
     place: torch.device,
     kind: Kind,
     window: tuple[Kind | None, Kind | None],
+    given_outputs: object,
     rows: Rows,
     count: int,
     k: int,

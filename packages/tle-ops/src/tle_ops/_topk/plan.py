@@ -71,6 +71,12 @@ def run_length(device: Device) -> int:
     return TILE if device.shared_bytes > 16 * TILE else TILE // 2
 
 
+def most_selected(length: int, itemsize: int, device: Device) -> int:
+    """The largest k of one program, whose candidates may take half of shared memory."""
+    entry = max(itemsize, 4) + (12 if length >> 31 else 4)
+    return min(floor_power(2 * device.shared_bytes // 5 // entry), MAX_K)
+
+
 def sorts_itself(k: int, itemsize: int, device: Device) -> bool:
     """Whether the program that selects k can also sort them."""
     return k <= MAX_SORTED and 8 * ceil_power(k) * max(itemsize, 4) <= device.shared_bytes
@@ -106,14 +112,14 @@ def plan_held(rows: Rows, count: int, k: int, itemsize: int, aligned: bool, devi
 def plan_program(count: int, length: int, k: int, itemsize: int, device: Device) -> Stage:
     """For `count` rows that are not cut into parts."""
     expected = next((each for each in LENGTHS if length <= each), LENGTHS[-1])
-    programs = min(floor_power(device.processors // count), device.cluster)
+    programs = min(floor_power(floor_power(device.processors) // count), device.cluster)
     if programs > 8 and count > 4:
         programs = 8  # Few of the processors' groups are that large.
     if length <= LENGTHS[0]:
         programs = SHORT_CLUSTER if programs >= SHORT_CLUSTER and length * itemsize > SHORT_BYTES else 1
     # Many threads shorten a program, but few waste the least.
     waves = ceil_div(count * programs, device.processors)
-    threads, options = 256 if waves > 1 or programs > 4 else 512, {}
+    threads, options = 256 if waves > 1 or (programs > 4 and expected < LENGTHS[-1]) else 512, {}
     if waves > 2 and k < LARGE_K:
         threads = 128
     elif waves > 2 and k <= 4 * LARGE_K and itemsize <= 4 and device.limits_registers:
@@ -126,11 +132,7 @@ def plan_program(count: int, length: int, k: int, itemsize: int, device: Device)
 
 def plan_stages(count: int, length: int, k: int, itemsize: int, device: Device) -> list[Stage] | None:
     """`None` if k is too large for one program."""
-    # Its candidates may take half of shared memory.
-    if (
-        k > MAX_K
-        or 5 * ceil_power(k) * (max(itemsize, 4) + (12 if length >> 31 else 4)) > 2 * device.shared_bytes
-    ):
+    if k > most_selected(length, itemsize, device):
         return None
     # Only the first stage's results are a workspace of any size.
     stages: list[Stage] = []

@@ -12,7 +12,7 @@ from tle_ops._topk.rows import Rows, result_offsets, row_offset, window_of
 
 @triton.jit(
     do_not_specialize=["length", "outer_stride", "k", "part", "parts"],
-    do_not_specialize_on_alignment=["x", "starts", "ends"],
+    do_not_specialize_on_alignment=["x", "starts", "ends", "values", "indices"],
 )
 def select(
     x: tl.tensor,

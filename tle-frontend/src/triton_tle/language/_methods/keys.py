@@ -40,7 +40,7 @@ def to_keys(bits: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
     if ORDER.greatest != 0:
         magnitude = keys & (-1 - ORDER.sign)
         is_nan = keys == ORDER.sign if ORDER.sign_is_nan else magnitude > ORDER.greatest
-        keys = tl.where(is_nan, ORDER.greatest + 1, tl.where(keys < 0, -magnitude, magnitude))
+        keys = tl.where(is_nan, ORDER.nan_key, tl.where(keys < 0, -magnitude, magnitude))
     elif ORDER.low_bits is not None:
         keys &= (1 << ORDER.low_bits) - 1
     elif ORDER.unsigned:
@@ -101,15 +101,32 @@ def from_scores(scores: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def better(left: tl.tensor, right: tl.tensor) -> tl.tensor:
-    """Of two scores."""
+def best_along(scores: tl.tensor, AXIS: tl.constexpr, ORDER: tl.constexpr) -> tl.tensor:
+    if ORDER.skips_nan:
+        return tl.reduce(scores, AXIS, _greater_number)
+    else:
+        return tl.reduce(scores, AXIS, _greater_or_nan)
+
+
+@triton.jit
+def _greater_number(left: tl.tensor, right: tl.tensor) -> tl.tensor:
+    return tl.maximum(left, right)
+
+
+@triton.jit
+def _greater_or_nan(left: tl.tensor, right: tl.tensor) -> tl.tensor:
     return tl.maximum(left, right, propagate_nan=tl.PropagateNan.ALL)
 
 
 @triton.jit
 def exceeds(bits: tl.tensor, key: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
-    """Whether each value's key is above `key`, which is not NaN's. Negated, so that a NaN passes."""
-    return (to_scores(bits, ORDER) <= to_scores(from_keys(key, ORDER), ORDER)) == 0
+    """Whether each value's key is above `key`, which is not NaN's. A NaN fails every comparison."""
+    if not ORDER.skips_nan:
+        return (to_scores(bits, ORDER) <= to_scores(from_keys(key, ORDER), ORDER)) == 0
+    elif ORDER.native is None:
+        return to_keys(bits, ORDER) > key
+    else:
+        return to_scores(bits, ORDER) >= to_scores(from_keys(key + 1, ORDER), ORDER)
 
 
 @triton.jit

@@ -16,7 +16,7 @@ import triton.language as tl
 
 from triton_tle.language import gpu
 from triton_tle.language._methods.buckets import places
-from triton_tle.language._methods.keys import better, from_scores, to_keys, to_scores, worst_bits
+from triton_tle.language._methods.keys import best_along, from_scores, to_keys, to_scores, worst_bits
 from triton_tle.language._methods.narrowing import (
     Bounds,
     Listing,
@@ -88,7 +88,7 @@ def _best_chunks(
     shape: tl.constexpr = [bits.shape[0], bits.shape[1] // PLAN.chunk, PLAN.chunk]
     waiting = gpu.alloc(bits.shape, bits.dtype, init_value=bits)
     numbers = gpu.alloc([bits.shape[0], PLAN.room], tl.int32, init_value=-1)
-    maxima = from_scores(tl.reduce(tl.reshape(to_scores(bits, ORDER), shape), 2, better), ORDER)
+    maxima = from_scores(best_along(tl.reshape(to_scores(bits, ORDER), shape), 2, ORDER), ORDER)
     keys = to_keys(afresh(maxima), ORDER)
     bounds = bounds_of(keys, PLAN.room)
     narrowed = narrow(keys, bounds, k, PLAN.room, PLAN.bins, ORDER)

@@ -80,14 +80,15 @@ def sort_list(
     k: tl.tensor,
     PLAN: tl.constexpr,
     ORDER: tl.constexpr,
-) -> None:
-    """Move the best k to the front, best first. The list holds `PLAN.ranked` at most."""
+) -> tl.tensor:
+    """Move the best k to the front, best first, and return their number. The list has `ranked` at most."""
     slots = tl.arange(0, PLAN.ranked)[None, :]
     keys, indices = tl.load(listed.keys + slots), tl.load(listed.indices + slots)
     live = (slots < count) & (keys >= low)
     slots, wanted = places(keys, live, low, tl.max(tl.where(live, keys, low)), k, ORDER)
     tl.store(listed.keys + slots, keys, mask=wanted)
     tl.store(listed.indices + slots, indices, mask=wanted)
+    return tl.sum(wanted.to(tl.int32)) if ORDER.skips_nan else tl.minimum(count, k)
 
 
 @triton.jit

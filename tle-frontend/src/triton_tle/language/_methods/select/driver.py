@@ -39,5 +39,5 @@ def select(
     if count > PLAN.ranked:
         count, low = keep_best(listed, count, low, k, tl.maximum(k, PLAN.ranked), PLAN, ORDER)
     if PLAN.ranked:
-        sort_list(listed, count, low, k, PLAN, ORDER)
-    return results(row, listed, tl.minimum(count, k), PLAN, ORDER)
+        count = sort_list(listed, count, low, k, PLAN, ORDER)
+    return results(row, listed, count, PLAN, ORDER)

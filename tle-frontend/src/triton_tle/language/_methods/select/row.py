@@ -39,5 +39,11 @@ def body_from(row: Row, offset: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constex
 
 @triton.jit
 def floor_below(key: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
-    """What exceeds this reaches `key`, unless that is the worst."""
-    return wrapping_sub(key, (key > ORDER.worst_key).to(key.dtype))
+    """What exceeds this reaches `key`, unless it `has_no_floor`."""
+    return wrapping_sub(key, (~has_no_floor(key, ORDER)).to(key.dtype))
+
+
+@triton.jit
+def has_no_floor(key: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    """Whether no key lies below it, so that every element reaches it."""
+    return (key == ORDER.worst_key) & (not ORDER.skips_nan)

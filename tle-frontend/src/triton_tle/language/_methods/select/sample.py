@@ -13,9 +13,9 @@ import triton.language as tl
 from triton.language import core
 
 from triton_tle.language._core import cumsum
-from triton_tle.language._methods.keys import better, exceeds, from_scores, to_keys, to_scores, worst_bits
+from triton_tle.language._methods.keys import best_along, exceeds, from_scores, to_keys, to_scores, worst_bits
 from triton_tle.language._methods.narrowing import Bounds, bounds_of, narrow
-from triton_tle.language._methods.select.row import Row, body_from, floor_below
+from triton_tle.language._methods.select.row import Row, body_from, floor_below, has_no_floor
 
 _GOLDEN = tl.constexpr(0x9E37_79B9)
 
@@ -71,8 +71,10 @@ def guess(row: Row, sample: tl.tensor, rank: tl.tensor, PLAN: tl.constexpr, ORDE
         SAMPLE.columns,
         SAMPLE.neighbours,
     ]
-    maxima = tl.reduce(tl.reduce(tl.reshape(to_scores(sample, ORDER), shape), 2, better), 0, better)
+    maxima = best_along(best_along(tl.reshape(to_scores(sample, ORDER), shape), 2, ORDER), 0, ORDER)
     keys = tl.reshape(to_keys(from_scores(maxima, ORDER), ORDER), 1, SAMPLE.columns)
+    if ORDER.skips_nan:
+        keys = tl.maximum(keys, ORDER.worst_key)
     low, high = bounds_of(keys, SAMPLE.groups)
     bounds = Bounds(tl.where(rank <= SAMPLE.groups, low, tl.full([], ORDER.worst_key, ORDER.key)), high)
     narrowed = narrow(keys, bounds, rank, rank + rank // 8 + 1, SAMPLE.bins, ORDER)
@@ -89,7 +91,7 @@ def _enough_ties(
     """The offset up to which `low` itself must pass for `rank` elements of the sample to do so."""
     PIECES: tl.constexpr = PLAN.sample.pieces
     beats = exceeds(sample, low, ORDER) & (low != ORDER.best_key)
-    reaches = exceeds(sample, floor_below(low, ORDER), ORDER) | (low == ORDER.worst_key)
+    reaches = exceeds(sample, floor_below(low, ORDER), ORDER) | has_no_floor(low, ORDER)
     before, total = cumsum(tl.sum(tl.where(beats, 1, tl.where(reaches, 1 << 16, 0)).to(tl.uint32), 1))
     needed = tl.sum(((before >> 16) + (total & 0xFFFF) < rank.to(tl.uint32)).to(tl.int32))
     cut = _offsets(row, (needed % PIECES).to(tl.uint32) * ((1 << 32) // PIECES), PLAN)

@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 
 from triton_tle.language._methods.keys import exceeds
-from triton_tle.language._methods.select.row import Row, body_from, floor_below
+from triton_tle.language._methods.select.row import Row, body_from, floor_below, has_no_floor
 from triton_tle.language._methods.select.sample import Threshold
 from triton_tle.language.gpu import alloc, local_ptr
 
@@ -74,8 +74,8 @@ def mark(
         for part in tl.static_range(PACKED):
             passes = exceeds((groups >> part * ORDER.width).to(ORDER.bits), floors, ORDER)
             marks |= tl.sum(tl.where(passes, 1 << (first + lanes * PACKED + part).to(tl.uint32), 0), 1)
-    # No floor lies below the worst key, and NaN's key is no floor.
+    # Nothing exceeds the best key, but `exceeds` cannot tell if that is NaN's.
     inside = tl.minimum(tl.maximum(end - starts, 0), PLAN.word)
     none = (starts < begin) | (~ties & (low == ORDER.best_key))
     valid = tl.where(none, 0, (1 << inside.to(tl.int64)) - 1).to(tl.uint32)
-    return tl.where(ties & (low == ORDER.worst_key), valid, marks & valid)
+    return tl.where(ties & has_no_floor(low, ORDER), valid, marks & valid)

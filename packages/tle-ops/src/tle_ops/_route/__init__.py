@@ -1,0 +1,1 @@
+"""Chooses the experts for each token."""

@@ -1,0 +1,149 @@
+"""`route`, which gives a mixture of experts its weights and ids."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import torch
+
+from tle_ops import _arguments, _device, _library
+from tle_ops._launch import Kind, Launch, kind_of
+from tle_ops._route.kernel import route_tokens
+from tle_ops._sizes import ceil_div, ceil_power, vector_of
+
+_NAME = "route"
+MAX_EXPERTS = 2048
+MAX_GROUPS = 32
+#: A warp takes as many tokens as have this many experts, and a thread no more experts than this.
+WARP_EXPERTS = 128
+THREAD_EXPERTS = 16
+
+_Results = tuple[torch.Tensor, torch.Tensor]
+
+
+def route(
+    logits: torch.Tensor,
+    k: int,
+    *,
+    groups: int = 1,
+    top_groups: int = 1,
+    bias: torch.Tensor | None = None,
+    scoring: str = "softmax",
+    renormalize: bool = True,
+    scale: float = 1.0,
+) -> _Results:
+    """Return the float32 weights and the int32 ids of each token's `k` experts, best first.
+
+    `scoring` is "softmax" or "sigmoid". A `bias` for each expert is added to its score to choose it, but not
+    to its weight. Experts are chosen only from the best `top_groups` of `groups`. A group counts with its
+    best score, or with a bias with the sum of its best two. Ties go to the lower id.
+    """
+    _arguments.dense(_NAME, "logits", logits)
+    if bias is not None:
+        _arguments.dense(_NAME, "bias", bias)
+    _arguments.flag(_NAME, "renormalize", renormalize)
+    if not isinstance(scoring, str):
+        raise TypeError(f"{_NAME}(): scoring must be a string, got {type(scoring).__name__}")
+    k, groups = _arguments.integer(_NAME, "k", k), _arguments.integer(_NAME, "groups", groups)
+    top_groups, scale = (
+        _arguments.integer(_NAME, "top_groups", top_groups),
+        _arguments.real(_NAME, "scale", scale),
+    )
+    if _library.is_plain(logits, bias):
+        return _run(logits, k, groups, top_groups, bias, scoring, renormalize, scale)
+    bias = None if bias is None else bias.detach()
+    weights, ids = _operator(logits.detach(), k, groups, top_groups, bias, scoring, renormalize, scale)
+    if _library.is_differentiated(logits):
+        scores = logits.float().softmax(1) if scoring == "softmax" else logits.float().sigmoid()
+        weights = scores.gather(1, ids.long())
+        weights = scale * (weights / (weights.sum(1, keepdim=True) + 1e-20) if renormalize else weights)
+    return weights, ids
+
+
+def _outputs(
+    logits: torch.Tensor,
+    k: int,
+    groups: int = 1,
+    top_groups: int = 1,
+    bias: torch.Tensor | None = None,
+    scoring: str = "softmax",
+    renormalize: bool = True,
+    scale: float = 1.0,
+) -> _Results:
+    shape = logits.shape
+    _arguments.matrix(_NAME, "logits", shape, logits.dtype)
+    tokens, experts = shape
+    if not 1 <= experts <= MAX_EXPERTS:
+        raise RuntimeError(f"{_NAME}(): there must be 1 to {MAX_EXPERTS} experts, got {experts}")
+    if not 1 <= top_groups <= groups <= MAX_GROUPS or experts % groups:
+        raise RuntimeError(
+            f"{_NAME}(): groups must divide the {experts} experts, and be from top_groups to {MAX_GROUPS}; "
+            f"got {groups} and {top_groups}"
+        )
+    if not 1 <= k <= (most := experts // groups * top_groups):
+        raise RuntimeError(f"{_NAME}(): k must be from 1 to the {most} experts to choose from, got {k}")
+    if scoring not in ("softmax", "sigmoid"):
+        raise RuntimeError(f"{_NAME}(): scoring must be 'softmax' or 'sigmoid', got {scoring!r}")
+    if bias is not None and (
+        bias.shape != (experts,) or bias.dtype not in _arguments.FLOATS or bias.device != logits.device
+    ):
+        raise RuntimeError(
+            f"{_NAME}(): bias must hold floats, of shape ({experts},), on {logits.device}; "
+            f"got {bias.dtype}, of shape {tuple(bias.shape)}, on {bias.device}"
+        )
+    return logits.new_empty((tokens, k), dtype=torch.float32), logits.new_empty(
+        (tokens, k), dtype=torch.int32
+    )
+
+
+def _run(
+    logits: torch.Tensor,
+    k: int,
+    groups: int = 1,
+    top_groups: int = 1,
+    bias: torch.Tensor | None = None,
+    scoring: str = "softmax",
+    renormalize: bool = True,
+    scale: float = 1.0,
+) -> _Results:
+    results = _outputs(logits, k, groups, top_groups, bias, scoring, renormalize, scale)
+    _arguments.stored(_NAME, "logits", logits)
+    (tokens, experts), (pitch, stride) = logits.shape, logits.stride()
+    if stride != 1:
+        logits, pitch = logits.contiguous(), experts
+    if tokens:
+        bias = _arguments.packed(_NAME, "bias", bias)
+        with _device.selected(place := logits.device):
+            form = k, groups, experts // groups, top_groups, scoring == "softmax", renormalize
+            launch = prepare(
+                _device.active_driver(place), place, kind_of(logits), kind_of(bias), tokens, pitch, form
+            )
+            launch(logits, bias, *results, scale)
+    return results
+
+
+@functools.lru_cache(maxsize=1024)
+def prepare(
+    driver: Any,
+    place: torch.device,
+    kind: Kind,
+    bias: Kind | None,
+    tokens: int,
+    pitch: int,
+    form: tuple[int, ...],
+) -> Launch:
+    """The number of tokens changes no constant, so a token's weights are the same in any batch."""
+    device, (_, groups, members, *_) = _device.describe(driver, place), form
+    slots, vector = ceil_power(groups) * ceil_power(members), vector_of(kind.dtype.itemsize)
+    lines, vector = max(WARP_EXPERTS // slots, 1), vector if kind.aligned and pitch % vector == 0 else 1
+    warps = device.warps(slots // THREAD_EXPERTS)
+    return Launch(route_tokens, ceil_div(tokens, lines), warps, tokens, pitch, *form, lines, vector)
+
+
+_operator = _library.register(
+    f"{_NAME}(Tensor logits, SymInt k, SymInt groups=1, SymInt top_groups=1, Tensor? bias=None, "
+    'str scoring="softmax", bool renormalize=True, float scale=1.0) -> (Tensor, Tensor)',
+    _run,
+    _outputs,
+)

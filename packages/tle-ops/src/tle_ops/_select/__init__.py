@@ -1,0 +1,1 @@
+"""The selector of sparse attention."""
