@@ -10,66 +10,149 @@ from tle_ops import _arguments, _device, _library
 from tle_ops._cumsum.launch import prepare
 from tle_ops._launch import kind_of
 
-_DTYPES = (*_arguments.FLOATS, *_arguments.SIGNED, *_arguments.UNSIGNED, torch.bool)
+_RESULTS = frozenset((*_arguments.FLOATS, *_arguments.SIGNED, *_arguments.UNSIGNED))
+#: The inputs' dtypes, each with that of its sums unless another is asked for.
+_DEFAULTS = {dtype: dtype if dtype.is_floating_point else torch.int64 for dtype in (*_RESULTS, torch.bool)}
 
 
-def cumsum(x: torch.Tensor, dim: int, exclusive: bool = False, reverse: bool = False) -> torch.Tensor:
+def cumsum(
+    x: torch.Tensor,
+    dim: int,
+    exclusive: bool = False,
+    reverse: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+    out: torch.Tensor | None = None,
+    stable: bool | None = None,
+) -> torch.Tensor:
     """Return the running sums of `x` along `dim`, as `torch.cumsum` does.
 
     With `exclusive`, an element is left out of its own sum. With `reverse`, sums run from the end.
+    `x` is first cast to `dtype`, or to that of `out`. With `stable`, the default in torch's deterministic
+    mode, the sums along the last dimension do not depend on the other rows.
     """
     _arguments.dense("cumsum", "x", x)
-    _arguments.flag("cumsum", "exclusive", exclusive)
-    _arguments.flag("cumsum", "reverse", reverse)
-    dim = _arguments.integer("cumsum", "dim", dim)
-    return (_run if _library.is_plain(x) else _operator)(x, dim, exclusive, reverse)
+    if type(dim) is not int or type(exclusive) is not bool or type(reverse) is not bool:
+        _arguments.flag("cumsum", "exclusive", exclusive)
+        _arguments.flag("cumsum", "reverse", reverse)
+        dim = _arguments.integer("cumsum", "dim", dim)
+    if stable is not None:
+        _arguments.flag("cumsum", "stable", stable)
+    if dtype is not None and not isinstance(dtype, torch.dtype):
+        raise TypeError(f"cumsum(): dtype must be a torch.dtype, got {type(dtype).__name__}")
+    if out is None:
+        return (_run if _library.is_plain(x) else _operator)(x, dim, exclusive, reverse, dtype, stable)
+
+    _arguments.dense("cumsum", "out", out)
+    dtype = dtype or out.dtype
+    _arguments.output("cumsum", "out", out, x.shape, dtype, x.device)
+    _arguments.stored_if_real("cumsum", "out", out)
+    if _library.is_plain(x, out) and _can_write(x, out):
+        _run(x, dim, exclusive, reverse, dtype, stable, out)
+        torch.autograd.graph.increment_version(out)
+        return out
+    return out.copy_(cumsum(x, dim, exclusive, reverse, dtype=dtype, stable=stable))
 
 
-def _outputs(x: torch.Tensor, dim: int, exclusive: bool = False, reverse: bool = False) -> torch.Tensor:
-    _arguments.dimension("cumsum", dim, x.ndim)
-    if x.dtype not in _DTYPES:
-        raise RuntimeError(f"cumsum(): x must hold integers, or floats of 16 bits or more, got {x.dtype}")
-    return x.new_empty(x.shape, dtype=x.dtype if x.is_floating_point() else torch.int64)
+def _can_write(x: torch.Tensor, out: torch.Tensor) -> bool:
+    """Whether the kernel may store to `out`. If torch forbids that, `copy_` raises its error."""
+    if not out.is_contiguous() or (out.is_inference() and not torch.is_inference_mode_enabled()):
+        return False
+    if x.data_ptr() == out.data_ptr():
+        return x.dtype == out.dtype and x.is_contiguous()
+    return not _arguments.overlap(x, out)
 
 
-def _run(x: torch.Tensor, dim: int, exclusive: bool = False, reverse: bool = False) -> torch.Tensor:
-    sums, place = _outputs(x, dim), x.device
+def _checked(source: torch.dtype, rank: int, dim: int, dtype: torch.dtype | None) -> torch.dtype:
+    """The dtype of the sums."""
+    if not -rank <= dim < rank:
+        _arguments.dimension("cumsum", dim, rank)
+    if source not in _DEFAULTS:
+        raise RuntimeError(f"cumsum(): x must hold integers, or floats of 16 bits or more, got {source}")
+    if dtype is not None and dtype not in _RESULTS:
+        raise RuntimeError(f"cumsum(): the sums must be integers, or floats of 16 bits or more, got {dtype}")
+    return dtype or _DEFAULTS[source]
+
+
+def _outputs(
+    x: torch.Tensor,
+    dim: int,
+    exclusive: bool = False,
+    reverse: bool = False,
+    dtype: torch.dtype | None = None,
+    stable: bool | None = None,
+) -> torch.Tensor:
+    return x.new_empty(x.shape, dtype=_checked(x.dtype, x.ndim, dim, dtype))
+
+
+def _run(
+    x: torch.Tensor,
+    dim: int,
+    exclusive: bool = False,
+    reverse: bool = False,
+    dtype: torch.dtype | None = None,
+    stable: bool | None = None,
+    out: torch.Tensor | None = None,
+) -> torch.Tensor:
+    source, shape, place = x.dtype, x.shape, x.device
+    dtype = _checked(source, len(shape), dim, dtype)
     _arguments.stored("cumsum", "x", x)
-    if x.numel():
-        with _device.selected(place):
-            driver = _device.active_driver(place)
-            problem = x.shape, dim % max(x.ndim, 1), exclusive, reverse
-            if not (run := prepare(driver, place, kind_of(x), x.stride(), *problem)):
-                return _run(x.contiguous(), dim, exclusive, reverse)
-            run(x, sums)
+    if out is not None:
+        sums, out_kind, in_place = out, kind_of(out), out.data_ptr() == x.data_ptr()
+    else:
+        # `empty_like` without options has the least to parse.
+        same = dtype is source and x.is_contiguous()
+        sums, out_kind, in_place = (
+            torch.empty_like(x) if same else x.new_empty(shape, dtype=dtype),
+            None,
+            False,
+        )
+    if 0 in shape:
+        return sums
+    if stable is None:
+        stable = torch.are_deterministic_algorithms_enabled()
+    with _device.selected(place):
+        problem = out_kind, dtype, x.stride(), shape, dim, exclusive, reverse, stable, in_place
+        if not (run := prepare(_device.active_driver(place), place, kind_of(x), *problem)):
+            return _run(x.contiguous(), dim, exclusive, reverse, dtype, stable, sums)
+        run(x, sums)
     return sums
 
 
 class _Cumsum(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
-        _, ctx.dim, ctx.exclusive, ctx.reverse = inputs
+        x, ctx.dim, ctx.exclusive, ctx.reverse, _, ctx.stable = inputs
+        ctx.source, ctx.target = x.dtype, output.dtype
+        if not output.is_floating_point():
+            ctx.mark_non_differentiable(output)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
-        return cumsum(gradients[0], ctx.dim, ctx.exclusive, not ctx.reverse), None, None, None
+    def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        sums = cumsum(
+            gradients[0], ctx.dim, ctx.exclusive, not ctx.reverse, dtype=ctx.source, stable=ctx.stable
+        )
+        return sums, None, None, None, None, None
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:
-        return cumsum(tangents[0], ctx.dim, ctx.exclusive, ctx.reverse)
+    def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor | None:
+        if not ctx.target.is_floating_point:
+            return None
+        return cumsum(tangents[0], ctx.dim, ctx.exclusive, ctx.reverse, dtype=ctx.target, stable=ctx.stable)
 
 
 def _batched(
-    batch: Any, batch_dims: tuple[int, ...], x: torch.Tensor, dim: int, *flags: bool
+    batch: Any, batch_dims: tuple[int, ...], x: torch.Tensor, dim: int, *options: object
 ) -> tuple[torch.Tensor, int]:
     x, dim = x.movedim(batch_dims[0], 0), 1 + _arguments.dimension("cumsum", dim, x.ndim - 1)
     if x.ndim == 1:
-        return _operator(x[:, None], dim, *flags)[:, 0], 0
-    return _operator(x, dim, *flags), 0
+        return _operator(x[:, None], dim, *options)[:, 0], 0
+    return _operator(x, dim, *options), 0
 
 
 _operator = _library.register(
-    "cumsum(Tensor x, int dim, bool exclusive=False, bool reverse=False) -> Tensor",
+    "cumsum(Tensor x, int dim, bool exclusive=False, bool reverse=False, ScalarType? dtype=None, "
+    "bool? stable=None) -> Tensor",
     _run,
     _outputs,
     derivatives=_Cumsum,

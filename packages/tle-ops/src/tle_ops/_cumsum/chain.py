@@ -1,6 +1,6 @@
 """Passes sums along a chain of programs, each of which is one link.
 
-The sum before a link is the running sum through the link one window back, plus the totals of the links
+The sum before a link is the running sum through a link up to one window back, plus the totals of the links
 between. So programs seldom wait for more than their neighbours' loads, and floats are always added in
 the same order. Each 32 bits of a sum travel in one word with the bit that says they have arrived, so no
 fence is needed.
@@ -27,14 +27,43 @@ def sum_before(
     back = PLAN.window - tl.arange(0, PLAN.window)[None, :]
     sources = own[:, None] - back * PITCH + tl.where(back == PLAN.window, running, 0)
     exists = tl.broadcast_to(back <= link, PLAN.lines, PLAN.window)
-    bits = _receive(sources, exists, PLAN)
-    if PLAN.words == 1:
-        before = tl.sum(bits.to(tl.int32).to(PLAN.sum, bitcast=True), axis=1)
-    else:
-        bits = (bits ^ _ARRIVED) | (_receive(sources + PLAN.lines, exists, PLAN) << 32)
-        before = tl.sum(bits.to(PLAN.sum, bitcast=True), axis=1)
+    before = tl.sum(_gather(sources, exists, PLAN), axis=1)
     _send(own + running, before + total, PLAN)
     return before
+
+
+@triton.jit
+def sums_around(
+    words: tl.tensor, link: tl.tensor, links: tl.tensor, total: tl.tensor, PLAN: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    """As `sum_before` for one line, and also the sum through this link, which is that before the next.
+
+    The window does not slide: its first slot has the running sum, and each link fills one more. The same
+    tree adds the slots each time, so its sum cannot fall when a zero gives way to a total that is not less.
+    """
+    own = words + link.to(tl.int64) * PLAN.words
+    running = tl.cast(links, tl.int64) * PLAN.words
+    _send(own, total, PLAN)
+
+    slots = tl.arange(0, PLAN.window)
+    back = link % (PLAN.window - 1) + 1 - slots
+    sources = own - back * PLAN.words + tl.where(slots == 0, running, 0)
+    found = _gather(sources, (back > 0) & (back <= link), PLAN)
+    before, through = tl.split(tl.sum(tl.join(found, tl.where(back == 0, total, found)), axis=0))
+    if link % (PLAN.window - 1) == PLAN.window - 2:
+        _send(own + running, through, PLAN)
+    return before, through
+
+
+@triton.jit
+def _gather(sources: tl.tensor, exists: tl.tensor, PLAN: tl.constexpr) -> tl.tensor:
+    """Waits for the sums that exist. The others are zero."""
+    bits = _receive(sources, exists, PLAN)
+    if PLAN.words == 1:
+        bits = bits.to(tl.int32)
+    else:
+        bits = (bits ^ _ARRIVED) | (_receive(sources + PLAN.lines, exists, PLAN) << 32)
+    return bits.to(PLAN.sum, bitcast=True)
 
 
 @triton.jit

@@ -26,16 +26,38 @@ REACH = 128
 #: fill this share of their waves.
 RESIDENT = 2
 FILL = 0.75
+#: A thread's registers in a loop over tiles of floats, so that a third program fits a processor.
+REGISTERS = 80
 #: A cache line. Where lines lie side by side, a tile is this wide, or half if that spares chains.
 LINE_BYTES = 128
+#: Up to this many rows that each fit a tile take no longer than a launch does. So they share few kernels,
+#: whose tiles have one of these lengths and ignore the number of rows.
+FEW = 256
+FEW_LENGTHS = (16, 64, 256, 1024)
 
 
-class Lines(NamedTuple):
-    """Where the elements of a tensor of shape `(batches, lines, length)` lie. Sums run along the last."""
+class Columns(NamedTuple):
+    """Lines that lie side by side, in a tensor of shape `(batches, length, lines)`."""
 
+    lines: int
+    #: The input's strides.
     batch_stride: int
     line_stride: int
-    stride: int
+
+
+class Problem(NamedTuple):
+    batches: int
+    lines: int
+    length: int
+    #: Whether sums run along the last dimension, and then the input's stride from row to row.
+    are_rows: bool
+    pitch: int
+    #: Whether both tensors are aligned, and the input's lines have no gaps.
+    dense: bool
+    source: torch.dtype
+    target: torch.dtype
+    stable: bool
+    in_place: bool
 
 
 @dataclass(frozen=True)
@@ -59,6 +81,12 @@ class Plan:
     sum_name: str
     #: Whether a link may wait with a volatile load, which is cheaper than an atomic.
     coherent_volatile: bool
+    #: Whether sums of values that are not negative must never fall, and the lanes that `scan_tree` expects.
+    monotone: bool
+    lanes: int
+    #: Whether the bits of the sums must not depend on a layout.
+    stable: bool
+    in_place: bool
 
     @property
     def sum(self) -> tl.dtype:
@@ -73,55 +101,62 @@ class Plan:
 decode_plan = decoder(Plan)
 
 
-def plan_scan(
-    shape: tuple[int, int, int],
-    source: Lines,
-    target: Lines,
-    dtype: torch.dtype,
-    aligned: bool,
-    device: Device,
-) -> Plan:
-    batches, lines, length = shape
-    sum_name = "int64" if not dtype.is_floating_point else "fp64" if dtype == torch.float64 else "fp32"
-    vector = vector_of(dtype.itemsize)
-    in_step = aligned and source.stride == target.stride == 1 and batches == 1
-    in_step &= lines == 1 or (source.line_stride - length) % vector == 0
-    if not in_step or (length % vector and length < 4 * vector):
+def plan_scan(problem: Problem, device: Device, interpreted: bool = False) -> Plan:
+    """For a stable problem, the length alone decides where tiles and links start."""
+    batches, lines, length = problem[:3]
+    itemsize, target = problem.source.itemsize, problem.target
+    sum_name = "int64" if not target.is_floating_point else "fp64" if target == torch.float64 else "fp32"
+    monotone = problem.are_rows and target.is_floating_point
+    stable, few = monotone and problem.stable, problem.are_rows and lines <= FEW
+    vector = vector_of(itemsize)
+    in_step = problem.are_rows and problem.dense and (lines == 1 or (problem.pitch - length) % vector == 0)
+    # Where a row's whole vectors start depends on the rows before it.
+    if not in_step or (length % vector and (stable or length < 4 * vector)):
         vector = 1
     words, body = WORDS // (1 if sum_name == "fp32" else 2), length // vector * vector
-    if body < length and 2 * body <= THREADS * words and dtype.itemsize == 4:
+    if body < length and 2 * body <= THREADS * words and itemsize == 4 and not few:
         words //= 2  # The ends of many short lines take registers too.
-    tiny = body < length and body <= TINY and sum_name == "fp32"
+    tiny = body < length and body <= TINY and sum_name == "fp32" and not few
     if tiny:
         words //= 2
 
     def tiled(threads: int, width_bytes: int, steps: int) -> Plan:
         """The plan for a chain with up to `steps` tiles in a link, or for whole lines if that is 0."""
         threads = device.warps(threads) * device.lanes
-        narrowest = min(ceil_power(lines), width_bytes // max(dtype.itemsize, 2)) if target.stride > 1 else 1
-        along = min(ceil_power(body), max(threads * words // narrowest, 1))
-        across = min(threads * words // along, ceil_power(lines))
-        while steps > 1 and 2 * steps * along * across * dtype.itemsize > device.shared_bytes:
+        narrowest = 1 if problem.are_rows else min(ceil_power(lines), width_bytes // max(itemsize, 2))
+        wanted = min((size for size in FEW_LENGTHS if size >= body), default=threads * words)
+        along = min(wanted if few else ceil_power(body), max(threads * words // narrowest, 1))
+        if few:
+            across = max(threads * min(vector, words) // along, 1)
+        else:
+            across = min(threads * words // along, ceil_power(lines))
+        while steps > 1 and 2 * steps * along * across * itemsize > device.shared_bytes:
             steps //= 2
-        reach = ceil_power(REACH // (batches * ceil_div(lines, across)))
+        reach = 1 if stable else ceil_power(REACH // (batches * ceil_div(lines, across)))
         return Plan(
             threads=threads,
             lines=across,
             length=along,
             vector=vector,
-            edge=1 if length == body else vector if across > 1 else LINE_BYTES // dtype.itemsize,
-            run=min(max(words // vector_of(dtype.itemsize), 1), along) if narrowest > 1 else 1,
+            edge=1 if length == body else vector if across > 1 else LINE_BYTES // itemsize,
+            run=min(max(words // vector_of(itemsize), 1), along) if narrowest > 1 else 1,
             # With fewer words than threads, copies of one word could disagree on whether it has arrived.
             window=max(max(WINDOW, threads) // across, reach, 8) if steps else 0,
             steps=steps or int(body <= along),
             sum_name=sum_name,
             coherent_volatile=device.coherent_volatile,
+            monotone=monotone,
+            # The interpreter has no lanes, and takes `xor_sum` one element at a time.
+            lanes=1 if interpreted else device.lanes,
+            stable=stable,
+            in_place=problem.in_place,
         )
 
     wave = RESIDENT * device.processors
     for width_bytes in (LINE_BYTES, LINE_BYTES // 2):
         whole = tiled(THREADS // 2 if tiny else THREADS, width_bytes, 0)
         programs = batches * ceil_div(lines, whole.lines)
-        if body <= STEPS * whole.length or programs >= FILL * wave * ceil_div(programs, wave):
+        fills = programs >= FILL * wave * ceil_div(programs, wave)
+        if body <= STEPS * whole.length or (fills and not stable):
             return whole
-    return tiled(THREADS // 2, LINE_BYTES, 2 * STEPS if target.stride > 1 else STEPS)
+    return tiled(THREADS // 2, LINE_BYTES, STEPS if problem.are_rows else 2 * STEPS)

@@ -1,0 +1,110 @@
+"""A scan of floats whose sums never fall while the values are not negative: Sklansky's.
+
+Blocks of 1, 2, 4, ... elements are joined in pairs, and the first block's total is added to each sum of the
+second. Rounding is monotone, so the second block's sums keep their order, are at least that total, and end
+at the pair's total. Only two numbers are ever added at once, so no layout changes the bits, nor do zeros
+that pad a line.
+"""
+
+from __future__ import annotations
+
+import triton
+import triton.language as tl
+
+import triton_tle.language as tle
+
+
+@triton.constexpr_function
+def _log2(size: int) -> int:
+    return size.bit_length() - 1
+
+
+@triton.constexpr_function
+def _cube(lines: int, levels: int, first: int, end: int) -> list[int]:
+    """A shape with an axis for each level, the lowest last. Those from `first` to before `end` are pairs."""
+    return [lines] + [2 if first <= level < end else 1 for level in range(levels - 1, -1, -1)]
+
+
+@triton.jit
+def scan_tree(
+    values: tl.tensor,
+    EXCLUSIVE: tl.constexpr,
+    REVERSE: tl.constexpr,
+    VECTOR: tl.constexpr,
+    LANES: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:
+    """The sums along each row and its total. It is fastest if each of `LANES` lanes holds a `VECTOR`."""
+    LINES: tl.constexpr = values.shape[0]
+    LEVELS: tl.constexpr = _log2(values.shape[1])
+    LOW: tl.constexpr = _log2(VECTOR) if values.shape[1] > VECTOR else LEVELS
+    HIGH: tl.constexpr = _log2(VECTOR * LANES) if values.shape[1] > VECTOR * LANES else LEVELS
+    WORD: tl.constexpr = tl.int64 if values.dtype.is_fp64() else tl.int32
+    totals = tl.reshape(values, _cube(LINES, LEVELS, 0, LEVELS))
+    sums = tl.full(totals.shape, 0, values.dtype) if EXCLUSIVE else totals
+    for level in tl.static_range(LOW):
+        sums, totals = _join(sums, totals, level, REVERSE)
+    # Both lanes of a pair keep its total, which takes one shuffle where `_join` takes three.
+    for level in tl.static_range(LOW, HIGH):
+        bits = totals.to(WORD, bitcast=True)
+        other = (tl.xor_sum(bits, LEVELS - level, keep_dims=True) ^ bits).to(values.dtype, bitcast=True)
+        sums = _add_to_second(sums, other, level, REVERSE)
+        totals += other
+    if HIGH > LOW:
+        copies = tl.reshape(totals.to(WORD, bitcast=True), LINES, 1 << LEVELS - HIGH, 1 << HIGH - LOW)
+        totals = tl.reshape(tl.max(copies, 2), _cube(LINES, LEVELS, HIGH, LEVELS)).to(
+            values.dtype, bitcast=True
+        )
+    for level in tl.static_range(HIGH, LEVELS):
+        sums, totals = _join(sums, totals, level, REVERSE)
+    return tl.reshape(sums, values.shape), tl.reshape(totals, LINES)
+
+
+@triton.jit
+def scan_runs(
+    values: tl.tensor,
+    EXCLUSIVE: tl.constexpr,
+    REVERSE: tl.constexpr,
+    THREADS: tl.constexpr,
+    LANES: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:
+    """`scan_tree` for values loaded without vectors. A run for each thread spares shuffles."""
+    SIZE: tl.constexpr = values.numel
+    RUN: tl.constexpr = SIZE // THREADS
+    cells = tle.gpu.alloc([SIZE], values.dtype, nv_mma_shared_layout=False)
+    places = tl.arange(0, SIZE)
+    in_order, in_runs = _swizzled(places), _swizzled(places % THREADS * RUN + places // THREADS)
+    tl.store(tle.gpu.local_ptr(cells, (in_order,)), tl.reshape(values, SIZE))
+    runs = tl.trans(tl.reshape(tl.load(tle.gpu.local_ptr(cells, (in_runs,))), RUN, THREADS))
+    sums, totals = scan_tree(tl.reshape(runs, values.shape), EXCLUSIVE, REVERSE, RUN, LANES)
+    tl.store(tle.gpu.local_ptr(cells, (in_runs,)), tl.reshape(tl.trans(tl.reshape(sums, THREADS, RUN)), SIZE))
+    return tl.reshape(tl.load(tle.gpu.local_ptr(cells, (in_order,))), values.shape), totals
+
+
+@triton.jit
+def _swizzled(places: tl.tensor) -> tl.tensor:
+    """Spreads both neighbours and the starts of runs over the banks."""
+    return places ^ (places >> 5 & 15)
+
+
+@triton.jit
+def sum_tree(values: tl.tensor, VECTOR: tl.constexpr, LANES: tl.constexpr) -> tl.tensor:
+    """The total of one row, whose bits no layout changes. Quarters come first, as they share threads."""
+    quarters = tl.reshape(values, 2, 2, 1, values.numel // 4)
+    return tl.sum(scan_tree(tl.sum(tl.sum(quarters, 0), 0), False, False, VECTOR, LANES)[1])
+
+
+@triton.jit
+def _join(
+    sums: tl.tensor, totals: tl.tensor, LEVEL: tl.constexpr, REVERSE: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    AXIS: tl.constexpr = len(sums.shape) - 1 - LEVEL
+    first, totals = tle.cumsum(totals, AXIS, REVERSE)
+    return _add_to_second(sums, first, LEVEL, REVERSE), tl.expand_dims(totals, AXIS)
+
+
+@triton.jit
+def _add_to_second(
+    sums: tl.tensor, first: tl.tensor, LEVEL: tl.constexpr, REVERSE: tl.constexpr
+) -> tl.tensor:
+    side = tl.reshape(tl.arange(0, 2), _cube(1, len(sums.shape) - 1, LEVEL, LEVEL + 1))
+    return tl.where(side != REVERSE, sums + first, sums)
