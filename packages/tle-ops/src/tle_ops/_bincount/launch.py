@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,21 +22,50 @@ MAX_SLICES = 8
 #: The threads and elements of a program that adds straight to the result.
 RUN_THREADS = 256
 RUN_TILE = 1024
+#: A lone such program zeroes up to this many bins, which costs less than a launch.
+RUN_ZEROES = 16 * 1024
+
+
+def result_dtype(weights: torch.dtype | None) -> torch.dtype:
+    """That of `torch.bincount`."""
+    return torch.int64 if weights is None else weights if weights == torch.float32 else torch.float64
 
 
 @functools.lru_cache(maxsize=1024)
-def prepare(driver: Any, place: torch.device, kind: Kind, length: int, stride: int, bins: int) -> Launch:
-    """A function of the input and of the zeroed counts."""
-    device = describe(driver, place)
-    bins = min(bins, torch.iinfo(kind.dtype).max + 1)
-    room = min(max(ceil_power(bins), 256), floor_power(device.shared_bytes // 4 - 1))
-    slices = ceil_div(bins, room)
+def prepare(
+    driver: Any,
+    place: torch.device,
+    kind: Kind,
+    length: int,
+    stride: int,
+    num_bins: int,
+    weights: Kind | None = None,
+    weights_stride: int = 0,
+) -> Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor]:
+    """A function of the keys and the weights, which returns the counts."""
+    device, dtype = describe(driver, place), result_dtype(weights and weights.dtype)
+    bins, width = min(num_bins, torch.iinfo(kind.dtype).max + 1), dtype.itemsize if weights else 4
+    room = min(max(ceil_power(bins), 256), floor_power(device.shared_bytes // width - 1))
+    slices, sizes = ceil_div(bins, room), (length, stride, weights_stride, bins)
     if slices > MAX_SLICES or length < bins:
         programs, warps = ceil_div(length, RUN_TILE), device.without_tle().warps(RUN_THREADS)
-        return Launch(count_runs, programs, warps, length, stride, bins, RUN_TILE)
-    warps = device.warps(THREADS)
-    tile = warps * device.lanes * UNROLL * min(vector_of(kind.dtype.itemsize), 4)
-    resident = min(PROGRAMS_PER_PROCESSOR, device.shared_bytes // (4 * room + 4)) * device.processors
-    # A program's own counts have 32 bits.
-    parts = max(min(resident // slices, ceil_div(length, max(tile, room))), ceil_div(length, 1 << 30))
-    return Launch(count_in_shared, parts * slices, warps, length, stride, bins, slices, parts, room, tile)
+        writes_all = programs == 1 and num_bins <= RUN_ZEROES
+        launch = Launch(count_runs, programs, warps, *sizes, num_bins if writes_all else 0, RUN_TILE)
+    else:
+        warps = device.warps(THREADS)
+        tile = warps * device.lanes * UNROLL * (1 if weights else min(vector_of(kind.dtype.itemsize), 4))
+        resident = (
+            min(PROGRAMS_PER_PROCESSOR, device.shared_bytes // (width * (room + 1))) * device.processors
+        )
+        # A program's own counts have 32 bits.
+        parts = max(min(resident // slices, ceil_div(length, max(tile, room))), ceil_div(length, 1 << 30))
+        writes_all = parts == 1 and bins == num_bins
+        launch = Launch(count_in_shared, parts * slices, warps, *sizes, slices, parts, room, tile)
+    allocate = torch.Tensor.new_empty if writes_all else torch.Tensor.new_zeros
+
+    def run(x: torch.Tensor, weights: torch.Tensor | None) -> torch.Tensor:
+        counts = allocate(x, num_bins, dtype=dtype)
+        launch(x, weights, counts)
+        return counts
+
+    return run
