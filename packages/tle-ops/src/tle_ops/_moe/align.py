@@ -17,7 +17,7 @@ from tle_ops._constants import decoder
 
 @dataclass(frozen=True)
 class Plan:
-    """The compile-time constants. All but `block` are powers of two."""
+    """The compile-time constants. All sizes but `block` are powers of two."""
 
     #: Room for the experts.
     experts: int
@@ -28,6 +28,8 @@ class Plan:
     #: The ids that a program counts at a time, and places at a time.
     counted: int
     placed: int
+    #: Whether each expert's ids keep their order.
+    stable: bool
 
     @property
     def expert_bits(self) -> int:
@@ -40,6 +42,7 @@ decode_plan = decoder(Plan)
 @triton.jit(do_not_specialize=["experts"])
 def count_parts(
     ids: tl.tensor,
+    id_map: tl.tensor,
     counts: tl.tensor,
     count: tl.tensor,
     share: tl.tensor,
@@ -51,7 +54,7 @@ def count_parts(
     first = tl.program_id(0) * share
     end = first + tl.minimum(share, count - first)
     for start in range(first, end, PLAN.counted):
-        _places, expert, valid = _read(ids, start, end, experts, PLAN.counted)
+        _places, expert, valid = _read(ids, id_map, start, end, experts, PLAN.counted)
         tl.atomic_add(tle.gpu.local_ptr(own, (expert,)), 1, mask=valid, sem="relaxed", scope="cta")
     tl.store(counts + tl.program_id(0) * PLAN.experts + tl.arange(0, PLAN.experts), own.load())
 
@@ -59,6 +62,7 @@ def count_parts(
 @triton.jit(do_not_specialize=["parts", "slots", "experts"])
 def align(
     ids: tl.tensor,
+    id_map: tl.tensor,
     counts: tl.tensor,
     expert_map: tl.tensor,
     order: tl.tensor,
@@ -71,47 +75,78 @@ def align(
     experts: tl.tensor,
     PLAN_JSON: tl.constexpr,
 ) -> None:
-    """`counts` holds those of each part, or is `None`. Programs after the first `parts` only pad."""
+    """`counts` holds those of each part, or is `None`. Programs after the first `parts` only pad.
+
+    Ids go through `id_map` before they are grouped, and the blocks' experts through `expert_map` afterwards.
+    Either may be `None`.
+    """
     PLAN: tl.constexpr = decode_plan(PLAN_JSON)
     first = tl.minimum(tl.program_id(0), parts - 1) * share
     if counts is None:
-        before, totals = _count(ids, first, count, experts, PLAN)
+        before, totals = _count(ids, id_map, first, count, experts, PLAN)
     else:
         before, totals = _add_parts(counts, parts, PLAN)
     starts, padded = tle.cumsum(tl.cdiv(totals, PLAN.block) * PLAN.block)
     tl.store(used, padded, mask=tl.program_id(0) == 0)
-    ends = tle.gpu.alloc([PLAN.experts], tl.int32, init_value=starts + totals)
     cursors = tle.gpu.alloc([PLAN.experts], tl.int32, init_value=starts + before)
 
     if tl.program_id(0) < parts:
         end = first + tl.minimum(share, count - first)
         for start in range(first, end, PLAN.placed):
-            places, expert, valid = _read(ids, start, end, experts, PLAN.placed)
+            places, expert, valid = _read(ids, id_map, start, end, experts, PLAN.placed)
             cursor = tle.gpu.local_ptr(cursors, (expert,))
-            tl.store(
-                order + tl.atomic_add(cursor, 1, mask=valid, sem="relaxed", scope="cta"), places, mask=valid
-            )
+            if PLAN.stable:
+                # A rank counts the tile's ids of all lower experts too.
+                ranks, sizes = tle.rank(expert, PLAN.experts, valid)
+                free = cursors.load()
+                cursors.store(free - tle.cumsum(sizes)[0])
+                slot = tl.load(cursor, mask=valid, other=0) + ranks
+                cursors.store(free + sizes)
+            else:
+                slot = tl.atomic_add(cursor, 1, mask=valid, sem="relaxed", scope="cta")
+            tl.store(order + slot, places, mask=valid)
+    # Only now, so that it shares its bytes with the buffers above.
+    ends = tle.gpu.alloc([PLAN.experts], tl.int32, init_value=starts + totals)
     _pad(tle.gpu.local_ptr(ends, (0,)), expert_map, order, owners, padded, count, slots, PLAN)
 
 
 @triton.jit
 def _read(
-    ids: tl.tensor, start: tl.tensor, end: tl.tensor, experts: tl.tensor, SIZE: tl.constexpr
+    ids: tl.tensor,
+    id_map: tl.tensor,
+    start: tl.tensor,
+    end: tl.tensor,
+    experts: tl.tensor,
+    SIZE: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     places = start + tl.arange(0, SIZE)
     expert = tl.load(ids + places, mask=places < end, other=0)
-    if expert.dtype.primitive_bitwidth < 32:
-        expert = expert.to(tl.int32)
-    return places, expert.to(tl.int32), (places < end) & (expert >= 0) & (expert < experts.to(expert.dtype))
+    valid = (places < end) & _is_expert(expert, experts)
+    if id_map is not None:
+        expert = tl.load(id_map + expert.to(tl.int32), mask=valid, other=-1)
+        valid = _is_expert(expert, experts)
+    return places, expert.to(tl.int32), valid
+
+
+@triton.jit
+def _is_expert(ids: tl.tensor, experts: tl.tensor) -> tl.tensor:
+    if ids.dtype.primitive_bitwidth < 32:
+        ids = ids.to(tl.int32)
+    return (ids >= 0) & (ids < experts.to(ids.dtype))
 
 
 @triton.jit
 def _count(
-    ids: tl.tensor, first: tl.tensor, count: tl.tensor, experts: tl.tensor, PLAN: tl.constexpr
+    ids: tl.tensor,
+    id_map: tl.tensor,
+    first: tl.tensor,
+    count: tl.tensor,
+    experts: tl.tensor,
+    PLAN: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
     halves = tle.gpu.alloc([2, PLAN.experts], tl.int32, init_value=0)
     for start in range(0, count, PLAN.counted):
-        places, expert, valid = _read(ids, start, count, experts, PLAN.counted)
+        places, expert, valid = _read(ids, id_map, start, count, experts, PLAN.counted)
         counters = tle.gpu.local_ptr(halves, ((places >= first).to(tl.int32), expert))
         tl.atomic_add(counters, 1, mask=valid, sem="relaxed", scope="cta")
     before = halves.slot(0).load()

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+
 import torch
 
 from tle_ops import _arguments, _device, _library
 from tle_ops._launch import kind_of
-from tle_ops._moe.launch import MAX_EXPERTS, prepare
+from tle_ops._moe.launch import MAX_EXPERTS, Results, prepare
 from tle_ops._sizes import ceil_div
 
 _NAME = "moe_align_block_size"
 _DTYPES = (*_arguments.SIGNED, *_arguments.UNSIGNED)
 #: Slots have 32-bit numbers, and so do the ends of the tiles that cover them.
 _MAX_SLOTS = 2**31 - 2**24
-
-_Results = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
 
 def moe_align_block_size(
@@ -23,21 +23,54 @@ def moe_align_block_size(
     num_experts: int,
     expert_map: torch.Tensor | None = None,
     pad_sorted_ids: bool = False,
-) -> _Results:
+    ignore_invalid_experts: bool = False,
+    *,
+    stable: bool | None = None,
+) -> Results:
     """Group the positions of the flattened `topk_ids` by expert, and pad each group to whole blocks.
 
     Return `sorted_token_ids`, in which `topk_ids.numel()` marks padding; `expert_ids`, each block's
     expert, through `expert_map` if given, or -1 if unused; and `num_tokens_post_padded`, the slots in use.
-    Ids that name no expert are dropped. The order within a group may differ from call to call.
+    Ids that name no expert are dropped. With `ignore_invalid_experts` ids are mapped before they are grouped,
+    so those that `expert_map` gives -1 are dropped too. With `stable`, the default in torch's deterministic
+    mode, each group is in rising order; otherwise that order may differ from call to call.
     """
     _arguments.dense(_NAME, "topk_ids", topk_ids)
     if expert_map is not None:
         _arguments.dense(_NAME, "expert_map", expert_map)
-    _arguments.flag(_NAME, "pad_sorted_ids", pad_sorted_ids)
-    block_size = _arguments.integer(_NAME, "block_size", block_size)
-    num_experts = _arguments.integer(_NAME, "num_experts", num_experts)
+    if type(pad_sorted_ids) is not bool or type(ignore_invalid_experts) is not bool:
+        _arguments.flag(_NAME, "pad_sorted_ids", pad_sorted_ids)
+        _arguments.flag(_NAME, "ignore_invalid_experts", ignore_invalid_experts)
+    if stable is not None:
+        _arguments.flag(_NAME, "stable", stable)
+    if type(block_size) is not int or type(num_experts) is not int:
+        block_size = _arguments.integer(_NAME, "block_size", block_size)
+        num_experts = _arguments.integer(_NAME, "num_experts", num_experts)
     run = _run if _library.is_plain(topk_ids, expert_map) else _operator
-    return run(topk_ids, block_size, num_experts, expert_map, pad_sorted_ids)
+    return run(topk_ids, block_size, num_experts, expert_map, pad_sorted_ids, ignore_invalid_experts, stable)
+
+
+def _lengths(dtype: torch.dtype, count: int, block_size: int, num_experts: int, pad: bool) -> tuple[int, int]:
+    """Checks the sizes, which may be symbolic, and gives the lengths of the first two results."""
+    if dtype not in _DTYPES:
+        raise RuntimeError(f"{_NAME}(): topk_ids must hold integers, got {dtype}")
+    if block_size < 1:
+        raise RuntimeError(f"{_NAME}(): block_size must be positive, got {block_size}")
+    if not 1 <= num_experts <= MAX_EXPERTS:
+        raise RuntimeError(f"{_NAME}(): num_experts must be from 1 to {MAX_EXPERTS}, got {num_experts}")
+    slots = count + min(count, num_experts) * (block_size - 1)
+    blocks = ceil_div(slots, block_size)
+    if blocks * block_size > _MAX_SLOTS:
+        raise RuntimeError(f"{_NAME}(): the result may have at most {_MAX_SLOTS} slots, but needs {slots}")
+    return blocks * block_size if pad else slots, blocks
+
+
+_known_lengths = functools.lru_cache(maxsize=1024)(_lengths)
+
+
+def _allocate(like: torch.Tensor, slots: int, blocks: int) -> Results:
+    order = like.new_empty(slots, dtype=torch.int32)
+    return order, order.new_empty(blocks), order.new_empty(1)
 
 
 def _outputs(
@@ -46,25 +79,13 @@ def _outputs(
     num_experts: int,
     expert_map: torch.Tensor | None = None,
     pad_sorted_ids: bool = False,
-) -> _Results:
-    if topk_ids.dtype not in _DTYPES:
-        raise RuntimeError(f"{_NAME}(): topk_ids must hold integers, got {topk_ids.dtype}")
-    if block_size < 1:
-        raise RuntimeError(f"{_NAME}(): block_size must be positive, got {block_size}")
-    if not 1 <= num_experts <= MAX_EXPERTS:
-        raise RuntimeError(f"{_NAME}(): num_experts must be from 1 to {MAX_EXPERTS}, got {num_experts}")
+    ignore_invalid_experts: bool = False,
+    stable: bool | None = None,
+) -> Results:
+    lengths = _lengths(topk_ids.dtype, topk_ids.numel(), block_size, num_experts, pad_sorted_ids)
     if expert_map is not None:
         _arguments.table(_NAME, "expert_map", expert_map, (num_experts,), topk_ids.device)
-    count = topk_ids.numel()
-    slots = count + min(count, num_experts) * (block_size - 1)
-    blocks = ceil_div(slots, block_size)
-    if blocks * block_size > _MAX_SLOTS:
-        raise RuntimeError(f"{_NAME}(): the result may have at most {_MAX_SLOTS} slots, but needs {slots}")
-    return (
-        topk_ids.new_empty(blocks * block_size if pad_sorted_ids else slots, dtype=torch.int32),
-        topk_ids.new_empty(blocks, dtype=torch.int32),
-        topk_ids.new_empty(1, dtype=torch.int32),
-    )
+    return _allocate(topk_ids, *lengths)
 
 
 def _run(
@@ -73,27 +94,34 @@ def _run(
     num_experts: int,
     expert_map: torch.Tensor | None = None,
     pad_sorted_ids: bool = False,
-) -> _Results:
-    results, place = _outputs(topk_ids, block_size, num_experts, expert_map, pad_sorted_ids), topk_ids.device
-    if not (count := topk_ids.numel()):
+    ignore_invalid_experts: bool = False,
+    stable: bool | None = None,
+) -> Results:
+    count, place = topk_ids.numel(), topk_ids.device
+    slots, blocks = _known_lengths(topk_ids.dtype, count, block_size, num_experts, pad_sorted_ids)
+    if expert_map is not None:
+        _arguments.table(_NAME, "expert_map", expert_map, (num_experts,), place)
+        _arguments.stored(_NAME, "expert_map", expert_map)
+        expert_map = expert_map.contiguous()
+    results = _allocate(topk_ids, slots, blocks)
+    if not count:
         results[2].zero_()
         return results
     _arguments.stored(_NAME, "topk_ids", topk_ids)
     topk_ids = topk_ids.contiguous()
-    if expert_map is not None:
-        _arguments.stored(_NAME, "expert_map", expert_map)
-        expert_map = expert_map.contiguous()
+    if stable is None:
+        stable = torch.are_deterministic_algorithms_enabled()
     kinds = kind_of(topk_ids), kind_of(expert_map)
+    problem = kinds, count, slots, block_size, num_experts, ignore_invalid_experts, stable
     with _device.selected(place):
-        driver = _device.active_driver(place)
-        run = prepare(driver, place, kinds, count, results[0].numel(), block_size, num_experts)
-        run(topk_ids, expert_map, *results)
+        prepare(_device.active_driver(place), place, *problem)(topk_ids, expert_map, results)
     return results
 
 
 _operator = _library.register(
     f"{_NAME}(Tensor topk_ids, SymInt block_size, SymInt num_experts, Tensor? expert_map=None, "
-    "bool pad_sorted_ids=False) -> (Tensor, Tensor, Tensor)",
+    "bool pad_sorted_ids=False, bool ignore_invalid_experts=False, bool? stable=None) "
+    "-> (Tensor, Tensor, Tensor)",
     _run,
     _outputs,
     torch.Tag.nondeterministic_bitwise,

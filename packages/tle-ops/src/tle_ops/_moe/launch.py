@@ -25,6 +25,9 @@ COUNT_UNROLL = 16
 MAX_COUNTS = 32 * 1024
 
 
+Results = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
+
+
 @functools.lru_cache(maxsize=1024)
 def prepare(
     driver: Any,
@@ -34,8 +37,10 @@ def prepare(
     slots: int,
     block_size: int,
     experts: int,
-) -> Callable[..., None]:
-    """A function of the ids, the map and the three results."""
+    maps_ids: bool,
+    stable: bool,
+) -> Callable[[torch.Tensor, torch.Tensor | None, Results], None]:
+    """A function of the ids, the map and the results. The map is for the ids, or else for the blocks."""
     device = describe(driver, place)
     warps = device.warps(THREADS)
     threads, room, shared = warps * device.lanes, max(ceil_power(experts), 16), count > RECOUNT
@@ -46,6 +51,7 @@ def prepare(
         threads=threads,
         counted=threads * (COUNT_UNROLL if count > 4 * threads and not shared else 4),
         placed=threads * (4 if shared else 1),
+        stable=stable,
     )
     most = min(device.processors, max(MAX_COUNTS // room, 1)) if shared else device.processors
     share = ceil_div(count, most * plan.placed) * plan.placed
@@ -54,11 +60,12 @@ def prepare(
     counting = Launch(count_parts, parts, warps, count, share, experts, encode(plan))
     aligning = Launch(align, programs, warps, count, share, parts, slots, experts, encode(plan))
 
-    def run(ids: torch.Tensor, *others: torch.Tensor | None) -> None:
+    def run(ids: torch.Tensor, expert_map: torch.Tensor | None, results: Results) -> None:
+        id_map, block_map = (expert_map, None) if maps_ids else (None, expert_map)
         counts = None
         if shared:
             counts = ids.new_empty(parts * room, dtype=torch.int32)
-            counting(ids, counts)
-        aligning(ids, counts, *others)
+            counting(ids, id_map, counts)
+        aligning(ids, id_map, counts, block_map, *results)
 
     return run
