@@ -11,8 +11,9 @@ from typing import Any
 import builtin_cases
 import floors
 import plain_topk
+import serving_cases
 import torch
-from contenders import Case, Contender, Contest, case, direct, is_topk, random
+from contenders import Case, Contender, Contest, case, direct, is_topk, named, random
 from logits import gpt2_logits
 from peers import calls as peers
 
@@ -33,6 +34,8 @@ TOPK = [
     (1, 151936, 50, F32),
     (1, 16777216, 1024, F32),
 ]
+LARGE_K = (32, 50000, 5000, F32)
+TINY = [(65536, 16, 2, F32), (131072, 32, 4, BF16), (65536, 64, 4, F32)]
 #: Rows, columns and k.
 WINDOWS = [
     (64, 4096, 128),
@@ -74,9 +77,35 @@ def _unsorted(rows: int, columns: int, k: int, dtype: torch.dtype) -> Contest:
     return x, [
         Contender("TLE", direct(tle_ops.topk, x, k, sorted=False), check, True),
         Contender("torch", direct(torch.topk, x, k, sorted=False), check),
-        Contender("FlashInfer", partial(peers.flashinfer_topk, x, k), check),
+        *named("FlashInfer", peers.flashinfer_topk(x, k), check),
         Contender("CUB", partial(peers.cub_topk, x, k), check),
-        Contender("SGLang", partial(peers.sglang_topk, x, k), check),
+        *named("SGLang", peers.sglang_topk(x, k), check),
+        *named("DeepSelect", peers.deep_select(x, k), check),
+        Contender("Read", partial(floors.read, x), None),
+    ]
+
+
+def _tiny(rows: int, columns: int, k: int, dtype: torch.dtype) -> Contest:
+    check = partial(is_topk, x := random(rows, columns, dtype), k, False)
+    return x, [
+        Contender("TLE", direct(tle_ops.topk, x, k, sorted=False), check, True),
+        Contender("TLE, sorted", direct(tle_ops.topk, x, k), partial(is_topk, x, k, True), True),
+        Contender("torch", direct(torch.topk, x, k, sorted=False), check),
+        Contender("CUB", partial(peers.cub_topk, x, k), check),
+        Contender("Read", partial(floors.read, x), None),
+    ]
+
+
+def _columns(rows: int, columns: int, k: int, dtype: torch.dtype) -> Contest:
+    x = random(rows, columns, dtype)
+
+    def check(sorted: bool, result: Any) -> bool:
+        return is_topk(x.T, k, sorted, (result[0].T, result[1].T))
+
+    return x, [
+        Contender("TLE", direct(tle_ops.topk, x, k, dim=0, sorted=False), partial(check, False), True),
+        Contender("TLE, sorted", direct(tle_ops.topk, x, k, dim=0), partial(check, True), True),
+        Contender("torch", direct(torch.topk, x, k, dim=0, sorted=False), partial(check, False)),
         Contender("Read", partial(floors.read, x), None),
     ]
 
@@ -109,7 +138,7 @@ def _logits(rows: int, k: int) -> Contest:
         Contender("TLE", direct(tle_ops.topk, x, k), partial(is_topk, x, k, True), True),
         Contender("TLE, random", direct(tle_ops.topk, noise, k), partial(is_topk, noise, k, True), True),
         Contender("torch", direct(torch.topk, x, k), partial(is_topk, x, k, True)),
-        Contender("FlashInfer", partial(peers.flashinfer_topk, x, k), partial(is_topk, x, k, False)),
+        *named("FlashInfer", peers.flashinfer_topk(x, k), partial(is_topk, x, k, False)),
     ]
 
 
@@ -168,8 +197,14 @@ def _align(tokens: int) -> Contest:
             and bool((owners.diff() >= 0).all())
         )
 
+    def check_stable(result: Any) -> bool:
+        order = result[0][: int(result[2])].long()
+        return check(result) and torch.equal(order[order != ids.numel()], ids.flatten().argsort(stable=True))
+
+    align = partial(tle_ops.moe_align_block_size, ids, BLOCK, EXPERTS)
     return ids, [
-        Contender("TLE", direct(tle_ops.moe_align_block_size, ids, BLOCK, EXPERTS), check, True),
+        Contender("TLE", direct(align), check, True),
+        Contender("TLE, stable", direct(align, stable=True), check_stable, True),
         Contender("FlagGems", partial(peers.flag_gems_moe, ids, BLOCK, EXPERTS), check),
         Contender("SGLang", partial(peers.sglang_moe, ids, BLOCK, EXPERTS), check),
     ]
@@ -178,6 +213,9 @@ def _align(tokens: int) -> Contest:
 def cases() -> Iterator[Case]:
     for table, build in {"sorted": _sorted, "unsorted": _unsorted, "awkward": _awkward}.items():
         yield from (case(table, build, *shape) for shape in TOPK)
+    yield case("unsorted", _unsorted, *LARGE_K)
+    yield from (case("tiny", _tiny, *shape) for shape in TINY)
+    yield case("dim0", _columns, 4096, 4096, 16, F32)
     yield from (case("logits", _logits, rows, 50, label=f"{rows}, 50257, 50") for rows in (1, 64, 1024))
     yield from (case("windows", _windows, *shape) for shape in WINDOWS)
     for shape, dim, dtype in SCANS:
@@ -186,4 +224,5 @@ def cases() -> Iterator[Case]:
     yield from (case("bincount", _histogram, bins, False, label=str(bins)) for bins in BINS)
     yield case("bincount", _histogram, 256, True, label="256, all keys equal")
     yield from (case("moe", _align, tokens) for tokens in TOKENS)
+    yield from serving_cases.cases()
     yield from builtin_cases.cases()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -33,6 +33,10 @@ class Case(NamedTuple):
 
 def direct(function: Callable[..., Any], *arguments: object, **options: object) -> Callable[[], Any]:
     return lambda: partial(function, *arguments, **options)
+
+
+def named(name: str, forms: Iterable[Callable[[], Any]], check: Callable[[Any], object]) -> list[Contender]:
+    return [Contender(name, prepare, check) for prepare in forms]
 
 
 def is_topk(x: torch.Tensor, k: int, sorted: bool, result: Any) -> bool:
