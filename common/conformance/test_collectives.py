@@ -76,6 +76,8 @@ def test_sort_of_flags(target):
         ((256,), 100, 0, torch.uint8, True, True, False, 4),
         ((16, 8), 3, 0, torch.float64, True, True, True, 4),
         ((8, 128), 1, 1, torch.uint32, False, False, False, 4),
+        ((256,), 8, 0, torch.float32, True, False, True, 1),
+        ((8, 16), 3, 1, torch.int32, False, True, True, 1),
         ((2, 32), 64, 1, torch.int16, True, False, True, 1),
     ],
 )
@@ -83,6 +85,12 @@ def test_topk(target, shape, k, dim, dtype, largest, masked, sorted, warps):
     for number, kind in enumerate(DATA):
         mask = (target.randint(0, (2, 100)[number % 2], *shape) == 0).int() if masked else None
         check_topk(target, values_of(target, kind, shape, dtype), k, dim, largest, mask, sorted, warps)
+
+
+def test_topk_of_a_short_row_tells_nan_from_infinity(target):
+    x = target.randn(64).bfloat16().float()
+    x[3], x[9] = torch.inf, torch.nan
+    check_topk(target, x, 4, warps=1)
 
 
 @pytest.mark.parametrize("most, sorted", [(24, True), (24, False), (2, True)])

@@ -7,10 +7,10 @@ import torch
 import triton
 
 import tle_ops
+from tle_ops import _warmup
 from tle_ops._bincount import launch as bincount
-from tle_ops._cumsum import launch as cumsum
 from tle_ops._moe import launch as moe
-from tle_ops._topk import exchange, launch, plan
+from tle_ops._topk import exchange, plan
 
 pytestmark = [pytest.mark.compiler, pytest.mark.usefixtures("one_target")]
 
@@ -21,9 +21,7 @@ def kernels(monkeypatch, retune):
     retune(plan, HELD_LENGTH=128, HELD_SIZES=(128,), LENGTHS=(512,), MAX_K=16, TILE=256)
     retune(moe, THREADS=32, RECOUNT=8)
     retune(bincount, THREADS=32)
-    values = [
-        value for module in (bincount, cumsum, moe, launch, exchange) for value in vars(module).values()
-    ]
+    values = [value for module in (*_warmup._PLANNERS, exchange) for value in vars(module).values()]
     found = [value for value in values if isinstance(value, triton.JITFunction)]
     for kernel in found:
         monkeypatch.setattr(kernel, "device_caches", collections.defaultdict(kernel.create_binder))
@@ -50,6 +48,9 @@ def test_every_kernel_is_right_when_preloaded_from_a_hooks_data(device, monkeypa
     for bins in 512, 600:
         assert torch.equal(tle_ops.bincount(x, bins), x.bincount(minlength=bins))
     assert tle_ops.moe_align_block_size(x % 2, 128, 2)[1].tolist() == [0, 0, 1, 1, -1, -1]
+    row = x[None, :100].float()
+    assert tle_ops.select(row, 1) == tle_ops.sample(row, top_k=1) == tle_ops.route(row, 1)[1] == row.argmax()
+    assert tle_ops.mask_logits(row, 2).isfinite().sum() == 2
     assert compiled == launched == kernels
 
 

@@ -17,10 +17,16 @@ def arguments(name, device):
         "cumsum": (x, 1, True),
         "bincount": (ids, 10),
         "moe_align_block_size": (ids.view(4, 3), 4, 12),
+        "select": (x.detach(), 3),
+        "mask_logits": (x.detach(), None, None, 3, 0.9),
+        "sample": (x.detach(), x.detach()[:, 0].sigmoid(), None, None, None, None, 1.0, 3, 0.9, 0.0),
+        "route": (x.detach(), 2),
     }[name]
 
 
-@pytest.mark.parametrize("name", ["topk", "cumsum", "bincount", "moe_align_block_size"])
+@pytest.mark.parametrize(
+    "name", ["topk", "cumsum", "bincount", "moe_align_block_size", "select", "mask_logits", "sample", "route"]
+)
 def test_opcheck(device, name):
     verdicts = torch.library.opcheck(getattr(torch.ops.tle_ops, name).default, arguments(name, device))
     assert set(verdicts.values()) == {"SUCCESS"}
@@ -64,6 +70,26 @@ def test_compile_without_a_graph_break(device):
         torch.testing.assert_close(*(torch.autograd.grad(r[0].sum(), x) for r in (results, expected)))
 
 
+def serve(x, out):
+    tle_ops.select(x, 3, out=out)
+    tokens = tle_ops.sample(tle_ops.mask_logits(x, 3, 0.9), top_k=3, uniform=x[:, 0].sigmoid())
+    return tokens, *tle_ops.route(x, 2), *tle_ops.topk(x, 3, out=(x.new_empty(len(x), 3), out.long()))
+
+
+def test_a_server_compiles_without_a_graph_break(device):
+    backend = "aot_eager" if device == "cpu" else "inductor"
+    compiled = torch.compile(serve, fullgraph=True, dynamic=True, backend=backend)
+    for rows in (3, 4):
+        x, (first, second) = torch.randn(rows, 7, device=device), torch.zeros(2, rows, 3, device=device).int()
+        torch.testing.assert_close((compiled(x, first), first), (serve(x, second), second))
+
+
+def test_mask_logits_gradient(device):
+    x = torch.randn(3, 7, device=device, requires_grad=True)
+    (ours,) = torch.autograd.grad(tle_ops.mask_logits(x, 3, 0.9), x, torch.ones_like(x))
+    assert ours.equal(tle_ops.mask_logits(x.detach(), 3, 0.9).isfinite().float())
+
+
 def test_tracing_sees_the_operator(device):
     graph = make_fx(lambda x: tle_ops.topk(x, 3).values)(torch.randn(3, 7, device=device)).graph
     assert torch.ops.tle_ops.topk.default in [node.target for node in graph.nodes]
@@ -79,6 +105,10 @@ LARGE = {
     "topk of long rows": lambda x, ids: tle_ops.topk(x.view(2, -1), 2048),
     "topk of a large k": lambda x, ids: tle_ops.topk(x.view(16, -1), 30_000),
     "topk in windows": lambda x, ids: tle_ops.topk(x, 128, starts=ids[: len(x)]),
+    "select": lambda x, ids: [tle_ops.select(x.view(4, -1), 2048)],
+    "sample": lambda x, ids: [tle_ops.sample(x, top_k=1)],
+    "mask_logits": lambda x, ids: [tle_ops.mask_logits(x, 0, 0.5)],
+    "route": lambda x, ids: tle_ops.route(x.view(-1, 256), 8),
     "cumsum": lambda x, ids: [tle_ops.cumsum(x.flatten(), 0)],
     "bincount": lambda x, ids: [tle_ops.bincount(ids, 256)],
     "moe_align_block_size": lambda x, ids: tle_ops.moe_align_block_size(ids, 64, 256),

@@ -24,6 +24,10 @@ def best_outside(excluded):
     return rows(excluded).masked_fill(excluded, -torch.inf).topk(3).values
 
 
+def first(x, k):
+    return x.sort(descending=True, stable=True).indices[:, :k]
+
+
 def counts(ids):
     return (ids[:, None] == arange(12, ids)).sum(0)
 
@@ -45,6 +49,13 @@ ARGUMENTS = FLOATS | {
         lambda ends: tle_ops.topk(rows(ends), 3, starts=-arange(3, ends), ends=ends).values,
         lambda ends: best_outside(arange(7, ends) >= ends[:, None]),
     ),
+    "select": (rows, lambda x: tle_ops.select(x, 3), lambda x: first(x, 3).sort().values.int()),
+    "sample": (
+        rows,
+        lambda x: tle_ops.sample(x, temperature=0, uniform=rows(x)[:, 0]),
+        lambda x: first(x, 1)[:, 0],
+    ),
+    "route": (rows, lambda x: tle_ops.route(x, 2)[1], lambda x: first(x, 2).int()),
     "bincount": (lambda like: arange(12, like), lambda ids: tle_ops.bincount(ids, 12), counts),
     "topk_ids": (
         lambda like: arange(12, like),

@@ -289,6 +289,19 @@ def test_repeated_call(device):
         check(x[start : start + 256].view(1, 256), 8)
 
 
+def test_out(device):
+    x = torch.randn(3, 8, device=device)
+    expected = x.topk(4)
+    direct = x.new_empty(3, 4), expected.indices * 0
+    strided, aliased = (x.new_empty(4, 3).T, direct[1].clone()), (x.view(6, 4)[1:4], direct[1].clone())
+    for out in direct, strided, aliased:
+        result = tle_ops.topk(x, 4, out=out)
+        assert result[0] is out[0] and result[1] is out[1] and out[0]._version
+        torch.testing.assert_close(result, expected)
+    with pytest.raises(RuntimeError, match=r"out\[1\] must be torch.int64, of shape \(3, 4\)"):
+        tle_ops.topk(x, 4, out=(direct[0], direct[0]))
+
+
 def test_negated_view(device):
     x = torch.randn(3, 7, dtype=torch.complex64, device=device).conj().imag
     assert x.is_neg()

@@ -125,7 +125,7 @@ def _specialisation(parameter: Any, value: object) -> Hashable:
         return tuple(_specialisation(parameter, item) for item in value)
     if isinstance(value, int):
         return value < _MAX_SIZE, parameter.do_not_specialize or (value == 1, value % 16 == 0)
-    return type(value)
+    return type(value).__name__
 
 
 def _compile(launches: dict[Hashable, Callable[[], Any]]) -> int:

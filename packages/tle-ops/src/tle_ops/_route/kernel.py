@@ -7,6 +7,9 @@ import triton.language as tl
 
 import triton_tle.language as tle
 
+#: `tl.exp2` is one instruction, where `tl.exp` also rescues denormal results.
+_LOG2_E = tl.constexpr(1.4426950408889634)
+
 
 @triton.jit(do_not_specialize=["tokens", "pitch"], do_not_specialize_on_alignment=["weights", "ids"])
 def route_tokens(
@@ -38,8 +41,9 @@ def route_tokens(
     loaded = tl.load(logits + token * pitch // VECTOR * VECTOR + experts, mask=real & exists, other=0)
     values = tl.where(real, loaded.to(tl.float32), float("-inf"))
     # Both kinds of score rise with the logit, so without a bias only the chosen ones are computed.
-    choice = values
-    if bias is not None:
+    if bias is None:
+        choice = tl.where(real, loaded, values.to(loaded.dtype))
+    else:
         scores = _scores(values, values, SOFTMAX)
         choice = tl.where(real, scores + tl.load(bias + experts, mask=real).to(tl.float32), float("-inf"))
     allowed = None if SLOTS == GROUPS * MEMBERS else real
@@ -47,7 +51,7 @@ def route_tokens(
         allowed = real & _in_best_groups(choice, GROUPS, WIDTH, TOP_GROUPS, bias is not None and MEMBERS > 1)
     best, chosen = tle.topk(choice, K, 1, mask=allowed)
 
-    ranks = tl.arange(0, best.shape[1])[None, :]
+    best, ranks = best.to(tl.float32), tl.arange(0, best.shape[1])[None, :]
     if bias is not None:
         lines = tl.arange(0, LINES)[:, None]
         held = tle.gpu.alloc(scores.shape, tl.float32, init_value=scores)
@@ -71,9 +75,9 @@ def _scores(logits: tl.tensor, among: tl.tensor, SOFTMAX: tl.constexpr) -> tl.te
     """A softmax takes its sum over the logits `among`."""
     if SOFTMAX:
         top = tl.max(among, 1)[:, None]
-        return tl.exp(logits - top) / tl.sum(tl.exp(among - top), 1)[:, None]
+        return tl.exp2((logits - top) * _LOG2_E) / tl.sum(tl.exp2((among - top) * _LOG2_E), 1)[:, None]
     else:
-        return tl.sigmoid(logits)
+        return 1 / (1 + tl.exp2(logits * -_LOG2_E))
 
 
 @triton.jit
@@ -82,7 +86,7 @@ def _in_best_groups(
 ) -> tl.tensor:
     """A group counts with its best expert, or with the sum of its best `TWO`. Ties go to the lower group."""
     shape: tl.constexpr = [choice.shape[0], choice.shape[1] // WIDTH, WIDTH]
-    grouped = tl.reshape(choice, shape)
+    grouped = tl.reshape(choice.to(tl.float32), shape)
     if TWO:
         first, second = tl.reduce((grouped, tl.full(shape, float("-inf"), tl.float32)), 2, _best_two)
         merit = first + second

@@ -12,7 +12,7 @@ from tle_ops import _arguments, _device, _library
 from tle_ops._constants import encode
 from tle_ops._launch import Kind, Launch, kind_of
 from tle_ops._sample.kernels import mask_rows, sample_rows
-from tle_ops._sample.plan import MAX_VOCABULARY, plan_rows
+from tle_ops._sample.plan import MAX_VOCABULARY, REGISTERS, plan_rows
 from tle_ops._sizes import vector_of
 
 _Each = torch.Tensor | None
@@ -197,7 +197,11 @@ def prepare(
     plan, warps = plan_rows(
         rows, size, top_k, itemsize, vector, device if samples else device._replace(cluster=1)
     )
-    return Launch(sample_rows if samples else mask_rows, rows, warps, top_k or 0, size, pitch, encode(plan))
+    kernel, options = (
+        sample_rows if samples else mask_rows,
+        {"maxnreg": REGISTERS} if device.limits_registers else {},
+    )
+    return Launch(kernel, rows, warps, top_k or 0, size, pitch, encode(plan), **options)
 
 
 _sample_operator = _library.register(

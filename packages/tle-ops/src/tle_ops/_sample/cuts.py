@@ -9,12 +9,14 @@ import triton_tle.language as tle
 from tle_ops._sample.rows import Best, Row, everything, holds, read, share_of, weights_of
 
 _DIGIT = tl.constexpr(11)
+_BINS = tl.constexpr(1 << 11)
 _TILE = tl.constexpr(4096)
 
 
 @triton.jit
 def best_k(row: Row, k: tl.tensor) -> Best:
-    return _cut(row, everything(row), k, None)
+    best: Best = _cut(row, everything(row), k, None)
+    return best
 
 
 @triton.jit
@@ -22,7 +24,8 @@ def best_p(row: Row, left: Best, top_p: tl.tensor) -> Best:
     tops = tl.full([_TILE], float("-inf"), tl.float32)
     for first in range(0, row.size, _TILE):
         tops = tl.maximum(tops, read(row, first + tl.arange(0, _TILE)))
-    return _cut(row, left, top_p, tl.max(tops))
+    best: Best = _cut(row, left, top_p, tl.max(tops))
+    return best
 
 
 @triton.jit
@@ -39,7 +42,7 @@ def _tile(row: Row, left: Best, first: tl.tensor, top: tl.tensor) -> tuple[tl.te
 def _cut(row: Row, left: Best, wanted: tl.tensor, top: tl.tensor) -> Best:
     """The fewest best tokens that number `wanted`, or with a `top` that have this share of the weight."""
     STEPS: tl.constexpr = (row.logits.dtype.element_ty.primitive_bitwidth + _DIGIT - 1) // _DIGIT
-    prefix, missing, digits = tl.zeros([], tl.uint32), tl.zeros([], tl.int64), tl.arange(0, 1 << _DIGIT)
+    prefix, missing, digits = tl.zeros([], tl.uint32), tl.zeros([], tl.int64), tl.arange(0, _BINS)
     for step in range(STEPS):
         sums = _histogram(row, left, top, prefix, tl.cast((STEPS - 1 - step) * _DIGIT, tl.uint32))
         earlier, total = tle.cumsum(sums)
@@ -68,16 +71,22 @@ def _histogram(row: Row, left: Best, top: tl.tensor, prefix: tl.tensor, shift: t
     Atomics of 64 bits are loops on many GPUs, so each sum is two words, and an add that wraps round carries.
     """
     low, high = (
-        tle.gpu.alloc([1 << _DIGIT], tl.uint32, init_value=0),
-        tle.gpu.alloc([1 << _DIGIT], tl.uint32, init_value=0),
+        tle.gpu.alloc([_BINS], tl.uint32, init_value=0),
+        tle.gpu.alloc([_BINS], tl.uint32, init_value=0),
     )
     for first in range(0, row.size, _TILE):
         _tokens, keys, weights = _tile(row, left, first, top)
         digits, counted = (
-            ((keys >> shift) % (1 << _DIGIT)).to(tl.int32),
+            ((keys >> shift) % _BINS).to(tl.int32),
             (weights > 0) & (keys >> shift >> _DIGIT == prefix),
         )
         old = tl.atomic_add(tle.gpu.local_ptr(low, (digits,)), weights, counted, "relaxed", "cta")
         if top is not None:
-            tl.atomic_add(tle.gpu.local_ptr(high, (digits,)), 1, counted & (old > ~weights), "relaxed", "cta")
+            tl.atomic_add(
+                tle.gpu.local_ptr(high, (digits,)),
+                1,
+                counted & (old > 0xFFFF_FFFF - weights),
+                "relaxed",
+                "cta",
+            )
     return high.load().to(tl.int64) << 32 | low.load().to(tl.int64)

@@ -37,7 +37,7 @@ def select_few(row: Row, k: tl.tensor, PLAN: tl.constexpr) -> tuple[tl.tensor, t
 @triton.jit
 def keep(row: Row, logits: tl.tensor, tokens: tl.tensor, top_p: tl.tensor) -> Kept:
     logits = logits.to(tl.float32)
-    weights = tl.where(tokens >= 0, weights_of(row, logits, tl.max(logits)), 0).to(tl.int64)
+    weights = weights_of(row, logits, tl.max(logits)).to(tl.int64)
     ahead, total = tle.cumsum(weights)
     return Kept(logits, tokens, (tokens >= 0) & within_top_p(ahead, total, top_p), weights, ahead)
 

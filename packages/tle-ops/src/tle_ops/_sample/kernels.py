@@ -9,7 +9,7 @@ from tle_ops._sample.cuts import best_k, best_p
 from tle_ops._sample.few import best_of_few, draw_of_few, keep, select_few
 from tle_ops._sample.plan import ROOMS, decode_plan
 from tle_ops._sample.rejection import draw_of_many
-from tle_ops._sample.rows import Best, Row, cleaned, everything, holds, load, row_at, setting
+from tle_ops._sample.rows import Best, Row, everything, holds, read, row_at, setting
 
 _FEW = tl.constexpr(ROOMS[-1])
 _TILE = tl.constexpr(4096)
@@ -82,7 +82,7 @@ def mask_rows(
     masked += number * row.size
     for first in range(0, row.size, _TILE):
         tokens = first + tl.arange(0, _TILE)
-        values = cleaned(row, load(row, tokens), tokens)
+        values = read(row, tokens)
         tl.store(
             masked + tokens, tl.where(holds(left, values, tokens), values, float("-inf")), tokens < row.size
         )
@@ -97,7 +97,7 @@ def _top_k(each: tl.tensor, common: tl.tensor, number: tl.tensor, size: tl.tenso
 
 @triton.jit
 def _after_top_k(row: Row, k: tl.tensor, PLAN: tl.constexpr) -> Best:
-    left = everything(row)
+    left: Best = everything(row)
     if PLAN.large_k:
         if k < row.size:
             left = best_k(row, k)

@@ -13,6 +13,8 @@ from tle_ops._topk.plan import plan_program
 MAX_VOCABULARY = 1 << 21
 #: A top-k up to the last of these is selected and sorted. The method decides a token, so this is fixed.
 ROOMS = (64, 1024)
+#: For each thread, so that a processor holds 512.
+REGISTERS = 128
 #: The fewest chunks that a kernel has room for.
 LEAST_CHUNKS = 512
 

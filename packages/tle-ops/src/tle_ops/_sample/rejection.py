@@ -15,7 +15,7 @@ import triton
 import triton.language as tl
 
 import triton_tle.language as tle
-from tle_ops._sample.rows import Best, Row, cleaned, holds, load, odds, read, share_of, within_top_p
+from tle_ops._sample.rows import Best, Row, holds, load, odds, read, share_of, within_top_p, without_nan
 
 #: A tile is `_TURNS` x `_LINES` lines of `_LINE` tokens. A chunk has one line from each turn, as a warp does.
 _TURNS, _LINES, _LINE = tl.constexpr(4), tl.constexpr(16), tl.constexpr(128)
@@ -52,10 +52,16 @@ def draw_of_many(
 
 
 @triton.jit
-def _weights(row: Row, left: Best, logits: tl.tensor, tokens: tl.tensor, top: tl.tensor) -> tl.tensor:
+def _weights(row: Row, logits: tl.tensor, top: tl.tensor, counted: tl.tensor) -> tl.tensor:
     """Up to 2^22. Adding 2 rounds the odds to that many bits, for less than a conversion costs."""
-    rounded = (odds(row, logits, top) + 2.0).to(tl.uint32, bitcast=True) & 0x7F_FFFF
-    return tl.where(holds(left, logits, tokens), rounded, 0)
+    return tl.where(counted, odds(row, logits, top) + 2.0, 2.0).to(tl.uint32, bitcast=True) - 0x4000_0000
+
+
+@triton.jit
+def _next_above(logit: tl.tensor) -> tl.tensor:
+    """It is NaN for inf, which no logit reaches."""
+    bits = logit.to(tl.int32, bitcast=True)
+    return tl.where(logit < 0, bits - 1, (bits & 0x7FFF_FFFF) + 1).to(tl.float32, bitcast=True)
 
 
 @triton.jit
@@ -66,10 +72,17 @@ def _weigh(row: Row, left: Best, chunks: Chunks, PLAN: tl.constexpr) -> tuple[tl
     numbers = tl.arange(0, PLAN.tiles)[:, None] * _LINES + tl.arange(0, _LINES)[None, :]
     upcoming = load(row, places)
     for first in range(0, row.size, PLAN.tiles * TILE):
-        logits = tl.reshape(cleaned(row, upcoming, first + places), SHAPE)
-        upcoming = load(row, first + PLAN.tiles * TILE + places)
-        tops = tl.max(tl.max(logits, 1), 2)
-        weights = _weights(row, left, logits, first + tl.reshape(places, SHAPE), tops[:, None, :, None])
+        logits, after = upcoming.to(tl.float32), first + PLAN.tiles * TILE
+        upcoming = load(row, after + places)
+        # Only one tile has ties on both sides of the end of those that are left. The others compare once.
+        if (first < left.end) & (left.end < after):
+            logits = tl.where(holds(left, logits, first + places), logits, float("-inf"))
+        logits, least = (
+            tl.reshape(logits, SHAPE),
+            tl.where(first < left.end, left.logit, _next_above(left.logit)),
+        )
+        tops = without_nan(tl.max(tl.max(logits, 1), 2))
+        weights = _weights(row, logits, tops[:, None, :, None], logits >= least)
         tl.store(chunks.tops + first // CHUNK + numbers, tops)
         tl.store(chunks.sums + first // CHUNK + numbers, tl.sum(tl.sum(weights, 1), 2))
     numbers = tl.arange(0, PLAN.chunks)
@@ -94,7 +107,7 @@ def _draw(
     places = tl.arange(0, CHUNK)
     tokens = chunk // _LINES * TILE + (places // _LINE * _LINES + chunk % _LINES) * _LINE + places % _LINE
     logits = read(row, tokens)
-    weights = _weights(row, left, logits, tokens, tl.load(chunks.tops + chunk))
+    weights = _weights(row, logits, tl.load(chunks.tops + chunk), holds(left, logits, tokens))
     earlier, whole = tle.cumsum(weights)
     within = share_of(whole, fraction).to(tl.uint32)
     drawn = (earlier <= within) & (within < earlier + weights)

@@ -12,6 +12,8 @@ import triton
 import triton.language as tl
 
 _LOG2_E = tl.constexpr(1.4426950408889634)
+_TINY = tl.constexpr(1e-37)
+_GREATEST = tl.constexpr(3.4028234663852886e38)
 #: The weight of the best token. The sums of 2^22 such weights fit 64 bits.
 UNIT = tl.constexpr(1 << 31)
 
@@ -19,7 +21,7 @@ UNIT = tl.constexpr(1 << 31)
 class Row(NamedTuple):
     logits: tl.tensor
     size: tl.tensor
-    #: Turns a difference of logits into one of binary logarithms. It is infinite for a temperature of 0.
+    #: Turns a difference of logits into one of binary logarithms. It is positive and finite.
     scale: tl.tensor
 
 
@@ -41,7 +43,7 @@ def row_at(
     logits: tl.tensor, offset: tl.tensor, size: tl.tensor, temperature: tl.tensor, VECTOR: tl.constexpr
 ) -> Row:
     """`offset` and `size` are multiples of `VECTOR`."""
-    scale = tl.where(temperature > 0, _LOG2_E / temperature, float("inf"))
+    scale = _LOG2_E / tl.where(temperature > _TINY, tl.minimum(temperature, 1 / _TINY), _TINY)
     return Row(logits + offset // VECTOR * VECTOR, size // VECTOR * VECTOR, scale)
 
 
@@ -52,19 +54,21 @@ def everything(row: Row) -> Best:
 
 @triton.jit
 def load(row: Row, tokens: tl.tensor) -> tl.tensor:
-    return tl.load(row.logits + tokens, mask=tokens < row.size, other=0)
+    """With -inf past the row's end."""
+    # Triton 3.6 garbles a negative constant `other` in vectors of 16 bits, so it must not see one.
+    past = tl.where(row.size > 0, float("-inf"), 0.0).to(row.logits.dtype.element_ty)
+    return tl.load(row.logits + tokens, mask=tokens < row.size, other=past)
 
 
 @triton.jit
-def cleaned(row: Row, loaded: tl.tensor, tokens: tl.tensor) -> tl.tensor:
-    """In float32, with -inf for a NaN and past the row's end."""
-    logits = loaded.to(tl.float32)
-    return tl.where((logits > float("-inf")) & (tokens < row.size), logits, float("-inf"))
+def without_nan(logits: tl.tensor) -> tl.tensor:
+    return tl.where(logits > float("-inf"), logits, float("-inf"))
 
 
 @triton.jit
 def read(row: Row, tokens: tl.tensor) -> tl.tensor:
-    return cleaned(row, load(row, tokens), tokens)
+    """In float32, with -inf for a NaN too."""
+    return without_nan(load(row, tokens).to(tl.float32))
 
 
 @triton.jit
@@ -74,8 +78,9 @@ def holds(best: Best, logits: tl.tensor, tokens: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def odds(row: Row, logits: tl.tensor, top: tl.tensor) -> tl.tensor:
-    """The probability over that of the logit `top`, which is no less. Even an infinite `top` has 1."""
-    return tl.where(logits < top, tl.exp2((logits - top) * row.scale), 1.0)
+    """The probability over that of the logit `top`, which is no less. It is 1 for inf, and 0 for -inf."""
+    finite = tl.minimum(tl.maximum(top, -_GREATEST), _GREATEST)
+    return tl.minimum(tl.exp2((logits - finite) * row.scale), 1.0)
 
 
 @triton.jit
@@ -93,4 +98,4 @@ def share_of(total: tl.tensor, fraction: tl.tensor) -> tl.tensor:
 @triton.jit
 def within_top_p(ahead: tl.tensor, total: tl.tensor, top_p: tl.tensor) -> tl.tensor:
     """Top-p keeps the best token, and any other unless those ahead have that share of the weight already."""
-    return (ahead < tl.maximum(share_of(total, top_p), 1)) | (top_p >= 1)
+    return ahead < tl.where(top_p >= 1, total + 1, tl.maximum(share_of(total, top_p), 1))

@@ -41,7 +41,15 @@ class Compiled:
 
     def topk(self, bits: Tensor, mask: Tensor | None, choice: Choice) -> Pair:
         count, length = shape_of(bits)
-        plan = plans.plan_topk(count, length, choice.room, self._threads, choice.sorted)
+        plan = plans.plan_topk(
+            count,
+            length,
+            choice.room,
+            self._threads,
+            choice.sorted,
+            choice.order.width,
+            self._threads // self._warps,
+        )
         return self._pair(topk.topk, bits, mask, choice.k, plan, choice.order)
 
     def select(self, source: Source, choice: Choice) -> Pair:

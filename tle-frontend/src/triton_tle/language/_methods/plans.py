@@ -19,6 +19,8 @@ class Topk:
     sorted: bool
     #: Whether the results are few enough to be taken out one by one.
     one_by_one: bool
+    #: Whether that is first tried on words of 32 bits.
+    by_words: bool
     #: The elements of a chunk, or 1 if the row is not cut.
     chunk: int
     #: For the candidates, and whether the first bound will probably let no more through.
@@ -33,15 +35,17 @@ def _balanced_chunk(length: int, room: int) -> int:
     return 1 << math.isqrt(max(length // room, 1)).bit_length() - 1
 
 
-def plan_topk(rows: int, length: int, room: int, threads: int, sorted: bool) -> Topk:
+def plan_topk(rows: int, length: int, room: int, threads: int, sorted: bool, width: int, lanes: int) -> Topk:
     share, chunk = max(threads // rows, 1), _balanced_chunk(length, room)
     if chunk < _SMALLEST_CHUNK or length <= _FEW_ELEMENTS * share:
         chunk = 1
     bins = max(share, min(4 * room, 2048), 128)
+    in_warp = threads <= lanes or length * width <= 128 * lanes
     return Topk(
         room=room,
         sorted=sorted,
         one_by_one=room == 1 or (sorted and (room == 2 or (room <= 8 and room * length <= 512))),
+        by_words=sorted and 2 <= room <= 16 and 4 <= length <= 8192 // room and width <= 32 and in_warp,
         chunk=chunk,
         capacity=max(2 * room, share, 64),
         tight=chunk > 1 or room <= 8,

@@ -25,7 +25,8 @@ from triton_tle.language._methods.narrowing import (
     list_reaching,
     narrow,
 )
-from triton_tle.language._methods.rows import afresh, cells, columns, in_any_row, per_row
+from triton_tle.language._methods.rows import afresh, cells, columns, in_any_row
+from triton_tle.language._methods.short_rows import by_words, one_by_one
 
 
 class Found(NamedTuple):
@@ -41,31 +42,24 @@ def topk(
 ) -> tuple[tl.tensor, tl.tensor]:
     if mask is not None:
         bits = tl.where(mask, bits, worst_bits(ORDER))
-    if PLAN.one_by_one:
-        return _one_by_one(bits, mask, k, PLAN, ORDER)
+    if PLAN.by_words:
+        best, indices, doubtful = by_words(bits, mask, k, PLAN, ORDER)
+        if doubtful:
+            best, indices = _exactly(bits, mask, k, PLAN, ORDER)
+        return best, indices
     else:
-        found = _best_of(bits, mask, k, PLAN, ORDER)
-        return found.bits.load(), found.indices.load()
+        return _exactly(bits, mask, k, PLAN, ORDER)
 
 
 @triton.jit
-def _one_by_one(
-    bits: tl.tensor, live: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
+def _exactly(
+    bits: tl.tensor, mask: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Take out the best that is left, `room` times, with no buffer. What is not left has the index -1."""
-    keys = to_keys(bits, ORDER)
-    best = tl.full([bits.shape[0], PLAN.room], ORDER.worst_bits, ORDER.bits)
-    indices = tl.full(best.shape, -1, tl.int32)
-    left = columns(bits) if live is None else tl.where(live, columns(bits), -1)
-    for place in tl.static_range(best.shape[1]):
-        is_best = keys == per_row(tl.max(keys, 1))
-        index = per_row(tl.min(tl.where(is_best, left, -1).to(tl.uint32), 1)).to(tl.int32)
-        taken = left == index
-        value = per_row(tl.sum(tl.where(taken, bits, 0).to(ORDER.distance), 1)).to(ORDER.bits)
-        here = (columns(best) == place) & (index >= 0) & (place < k)
-        best, indices = tl.where(here, value, best), tl.where(here, index, indices)
-        keys, left = tl.where(taken, ORDER.worst_key, keys), tl.where(taken, -1, left)
-    return best, indices
+    if PLAN.one_by_one:
+        return one_by_one(bits, mask, k, PLAN, ORDER)
+    else:
+        found = _best_of(bits, mask, k, PLAN, ORDER)
+        return found.bits.load(), found.indices.load()
 
 
 @triton.jit
