@@ -112,10 +112,11 @@ def test_chains_keep_special_values_and_what_comes_before_them(device):
 @pytest.mark.parametrize("length", [131, 1028, 1031])
 def test_a_stable_row_does_not_depend_on_its_batch(device, retune, length):
     """Without `stable`, the batch is scanned whole and the row by a chain. The copy is not aligned."""
-    retune(tuning, THREADS=64, WORDS=8, WINDOW=64, REACH=1, FILL=0.02, FEW=1, STEPS=1)
+    retune(tuning, THREADS=64, WORDS=8, WINDOW=64, REACH=1, FILL=0, FEW=1, STEPS=1)
     x = torch.randn(3, length, device=device)
     sums, copy = tle_ops.cumsum(x, 1, stable=True), torch.cat([x[0, :1], x[1]])[1:]
     torch.testing.assert_close(sums, reference(x, 1, False, False), rtol=0, atol=1e-4)
+    retune(tuning, FILL=1)
     assert torch.equal(tle_ops.cumsum(x[1].clone(), 0, stable=True), sums[1])
     torch.use_deterministic_algorithms(True)
     try:

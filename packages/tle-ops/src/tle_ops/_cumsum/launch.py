@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from tle_ops._constants import encode
-from tle_ops._cumsum.plan import REGISTERS, Columns, Problem, plan_scan
+from tle_ops._cumsum.plan import Columns, Problem, plan_scan
 from tle_ops._cumsum.scan import scan
 from tle_ops._device import describe
 from tle_ops._launch import Kind, Launch
@@ -64,11 +64,7 @@ def prepare(
     links = ceil_div(tiles, plan.steps) if plan.window else 1
     programs = groups * links
     sizes = columns, strides[dim], outer, before, length, groups, links, tiles
-    limited = device.limits_registers and plan.monotone and plan.vector > 1 and not plan.steps
-    options = {"maxnreg": REGISTERS} if limited else {}
-    launch = Launch(
-        scan, programs, device.warps(plan.threads), *sizes, exclusive, reverse, encode(plan), **options
-    )
+    launch = Launch(scan, programs, device.warps(plan.threads), *sizes, exclusive, reverse, encode(plan))
     if not plan.window:
         return lambda x, sums: launch(x, sums, None)
     words = 1 + 2 * programs * plan.lines * plan.words

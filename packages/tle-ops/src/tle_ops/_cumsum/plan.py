@@ -26,8 +26,6 @@ REACH = 128
 #: fill this share of their waves.
 RESIDENT = 2
 FILL = 0.75
-#: A thread's registers in a loop over tiles of floats, so that a third program fits a processor.
-REGISTERS = 80
 #: A cache line. Where lines lie side by side, a tile is this wide, or half if that spares chains.
 LINE_BYTES = 128
 #: Up to this many rows that each fit a tile take no longer than a launch does. So they share few kernels,

@@ -42,12 +42,17 @@ def scan_tree(
     totals = tl.reshape(values, _cube(LINES, LEVELS, 0, LEVELS))
     sums = tl.full(totals.shape, 0, values.dtype) if EXCLUSIVE else totals
     for level in tl.static_range(LOW):
-        sums, totals = _join(sums, totals, level, REVERSE)
+        first, totals = tle.cumsum(totals, LEVELS - level, REVERSE)
+        for _ in tl.static_range(level):
+            first = tl.expand_dims(first, -1)
+        sums = tl.where(_is_second(LEVELS, level, REVERSE), sums + first, sums)
+    for _ in tl.static_range(LOW):
+        totals = tl.expand_dims(totals, -1)
     # Both lanes of a pair keep its total, which takes one shuffle where `_join` takes three.
     for level in tl.static_range(LOW, HIGH):
         bits = totals.to(WORD, bitcast=True)
         other = (tl.xor_sum(bits, LEVELS - level, keep_dims=True) ^ bits).to(values.dtype, bitcast=True)
-        sums = _add_to_second(sums, other, level, REVERSE)
+        sums = tl.where(_is_second(LEVELS, level, REVERSE), sums + other, sums)
         totals += other
     if HIGH > LOW:
         copies = tl.reshape(totals.to(WORD, bitcast=True), LINES, 1 << LEVELS - HIGH, 1 << HIGH - LOW)
@@ -97,14 +102,14 @@ def sum_tree(values: tl.tensor, VECTOR: tl.constexpr, LANES: tl.constexpr) -> tl
 def _join(
     sums: tl.tensor, totals: tl.tensor, LEVEL: tl.constexpr, REVERSE: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
-    AXIS: tl.constexpr = len(sums.shape) - 1 - LEVEL
-    first, totals = tle.cumsum(totals, AXIS, REVERSE)
-    return _add_to_second(sums, first, LEVEL, REVERSE), tl.expand_dims(totals, AXIS)
+    LINES: tl.constexpr = sums.shape[0]
+    LEVELS: tl.constexpr = len(sums.shape) - 1
+    # On Triton 3.9, TLE misreads the layout of a scan's total if only axes of size 1 follow the scanned one.
+    first, pairs = tle.cumsum(tl.reshape(totals, LINES, 1 << LEVELS - LEVEL - 1, 2), 2, REVERSE)
+    sums = tl.where(_is_second(LEVELS, LEVEL, REVERSE), sums + tl.reshape(first, totals.shape), sums)
+    return sums, tl.reshape(pairs, _cube(LINES, LEVELS, LEVEL + 1, LEVELS))
 
 
 @triton.jit
-def _add_to_second(
-    sums: tl.tensor, first: tl.tensor, LEVEL: tl.constexpr, REVERSE: tl.constexpr
-) -> tl.tensor:
-    side = tl.reshape(tl.arange(0, 2), _cube(1, len(sums.shape) - 1, LEVEL, LEVEL + 1))
-    return tl.where(side != REVERSE, sums + first, sums)
+def _is_second(LEVELS: tl.constexpr, LEVEL: tl.constexpr, REVERSE: tl.constexpr) -> tl.tensor:
+    return tl.reshape(tl.arange(0, 2), _cube(1, LEVELS, LEVEL, LEVEL + 1)) != REVERSE
