@@ -1,7 +1,7 @@
 """Two loops that use buffers without partitions, each beside its best plain Triton forms.
 
-One is a float16 matmul that dequantises 4-bit weights through a table of 16 entries. The other is causal
-attention whose keys and values pass through rings of slots.
+One is a float16 matmul that dequantises 4-bit weights through a table of 16 entries, or of their 256
+pairs. The other is causal attention whose keys and values pass through rings of slots.
 """
 
 import itertools
@@ -21,6 +21,8 @@ MATMULS = {
 }
 LOOKUPS = {
     "buffer": "TLE",
+    "buffer of pairs": "TLE, pairs",
+    "global pairs": "plain, global pairs",
     "gather": "plain, tl.gather",
     "global": "plain, global",
     "selects": "plain, selects",
@@ -41,8 +43,22 @@ def selected(codes: tl.tensor, entries: tl.tuple, FIRST: tl.constexpr, COUNT: tl
 
 
 @triton.jit
-def looked_up(table: tl.tensor, codes: tl.tensor, LOOKUP: tl.constexpr) -> tl.tensor:
-    if LOOKUP == "buffer":
+def halves(words: tl.tensor) -> tl.tensor:
+    return tl.interleave(words.to(tl.int16), (words >> 16).to(tl.int16)).to(tl.float16, bitcast=True)
+
+
+@triton.jit
+def looked_up(table: tl.tensor, pairs: tl.tensor, LOOKUP: tl.constexpr) -> tl.tensor:
+    codes = tl.interleave(pairs & 15, pairs >> 4).to(tl.int32)
+    if LOOKUP == "buffer of pairs":
+        # A thread holds 16 adjacent bytes. It reads its own copy of the table, which lies in its own bank.
+        lanes = (
+            (tl.arange(0, pairs.shape[0])[:, None] * pairs.shape[1] + tl.arange(0, pairs.shape[1])) // 16 % 32
+        )
+        return halves(tl.load(tle.gpu.local_ptr(table, (pairs.to(tl.int32), lanes))))
+    elif LOOKUP == "global pairs":
+        return halves(tl.load(table + pairs.to(tl.int32)))
+    elif LOOKUP == "buffer":
         return tl.load(tle.gpu.local_ptr(table, (codes,)))
     elif LOOKUP == "gather":
         return tl.gather(tl.broadcast_to(table[None, :], (codes.shape[0], 16)), codes, 1)
@@ -57,13 +73,17 @@ def quantised(
     x: tl.tensor,
     packed: tl.tensor,
     levels: tl.tensor,
+    both: tl.tensor,
     y: tl.tensor,
     N: tl.constexpr,
     K: tl.constexpr,
     BLOCK: tl.constexpr,
     LOOKUP: tl.constexpr,
 ) -> None:
-    """`y = x @ weights.T`. The weights are the left factor, which `wgmma` can take from registers."""
+    """`y = x @ weights.T`. The weights are the left factor, which `wgmma` can take from registers.
+
+    `both` has the two `levels` of each byte in one word.
+    """
     tokens = tl.program_id(1) * BLOCK[0] + tl.arange(0, BLOCK[0])
     outputs = tl.program_id(0) * BLOCK[1] + tl.arange(0, BLOCK[1])
     if LOOKUP == "buffer":
@@ -71,6 +91,10 @@ def quantised(
         tle.gpu.copy(levels + tl.arange(0, 16), table, [16])
     elif LOOKUP == "gather":
         table = tl.load(levels + tl.arange(0, 16))
+    elif LOOKUP == "buffer of pairs":
+        table = tle.gpu.alloc([256, 32], tl.int32, init_value=tl.load(both + tl.arange(0, 256))[:, None])
+    elif LOOKUP == "global pairs":
+        table = both
     elif LOOKUP == "global":
         table = levels
     else:
@@ -81,8 +105,7 @@ def quantised(
     for k in range(0, K, BLOCK[2]):
         pairs = tl.load(packed + outputs[:, None] * (K // 2) + k // 2 + tl.arange(0, BLOCK[2] // 2)[None, :])
         inputs = tl.load(x + tokens[:, None] * K + k + tl.arange(0, BLOCK[2])[None, :])
-        codes = tl.interleave(pairs & 15, pairs >> 4).to(tl.int32)
-        sums = tl.dot(looked_up(table, codes, LOOKUP), inputs.T, sums)
+        sums = tl.dot(looked_up(table, pairs, LOOKUP), inputs.T, sums)
     tl.store(y + tokens[None, :] * N + outputs[:, None], sums.to(tl.float16))
 
 
@@ -93,10 +116,10 @@ def matmul(
     x, levels = (torch.randn(size, dtype=torch.float16, device=device) for size in ((m, k), (16,)))
     codes = torch.randint(16, (n, k), device=device)
     packed = (codes[:, ::2] | codes[:, 1::2] << 4).to(torch.uint8)
-    y = x.new_empty(m, n)
+    y, both = x.new_empty(m, n), torch.cartesian_prod(levels, levels).flip(1).contiguous().view(torch.int32)
     race = Contest(y, x.float() @ levels[codes].float().T, tolerance=1e-3)
     for (lookup, form), (*block, warps, stages) in itertools.product(LOOKUPS.items(), tunings):
-        arguments = (x, packed, levels, y, n, k, tuple(map(tl.constexpr, block)), lookup)
+        arguments = (x, packed, levels, both, y, n, k, tuple(map(tl.constexpr, block)), lookup)
         grid = (n // block[1], m // block[0])
         run = race.launcher(quantised, grid, *arguments, num_warps=warps, num_stages=stages)
         race.add(form, f"{block}, {warps} warps, {stages} stages", run)

@@ -118,7 +118,7 @@ def matrix(function: str, name: str, shape: tuple[int, ...], dtype: torch.dtype)
             f"{function}(): {name} must be a matrix of float16, bfloat16 or float32, "
             f"got {len(shape)} dimensions of {dtype}"
         )
-    if max(shape) >= 1 << 31:
+    if shape[0] >= 1 << 31 or shape[1] >= 1 << 31:
         raise RuntimeError(f"{function}(): each size of {name} must be below 2^31, got {tuple(shape)}")
 
 

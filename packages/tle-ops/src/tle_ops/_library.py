@@ -87,4 +87,6 @@ def is_differentiated(x: torch.Tensor) -> bool:
 
 def is_writable(out: torch.Tensor, *inputs: torch.Tensor | None) -> bool:
     """Whether a kernel that reads these plain `inputs` can write `out`, whose elements are all distinct."""
-    return is_plain(out) and not any(x is not None and _arguments.overlap(out, x) for x in inputs)
+    if not is_plain(out) or (out.is_inference() and not torch.is_inference_mode_enabled()):
+        return False
+    return not any(x is not None and _arguments.overlap(out, x) for x in inputs)

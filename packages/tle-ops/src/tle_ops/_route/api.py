@@ -15,9 +15,10 @@ from tle_ops._sizes import ceil_div, ceil_power, vector_of
 _NAME = "route"
 MAX_EXPERTS = 2048
 MAX_GROUPS = 32
-#: A warp takes as many tokens as have this many experts, and a thread no more experts than this.
+#: A warp takes as many tokens as have this many experts. Up to the second number, a program has `WARPS`.
 WARP_EXPERTS = 128
-THREAD_EXPERTS = 16
+FEW_EXPERTS = 512
+WARPS = 4
 
 _Results = tuple[torch.Tensor, torch.Tensor]
 
@@ -92,8 +93,8 @@ def _outputs(
             f"{_NAME}(): bias must hold floats, of shape ({experts},), on {logits.device}; "
             f"got {bias.dtype}, of shape {tuple(bias.shape)}, on {bias.device}"
         )
-    return logits.new_empty((tokens, k), dtype=torch.float32), logits.new_empty(
-        (tokens, k), dtype=torch.int32
+    return logits.new_empty(size=(tokens, k), dtype=torch.float32), logits.new_empty(
+        size=(tokens, k), dtype=torch.int32
     )
 
 
@@ -136,9 +137,10 @@ def prepare(
     """The number of tokens changes no constant, so a token's weights are the same in any batch."""
     device, (_, groups, members, *_) = _device.describe(driver, place), form
     slots, vector = ceil_power(groups) * ceil_power(members), vector_of(kind.dtype.itemsize)
-    lines, vector = max(WARP_EXPERTS // slots, 1), vector if kind.aligned and pitch % vector == 0 else 1
-    warps = device.warps(slots // THREAD_EXPERTS)
-    return Launch(route_tokens, ceil_div(tokens, lines), warps, tokens, pitch, *form, lines, vector)
+    vector = vector if kind.aligned and (pitch | members) % vector == 0 else 1
+    lines = max(WARP_EXPERTS // slots, 1) * WARPS if slots <= FEW_EXPERTS else 1
+    line = min(slots, vector * device.lanes) if lines > 1 else slots
+    return Launch(route_tokens, ceil_div(tokens, lines), WARPS, tokens, pitch, *form, lines, line, vector)
 
 
 _operator = _library.register(

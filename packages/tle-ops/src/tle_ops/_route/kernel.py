@@ -1,4 +1,4 @@
-"""Routes one token, or a few, in each program."""
+"""Routes a few tokens in each program, each within one warp."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 import triton_tle.language as tle
+from tle_ops._warp_rows import as_rows, lines_of
 
 #: `tl.exp2` is one instruction, where `tl.exp` also rescues denormal results.
 _LOG2_E = tl.constexpr(1.4426950408889634)
@@ -27,47 +28,57 @@ def route_tokens(
     SOFTMAX: tl.constexpr,
     RENORMALIZE: tl.constexpr,
     LINES: tl.constexpr,
+    LINE: tl.constexpr,
     VECTOR: tl.constexpr,
 ) -> None:
     """There are `GROUPS` of `MEMBERS` experts. Both numbers are padded to a power of two."""
     WIDTH: tl.constexpr = triton.next_power_of_2(MEMBERS)
     SLOTS: tl.constexpr = triton.next_power_of_2(GROUPS) * WIDTH
-    token, exists = tl.program_id(0).to(tl.int64), True
-    if LINES > 1:
-        token = token * LINES + tl.arange(0, LINES)[:, None]
-        exists = token < tokens
-    slots = tl.arange(0, SLOTS)[None, :]
-    experts, real = _expert(slots, MEMBERS, WIDTH), (slots % WIDTH < MEMBERS) & (slots < GROUPS * WIDTH)
-    loaded = tl.load(logits + token * pitch // VECTOR * VECTOR + experts, mask=real & exists, other=0)
+    first = tl.program_id(0).to(tl.int64) * LINES
+    lines, places = lines_of(LINES, SLOTS, LINE)
+    experts, present = _expert(places, MEMBERS, WIDTH), _is_expert(places, GROUPS, MEMBERS, WIDTH)
+    starts = (first + lines) * pitch // VECTOR * VECTOR
+    loaded = as_rows(
+        tl.load(logits + starts + experts, mask=present & (first + lines < tokens), other=0), LINES
+    )
+    real = _is_expert(tl.arange(0, SLOTS)[None, :], GROUPS, MEMBERS, WIDTH)
     values = tl.where(real, loaded.to(tl.float32), float("-inf"))
     # Both kinds of score rise with the logit, so without a bias only the chosen ones are computed.
     if bias is None:
         choice = tl.where(real, loaded, values.to(loaded.dtype))
     else:
         scores = _scores(values, values, SOFTMAX)
-        choice = tl.where(real, scores + tl.load(bias + experts, mask=real).to(tl.float32), float("-inf"))
+        biases = as_rows(tl.load(bias + experts + 0 * lines, mask=present, other=0), LINES)
+        choice = tl.where(real, scores + biases.to(tl.float32), float("-inf"))
     allowed = None if SLOTS == GROUPS * MEMBERS else real
     if TOP_GROUPS < GROUPS:
         allowed = real & _in_best_groups(choice, GROUPS, WIDTH, TOP_GROUPS, bias is not None and MEMBERS > 1)
     best, chosen = tle.topk(choice, K, 1, mask=allowed)
 
-    best, ranks = best.to(tl.float32), tl.arange(0, best.shape[1])[None, :]
+    best, own, ranks = best.to(tl.float32), tl.arange(0, LINES)[:, None], tl.arange(0, best.shape[1])[None, :]
     if bias is not None:
-        lines = tl.arange(0, LINES)[:, None]
         held = tle.gpu.alloc(scores.shape, tl.float32, init_value=scores)
-        found = tl.load(tle.gpu.local_ptr(held, (lines, chosen)), mask=chosen >= 0, other=0.0)
+        found = tl.load(tle.gpu.local_ptr(held, (own, chosen)), mask=chosen >= 0, other=0.0)
     else:
         found = tl.where(ranks < K, _scores(best, best if RENORMALIZE else values, SOFTMAX), 0.0)
     if RENORMALIZE and (bias is not None or not SOFTMAX):
         found /= tl.sum(found, 1)[:, None] + 1e-20
-    places, wanted = token * K + ranks, (ranks < K) & exists
-    tl.store(weights + places, found * scale, mask=wanted)
-    tl.store(ids + places, _expert(chosen, MEMBERS, WIDTH), mask=wanted)
+    targets, wanted = (first + own) * K + ranks, (ranks < K) & (first + own < tokens)
+    tl.store(weights + targets, found * scale, mask=wanted)
+    tl.store(ids + targets, _expert(chosen, MEMBERS, WIDTH), mask=wanted)
 
 
 @triton.jit
 def _expert(slots: tl.tensor, MEMBERS: tl.constexpr, WIDTH: tl.constexpr) -> tl.tensor:
     return slots if MEMBERS == WIDTH else slots // WIDTH * MEMBERS + slots % WIDTH
+
+
+@triton.jit
+def _is_expert(
+    slots: tl.tensor, GROUPS: tl.constexpr, MEMBERS: tl.constexpr, WIDTH: tl.constexpr
+) -> tl.tensor:
+    inside = slots < GROUPS * WIDTH
+    return inside if MEMBERS == WIDTH else inside & (slots % WIDTH < MEMBERS)
 
 
 @triton.jit
@@ -77,7 +88,8 @@ def _scores(logits: tl.tensor, among: tl.tensor, SOFTMAX: tl.constexpr) -> tl.te
         top = tl.max(among, 1)[:, None]
         return tl.exp2((logits - top) * _LOG2_E) / tl.sum(tl.exp2((among - top) * _LOG2_E), 1)[:, None]
     else:
-        return 1 / (1 + tl.exp2(logits * -_LOG2_E))
+        root = tl.rsqrt(1 + tl.exp2(logits * -_LOG2_E))  # A division would check for extreme divisors.
+        return root * root
 
 
 @triton.jit

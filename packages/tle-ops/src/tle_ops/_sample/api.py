@@ -71,6 +71,8 @@ def mask_logits(
 
 def _split(function: str, name: str, value: Any) -> tuple[_Each, Any]:
     """A setting as a tensor and a number, of which the second counts only without the first."""
+    if type(value) is (int if name == "top_k" else float):  # Asking whether it is a tensor takes far longer.
+        return None, value
     if isinstance(value, torch.Tensor):
         _arguments.dense(function, name, value)
         return value, 0 if name == "top_k" else 1.0
@@ -91,7 +93,7 @@ def _check(function: str, logits: torch.Tensor, tensors: dict[str, _Each], numbe
             continue
         if name == "top_k":
             _arguments.table(function, name, each, shape[:1], place)
-        elif each.dtype not in _arguments.FLOATS or each.shape != shape[:1] or each.device != place:
+        elif each.dtype not in _arguments.FLOATS or each.shape != (shape[0],) or each.device != place:
             raise RuntimeError(
                 f"{function}(): {name} must hold floats, of shape {tuple(shape[:1])}, on {place}; "
                 f"got {each.dtype}, of shape {tuple(each.shape)}, on {each.device}"
@@ -149,7 +151,7 @@ def _sample(
 
 def _masked(logits: torch.Tensor, top_ks: _Each, top_ps: _Each, top_k: int, top_p: float) -> torch.Tensor:
     _check("mask_logits", logits, {"top_k": top_ks, "top_p": top_ps}, {"top_p": top_p})
-    return logits.new_empty(logits.shape)
+    return logits.new_empty(size=logits.shape)
 
 
 def _mask(logits: torch.Tensor, top_ks: _Each, top_ps: _Each, top_k: int, top_p: float) -> torch.Tensor:

@@ -10,7 +10,7 @@ from tle_ops._sample.rows import Best, Row, everything, holds, read, share_of, w
 
 _DIGIT = tl.constexpr(11)
 _BINS = tl.constexpr(1 << 11)
-_TILE = tl.constexpr(4096)
+_TILE = tl.constexpr(8192)
 
 
 @triton.jit
@@ -58,9 +58,10 @@ def _cut(row: Row, left: Best, wanted: tl.tensor, top: tl.tensor) -> Best:
     while (missing > 0) & (first < row.size):
         tokens, keys, weights = _tile(row, left, first, top)
         tied = tl.where(keys == prefix, weights, 0).to(tl.int64)
-        before, weight = tle.cumsum(tied)
-        last = tl.maximum(last, tl.max(tl.where((tied > 0) & (before < missing), tokens, 0)))
-        first, missing = first + _TILE, missing - weight
+        if tl.max((tied > 0).to(tl.int32)) > 0:
+            before, weight = tle.cumsum(tied)
+            last, missing = tl.max(tl.where((tied > 0) & (before < missing), tokens, 0)), missing - weight
+        first += _TILE
     return Best(read(row, last), last + 1)
 
 

@@ -12,7 +12,7 @@ from tle_ops._sample.rejection import draw_of_many
 from tle_ops._sample.rows import Best, Row, everything, holds, read, row_at, setting
 
 _FEW = tl.constexpr(ROOMS[-1])
-_TILE = tl.constexpr(4096)
+_TILE = tl.constexpr(8192)
 
 
 @triton.jit(

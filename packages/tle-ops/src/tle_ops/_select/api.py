@@ -109,7 +109,7 @@ def _outputs(
     next_n: int = 1,
 ) -> torch.Tensor:
     _check(scores, k, starts, ends, page_table, page_size, next_n)
-    return scores.new_empty((scores.shape[0], k), dtype=torch.int32)
+    return scores.new_empty(size=(scores.shape[0], k), dtype=torch.int32)
 
 
 def _run(
@@ -127,7 +127,7 @@ def _run(
     _arguments.stored(_NAME, "scores", scores)
     (rows, width), (pitch, stride) = scores.shape, scores.stride()
     if out is None:
-        out = scores.new_empty((rows, k), dtype=torch.int32)
+        out = scores.new_empty(size=(rows, k), dtype=torch.int32)
     if not rows * width * k:
         return out.fill_(-1)
     if stride != 1:

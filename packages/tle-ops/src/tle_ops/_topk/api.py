@@ -103,7 +103,7 @@ def _outputs(
     shape = _shape(x.shape, x.dtype, k, dim)
     _check_limits(x, dim, "starts", starts)
     _check_limits(x, dim, "ends", ends)
-    return x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)
+    return x.new_empty(size=shape), x.new_empty(size=shape, dtype=torch.int64)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -138,7 +138,7 @@ def _run(
     if starts is not None or ends is not None:
         window = _window(x, dim, "starts", starts), _window(x, dim, "ends", ends)
         kinds = kind_of(window[0]), kind_of(window[1])
-    values, indices = out or (x.new_empty(shape), x.new_empty(shape, dtype=torch.int64))
+    values, indices = out or (x.new_empty(size=shape), x.new_empty(size=shape, dtype=torch.int64))
     if size := values.numel():
         with _device.selected(place := x.device):
             inputs = kind_of(x), kinds, out and (kind_of(values), kind_of(indices))

@@ -42,8 +42,8 @@ def prepare(
     device, itemsize = describe(driver, place), kind.dtype.itemsize
     sorted |= k <= tuning.ALWAYS_SORTED
     if held := tuning.plan_held(rows, count, k, itemsize, kind.aligned, device):
-        lines, size, vector, threads = held
-        constants = ceil_power(k), lines, size, vector, largest, sorted
+        lines, size, vector, line, threads = held
+        constants = ceil_power(k), lines, size, vector, line, largest, sorted
         launch = Launch(
             select_held, ceil_div(count, lines), device.warps(threads), *rows, count, k, *constants
         )

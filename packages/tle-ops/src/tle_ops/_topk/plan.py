@@ -22,13 +22,18 @@ HELD_SIZES = (1024, 4096)
 #: The elements for each warp that holds several rows, and the bytes side by side if rows are strided.
 WARP_ELEMENTS = 256
 SECTOR_BYTES = 32
+#: Up to this k, a program has so many such warps, since a GPU starts programs more slowly than they end.
+WARP_K = 16
+WARPS = 4
 #: The lengths that `tle.select` is tuned for.
 LENGTHS = (32 * 1024, 128 * 1024, 256 * 1024, 1024 * 1024)
 #: With these, a short row takes a cluster. A longer one takes as many programs as there are.
 SHORT_CLUSTER = 4
 SHORT_BYTES = 64 * 1024
-#: From this k on, shared memory holds few programs. So they get more threads, with this many registers each.
-LARGE_K = 512
+#: Above this k, shared memory holds so few programs that each gets more threads.
+LARGE_K = 1024
+#: For each thread if programs share a processor, and if they also spend most of their time on candidates.
+REGISTERS = 128
 FEW_REGISTERS = 80
 #: While processors are idle, a row is cut into parts if a program would read more than this.
 PROGRAM_BYTES = 256 * 1024
@@ -49,6 +54,8 @@ class Held(NamedTuple):
     lines: int
     size: int
     vector: int
+    #: The elements of a row that a warp loads at once, if each warp has rows of its own. Otherwise `size`.
+    line: int
     threads: int
 
 
@@ -92,7 +99,7 @@ def plan_held(rows: Rows, count: int, k: int, itemsize: int, aligned: bool, devi
     elif rows.stride > 1 and rows.inner_stride == 1:
         lines = max(SECTOR_BYTES // itemsize, 4 * WARP_ELEMENTS // size)
     else:
-        lines = max(WARP_ELEMENTS // size, 1)
+        lines = max(WARP_ELEMENTS // size, 1) * (WARPS if size <= WARP_ELEMENTS and k <= WARP_K else 1)
     words = max(itemsize // 4, 1)
 
     def fits(lines: int) -> bool:
@@ -106,7 +113,10 @@ def plan_held(rows: Rows, count: int, k: int, itemsize: int, aligned: bool, devi
     if few and vector == 1 and size > HELD_SIZES[0] and rows.stride == 1:
         return None  # `select` reads any row in vectors.
     threads = min(size // 8, 512) if few else lines * size * words // (32 if 32 * room <= size else 16)
-    return Held(lines, size, vector, device.warps(threads) * device.lanes)
+    line = size
+    if lines > 1 and (rows.stride == 1 or rows.inner_stride != 1):
+        threads, line = lines * size // WARP_ELEMENTS * device.lanes, min(size, vector * device.lanes)
+    return Held(lines, size, vector, line, device.warps(threads) * device.lanes)
 
 
 def plan_program(count: int, length: int, k: int, itemsize: int, device: Device) -> Stage:
@@ -119,11 +129,11 @@ def plan_program(count: int, length: int, k: int, itemsize: int, device: Device)
         programs = SHORT_CLUSTER if programs >= SHORT_CLUSTER and length * itemsize > SHORT_BYTES else 1
     # Many threads shorten a program, but few waste the least.
     waves = ceil_div(count * programs, device.processors)
-    threads, options = 256 if waves > 1 or (programs > 4 and expected < LENGTHS[-1]) else 512, {}
-    if waves > 2 and k < LARGE_K:
-        threads = 128
-    elif waves > 2 and k <= 4 * LARGE_K and itemsize <= 4 and device.limits_registers:
-        options = {"maxnreg": FEW_REGISTERS}
+    threads = 256 if waves > 1 or (programs > 4 and expected < LENGTHS[-1]) else 512
+    threads = 128 if waves > 2 and k <= LARGE_K else threads
+    crowded = waves > 2 and LARGE_K < k <= 2 * LARGE_K and length <= LENGTHS[0] and itemsize <= 4
+    limited = waves > 1 and device.limits_registers
+    options = {"maxnreg": FEW_REGISTERS if crowded else REGISTERS} if limited else {}
     # A thread takes at least 8 elements of a tile, which with their gaps should leave half of shared memory.
     threads = min(max(threads, ceil_power(k) // 16), floor_power(device.shared_bytes // 24 // itemsize))
     threads = device.warps(threads) * device.lanes

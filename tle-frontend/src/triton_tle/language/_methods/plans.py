@@ -40,7 +40,7 @@ def plan_topk(rows: int, length: int, room: int, threads: int, sorted: bool, wid
     if chunk < _SMALLEST_CHUNK or length <= _FEW_ELEMENTS * share:
         chunk = 1
     bins = max(share, min(4 * room, 2048), 128)
-    in_warp = threads <= lanes or length * width <= 128 * lanes
+    in_warp = threads <= rows * lanes or length * width <= 128 * lanes
     return Topk(
         room=room,
         sorted=sorted,

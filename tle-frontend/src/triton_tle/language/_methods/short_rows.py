@@ -24,18 +24,20 @@ def by_words(
     only if two of the best then have the same key.
     """
     LENGTH: tl.constexpr = bits.shape[1]
+    NONE: tl.constexpr = (1 << 32) - 1
     last = tl.full([], (1 << 32) - LENGTH, tl.uint32)
     words = below_best(bits, ORDER) & last if ORDER.width == 32 else below_best(bits, ORDER) * LENGTH
     words = (words if live is None else tl.where(live, words, last)) | columns(bits).to(tl.uint32)
-    taken = tl.full([bits.shape[0], PLAN.room], (1 << 32) - 1, tl.uint32)
+    taken = tl.full([bits.shape[0], PLAN.room], NONE, tl.uint32)
     word = per_row(tl.min(words, 1))
-    close = word >= last
+    # The first word whose key may equal the next one's, if any.
+    close = tl.zeros_like(word) + NONE
     for place in tl.static_range(taken.shape[1] if taken.shape[1] < LENGTH else LENGTH):
         taken = tl.where(columns(taken) == place, word, taken)
         if place + 1 < LENGTH:
             # Those that are taken wrap round, to above all others.
             step = per_row(tl.min(wrapping_sub(words, word + 1), 1)) + 1
-            close |= (word + step ^ word < LENGTH) | (word + step >= last)
+            close = tl.where(word + step ^ word < LENGTH, tl.minimum(close, word), close)
             word += step
     used = (taken < last) & (columns(taken) < k)
     indices = tl.where(used, (taken % LENGTH).to(tl.int32), -1)
@@ -43,11 +45,16 @@ def by_words(
     best = tl.load(cells(held, indices), mask=used, other=worst_bits(ORDER))
     doubtful = tl.full([], 0, tl.int1)
     if ORDER.width == 32:
-        doubtful = in_any_row(close)
-        if doubtful and ORDER.greatest != 0:
-            # Floats that were widened all lose the same bits as a zero does.
-            zero = below_best(tl.zeros([], bits.dtype), ORDER)
-            doubtful = tl.max((below_best(bits, ORDER) ^ zero) % LENGTH) != 0
+        doubtful = in_any_row(close != NONE)
+        if doubtful:
+            # Equal values, such as a mask's, and floats that were widened all lose the same bits.
+            lost, tied = (
+                below_best(bits, ORDER) % LENGTH,
+                (words >= close & last) & (words & last <= word) & (close != NONE),
+            )
+            doubtful = tl.max(tl.where(tied, lost, 0)) > tl.min(tl.where(tied, lost, LENGTH))
+        if ORDER.greatest == 0:  # The worst integers look like elements that are not live.
+            doubtful |= in_any_row(word >= last)
     return best, indices, doubtful
 
 

@@ -130,18 +130,18 @@ def _list_marked(
     """Each word's marked elements go to its slot and those after. The tile starts at the index `first`."""
     most = tl.max(population(marks))
     if most > PLAN.dense:
-        _list_dense(indices, marks, slots, found, first, PLAN)
-    else:
-        # A turn takes the lowest mark and the highest, whose steps do not wait for each other.
-        starts, front = first + tl.arange(0, marks.shape[0]) * PLAN.word, indices + slots
-        back = front + population(marks) - 1
-        for _ in range(0, most, 2):
-            lowest = marks & ~wrapping_sub(marks, 1)
-            highest = floor_log2(marks & ~(marks >> 1))
-            tl.store(front, starts + floor_log2(lowest), mask=marks != 0)
-            tl.store(back, starts + highest, mask=marks != lowest)
-            marks &= ~lowest & ~(1 << (highest & 31).to(tl.uint32))
-            front, back = front + 1, back - 1
+        marks = _list_dense(indices, marks, slots, found, first, PLAN)
+        most = tl.max(population(marks))
+    # A turn takes the lowest mark and the highest, whose steps do not wait for each other.
+    starts, front = first + tl.arange(0, marks.shape[0]) * PLAN.word, indices + slots
+    back = front + population(marks) - 1
+    for _ in range(0, most, 2):
+        lowest = marks & ~wrapping_sub(marks, 1)
+        highest = floor_log2(marks & ~(marks >> 1))
+        tl.store(front, starts + floor_log2(lowest), mask=marks != 0)
+        tl.store(back, starts + highest, mask=marks != lowest)
+        marks &= ~lowest & ~(1 << (highest & 31).to(tl.uint32))
+        front, back = front + 1, back - 1
 
 
 @triton.jit
@@ -152,21 +152,22 @@ def _list_dense(
     found: tl.tensor,
     first: tl.tensor,
     PLAN: tl.constexpr,
-) -> None:
-    """A thread for each element. In a smooth row, a few would have all the marks, and slots in one bank."""
+) -> tl.tensor:
+    """List the blocks from the first dense word to the last with a thread for each element. Return the rest.
+
+    In a smooth row, a few threads would have all the marks, and their slots would lie in one bank.
+    """
     words = local_ptr(alloc(marks.shape, tl.uint32, init_value=marks), (0,))
     starts = local_ptr(alloc(slots.shape, tl.int32, init_value=slots), (0,))
-    positions = tl.arange(0, marks.shape[0]) * PLAN.word
-    begin, done = (
-        tl.min(tl.where(marks != 0, positions, PLAN.tile)) // PLAN.block * PLAN.block,
-        tl.zeros_like(found),
-    )
-    while done < found:
+    blocks, dense = tl.arange(0, marks.shape[0]) * PLAN.word // PLAN.block, population(marks) > PLAN.dense
+    least, most = tl.min(tl.where(dense, blocks, PLAN.tile)), tl.max(tl.where(dense, blocks, 0))
+    for begin in range(least * PLAN.block, (most + 1) * PLAN.block, PLAN.block):
         end = begin + PLAN.block
-        reached = tl.load(starts + end // PLAN.word, mask=end < PLAN.tile, other=found)
-        if reached > done:
+        if tl.load(starts + end // PLAN.word, mask=end < PLAN.tile, other=found) > tl.load(
+            starts + begin // PLAN.word
+        ):
             places = begin + tl.arange(0, PLAN.block)
             word, bit = tl.load(words + places // PLAN.word), (1 << places % PLAN.word).to(tl.uint32)
             targets = indices + tl.load(starts + places // PLAN.word) + population(word & (bit - 1))
             tl.store(targets, first + places, mask=(word & bit) != 0)
-        begin, done = end, reached
+    return tl.where((blocks < least) | (blocks > most), marks, 0)
