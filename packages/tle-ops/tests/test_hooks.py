@@ -48,6 +48,7 @@ def test_every_kernel_is_right_when_preloaded_from_a_hooks_data(device, monkeypa
     for bins in 512, 600:
         assert torch.equal(tle_ops.bincount(x, bins), x.bincount(minlength=bins))
     assert tle_ops.moe_align_block_size(x % 2, 128, 2)[1].tolist() == [0, 0, 1, 1, -1, -1]
+    assert tle_ops.topk(x[:, None].repeat(1, 8), 1, 0).indices.unique() == x.argmax()
     row = x[None, :100].float()
     assert tle_ops.select(row, 1) == tle_ops.sample(row, top_k=1) == tle_ops.route(row, 1)[1] == row.argmax()
     assert tle_ops.mask_logits(row, 2).isfinite().sum() == 2

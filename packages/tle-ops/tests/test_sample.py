@@ -8,6 +8,7 @@ import torch
 import tle_ops
 from tle_ops._sample import plan
 from tle_ops._topk import plan as tuning
+from tle_testing.concurrency import mesh_of
 
 
 @pytest.fixture
@@ -68,6 +69,19 @@ def test_a_row_depends_on_its_own_settings_and_number_alone(device, small):
     for at, settings in enumerate(rows):
         assert tle_ops.sample(logits[at : at + 1], uniform=uniform[at : at + 1], **settings) == tokens[at]
     assert tokens[3] == 130
+
+
+def test_a_cluster_draws_what_one_program_does(target, device, small, retune, monkeypatch):
+    logits, uniform, tokens = torch.randn(2, 20_000, device=device), torch.rand(2, device=device), []
+    mesh_of(target, cluster_x=2)
+    for cluster in (1, 2):
+        limits = {"cluster": cluster, "processors": 8, "threads": 128}
+        monkeypatch.setattr(
+            plan, "plan_program", lambda *a, n=limits: tuning.plan_program(*a[:-1], a[-1]._replace(**n))
+        )
+        retune(plan)
+        tokens.append(tle_ops.sample(logits, top_p=0.4, uniform=uniform))
+    assert tokens[0].equal(tokens[1])
 
 
 @pytest.mark.parametrize("settings", SETTINGS[:2], ids=str)

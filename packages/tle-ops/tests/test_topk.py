@@ -119,6 +119,11 @@ def test_several_rows_to_a_program(device, launches, shape, dim):
     assert launches[0][1]["LINES"] > 1
 
 
+def test_rows_that_lie_side_by_side_are_copied(device, launches):
+    check(any_bits(2, 300, 11, dtype=torch.float32).to(device)[:, 1:, :9], 3, dim=1)
+    assert names(launches) == ["transpose", "select_held"]
+
+
 @pytest.mark.parametrize(
     ("length", "dtype", "sorted"), [(3000, torch.float16, True), (1515, torch.float32, False)], ids=str
 )

@@ -23,7 +23,7 @@ DECODE = {"rows": (1, 256), "columns": (1, 131_072)}
         ("select", {"k": 2048, "ends": torch.int32}, 10),
         ("topk", {"k": 50}, 15),
         ("cumsum", {"dim": -1}, 25),
-        ("sample", {"top_k": torch.int32, "top_p": 0.9}, 18),
+        ("sample", {"top_k": torch.int32, "top_p": 0.9}, 20),
     ],
 )
 def test_a_decode_loop_needs_few_kernels_and_warmup_finds_them_all(

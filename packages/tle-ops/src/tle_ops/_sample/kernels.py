@@ -49,8 +49,9 @@ def sample_rows(
             if leads:
                 tl.store(tokens + number, draw_of_few(keep(row, best, found, p), least, uniform))
     if PLAN.many:
-        if (k > _FEW) & leads:
-            tl.store(tokens + number, draw_of_many(row, _after_top_k(row, k, PLAN), p, least, uniform, PLAN))
+        if k > _FEW:
+            token = draw_of_many(row, _after_top_k(row, k, PLAN), p, least, uniform, PLAN)
+            tl.store(tokens + number, token, mask=leads)
 
 
 @triton.jit(do_not_specialize=["size", "pitch", "top_k"], do_not_specialize_on_alignment=["top_ks", "top_ps"])

@@ -44,7 +44,7 @@ def plan_rows(
     """Also return a program's warps. `top_k` is `None` if each row has its own, and `size` if it has none."""
     few, many = top_k is None or top_k <= ROOMS[-1], top_k is None or top_k > ROOMS[-1]
     room = next(each for each in ROOMS if (top_k or ROOMS[-1]) <= each) if few else 0
-    stage = plan_program(rows, size, ROOMS[0], itemsize, device if few else device._replace(cluster=1))
+    stage = plan_program(rows, size, ROOMS[0], itemsize, device)
     threads = min(max(stage.threads, 256) if many else stage.threads, device.threads)
     plan = Plan(
         room=room,

@@ -5,6 +5,8 @@ kept it, only those are left for the next draw. A draw succeeds with a probabili
 
 A pass leaves the weight of each *chunk* of the row in shared memory, so a draw reads one chunk again. Weights
 count from their chunk's best logit, so the first pass need not wait for the row's.
+
+The programs of a cluster share each pass, in the first one's shared memory. All then make the same draw.
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ import triton
 import triton.language as tl
 
 import triton_tle.language as tle
+from tle_ops._clusters import cluster_of
 from tle_ops._sample.rows import Best, Row, holds, load, odds, read, share_of, within_top_p, without_nan
 
 #: A tile is `_TURNS` x `_LINES` lines of `_LINE` tokens. A chunk has one line from each turn, as a warp does.
@@ -36,7 +39,12 @@ def draw_of_many(
 ) -> tl.tensor:
     """From the tokens that top-k has `left`."""
     tops, sums = tle.gpu.alloc([PLAN.chunks], tl.float32), tle.gpu.alloc([PLAN.chunks], tl.uint32)
-    chunks = Chunks(tle.gpu.local_ptr(tops, (0,)), tle.gpu.local_ptr(sums, (0,)))
+    if PLAN.programs > 1:
+        chunks = Chunks(
+            tle.remote(tle.gpu.local_ptr(tops, (0,)), 0), tle.remote(tle.gpu.local_ptr(sums, (0,)), 0)
+        )
+    else:
+        chunks = Chunks(tle.gpu.local_ptr(tops, (0,)), tle.gpu.local_ptr(sums, (0,)))
     masses, top = _weigh(row, left, chunks, PLAN)
     total, seed, turn = tl.sum(masses), uniform.to(tl.int32, bitcast=True), tl.zeros([], tl.int32)
     token, rejected = tl.zeros([], tl.int32), total >= 0
@@ -49,6 +57,12 @@ def draw_of_many(
             ahead = tl.sum(masses)
             rejected = (ahead > 0) & (rejected | ~within_top_p(ahead, total, top_p))
     return token
+
+
+@triton.jit
+def _meet(PLAN: tl.constexpr) -> None:
+    if PLAN.programs > 1:
+        tle.distributed_barrier(cluster_of(PLAN.programs))
 
 
 @triton.jit
@@ -70,10 +84,13 @@ def _weigh(row: Row, left: Best, chunks: Chunks, PLAN: tl.constexpr) -> tuple[tl
     SHAPE: tl.constexpr = [PLAN.tiles, _TURNS, _LINES, _LINE]
     places = tl.arange(0, PLAN.tiles * _TURNS * _LINES)[:, None] * _LINE + tl.arange(0, _LINE)[None, :]
     numbers = tl.arange(0, PLAN.tiles)[:, None] * _LINES + tl.arange(0, _LINES)[None, :]
-    upcoming = load(row, places)
-    for first in range(0, row.size, PLAN.tiles * TILE):
+    STEP: tl.constexpr = PLAN.programs * PLAN.tiles * TILE
+    begin = tl.program_id(0) % PLAN.programs * (PLAN.tiles * TILE)
+    upcoming = load(row, begin + places)
+    _meet(PLAN)
+    for first in range(begin, row.size, STEP):
         logits, after = upcoming.to(tl.float32), first + PLAN.tiles * TILE
-        upcoming = load(row, after + places)
+        upcoming = load(row, first + STEP + places)
         # Only one tile has ties on both sides of the end of those that are left. The others compare once.
         if (first < left.end) & (left.end < after):
             logits = tl.where(holds(left, logits, first + places), logits, float("-inf"))
@@ -85,6 +102,7 @@ def _weigh(row: Row, left: Best, chunks: Chunks, PLAN: tl.constexpr) -> tuple[tl
         weights = _weights(row, logits, tops[:, None, :, None], logits >= least)
         tl.store(chunks.tops + first // CHUNK + numbers, tops)
         tl.store(chunks.sums + first // CHUNK + numbers, tl.sum(tl.sum(weights, 1), 2))
+    _meet(PLAN)
     numbers = tl.arange(0, PLAN.chunks)
     used = numbers < tl.cdiv(row.size, TILE) * _LINES
     tops, sums = tl.load(chunks.tops + numbers, used, float("-inf")), tl.load(chunks.sums + numbers, used, 0)

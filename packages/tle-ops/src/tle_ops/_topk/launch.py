@@ -18,6 +18,7 @@ from tle_ops._topk.radix import copy_best, count_keys
 from tle_ops._topk.rows import Rows
 from tle_ops._topk.select import select
 from tle_ops._topk.sort import merge_runs, sort_runs
+from tle_ops._topk.transpose import TILE, transpose
 
 #: The rows' starts and ends.
 Window = tuple[torch.Tensor | None, torch.Tensor | None]
@@ -40,6 +41,20 @@ def prepare(
 ) -> Run:
     """For `count` rows, and outputs of shape `(outer, k, inner)`."""
     device, itemsize = describe(driver, place), kind.dtype.itemsize
+    if tuning.is_transposed(rows, count, itemsize):
+        length, inner, outer_stride, stride, _ = rows
+        squares = count // inner * ceil_div(inner, TILE.value) * ceil_div(length, TILE.value)
+        first = Launch(
+            transpose, squares, device.without_tle().warps(256), length, inner, outer_stride, stride
+        )
+        rows, kind = Rows(length, inner, inner * length, 1, length), Kind(kind.dtype, True, True)
+        then = prepare(driver, place, kind, window, given_outputs, rows, count, k, largest, sorted)
+
+        def run(x: torch.Tensor, window: Window, values: torch.Tensor, indices: torch.Tensor) -> None:
+            first(x, copy := x.new_empty(count * length))
+            then(copy, window, values, indices)
+
+        return run
     sorted |= k <= tuning.ALWAYS_SORTED
     if held := tuning.plan_held(rows, count, k, itemsize, kind.aligned, device):
         lines, size, vector, line, threads = held

@@ -30,6 +30,11 @@ LENGTHS = (32 * 1024, 128 * 1024, 256 * 1024, 1024 * 1024)
 #: With these, a short row takes a cluster. A longer one takes as many programs as there are.
 SHORT_CLUSTER = 4
 SHORT_BYTES = 64 * 1024
+#: The share of the processors that clusters can fill, since each must lie in one group of them.
+CLUSTER_FILL = 0.9
+#: Rows that lie side by side are copied first from this length on, up to this many bytes in all.
+TRANSPOSED_LENGTH = 256
+TRANSPOSED_BYTES = 1 << 28
 #: Above this k, shared memory holds so few programs that each gets more threads.
 LARGE_K = 1024
 #: For each thread if programs share a processor, and if they also spend most of their time on candidates.
@@ -89,6 +94,12 @@ def sorts_itself(k: int, itemsize: int, device: Device) -> bool:
     return k <= MAX_SORTED and 8 * ceil_power(k) * max(itemsize, 4) <= device.shared_bytes
 
 
+def is_transposed(rows: Rows, count: int, itemsize: int) -> bool:
+    """Whether a copy that makes each row contiguous costs less than reading the rows as they are."""
+    side_by_side = rows.stride > 1 and rows.inner_stride == 1 and rows.inner * itemsize >= SECTOR_BYTES
+    return side_by_side and TRANSPOSED_LENGTH <= rows.length <= TRANSPOSED_BYTES // (count * itemsize)
+
+
 def plan_held(rows: Rows, count: int, k: int, itemsize: int, aligned: bool, device: Device) -> Held | None:
     """`None` if the rows are too long. `aligned` is whether the tensor's first element is."""
     size, room, vector = ceil_power(rows.length), ceil_power(k), vector_of(itemsize)
@@ -126,13 +137,19 @@ def plan_program(count: int, length: int, k: int, itemsize: int, device: Device)
     if programs > 8 and count > 4:
         programs = 8  # Few of the processors' groups are that large.
     if length <= LENGTHS[0]:
-        programs = SHORT_CLUSTER if programs >= SHORT_CLUSTER and length * itemsize > SHORT_BYTES else 1
-    # Many threads shorten a program, but few waste the least.
+        worthwhile = (
+            length * itemsize > SHORT_BYTES and count * SHORT_CLUSTER <= CLUSTER_FILL * device.processors
+        )
+        programs = SHORT_CLUSTER if programs >= SHORT_CLUSTER and worthwhile else 1
+    # Many threads shorten a program, but few waste the least, and let a processor take a second.
     waves = ceil_div(count * programs, device.processors)
-    threads = 256 if waves > 1 or (programs > 4 and expected < LENGTHS[-1]) else 512
+    tight = programs > 2 and count * programs > CLUSTER_FILL * device.processors
+    little = length * itemsize <= SHORT_BYTES // 2 or (programs > 4 and expected < LENGTHS[-1])
+    little |= programs == 4 and expected == LENGTHS[1]  # One kernel then serves, tight or not.
+    threads = 256 if waves > 1 or tight or little else 512
     threads = 128 if waves > 2 and k <= LARGE_K else threads
     crowded = waves > 2 and LARGE_K < k <= 2 * LARGE_K and length <= LENGTHS[0] and itemsize <= 4
-    limited = waves > 1 and device.limits_registers
+    limited = threads < 512 and programs <= 8 and device.limits_registers
     options = {"maxnreg": FEW_REGISTERS if crowded else REGISTERS} if limited else {}
     # A thread takes at least 8 elements of a tile, which with their gaps should leave half of shared memory.
     threads = min(max(threads, ceil_power(k) // 16), floor_power(device.shared_bytes // 24 // itemsize))

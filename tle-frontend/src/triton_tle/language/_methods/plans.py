@@ -41,11 +41,12 @@ def plan_topk(rows: int, length: int, room: int, threads: int, sorted: bool, wid
         chunk = 1
     bins = max(share, min(4 * room, 2048), 128)
     in_warp = threads <= rows * lanes or length * width <= 128 * lanes
+    by_words = sorted and 2 <= room <= 16 and 4 <= length <= 8192 // room and width <= 32 and in_warp
     return Topk(
         room=room,
         sorted=sorted,
-        one_by_one=room == 1 or (sorted and (room == 2 or (room <= 8 and room * length <= 512))),
-        by_words=sorted and 2 <= room <= 16 and 4 <= length <= 8192 // room and width <= 32 and in_warp,
+        one_by_one=by_words or room == 1 or (sorted and (room == 2 or (room <= 8 and room * length <= 512))),
+        by_words=by_words,
         chunk=chunk,
         capacity=max(2 * room, share, 64),
         tight=chunk > 1 or room <= 8,
