@@ -160,3 +160,22 @@ def test_the_total_of_a_total(target, depth):
     x, y = target.randint(0, 99, 4 * depth, 128), target.zeros(128)
     kernel[(1,)](x, y, depth)
     target.expect(y, x.sum(0))
+
+
+@triton.jit
+def scan_of_halves(x, y):
+    """Each level keeps its axis at size 1, so the encodings are larger than the tensors."""
+    totals = tl.sum(tl.reshape(tl.load(x + tl.arange(0, 2048)), 1, 16, 128), 2)
+    totals = tl.reshape(totals, 1, 2, 2, 2, 2, 1, 1)
+    for level in tl.static_range(4):
+        first, totals = tle.cumsum(totals, 4 - level)
+        totals = tl.expand_dims(totals, 4 - level)
+        tl.store(y + level, tl.sum(first))
+    tl.store(y + 4, tl.sum(totals))
+
+
+def test_only_axes_of_size_one_follow(target):
+    x = target.randint(-99, 99, 2048)
+    scan_of_halves[(1,)](x, y := x.new_empty(5))
+    halves = [x.cpu().view(-1, 2, 128 << level)[:, 0].sum() for level in range(4)]
+    target.expect(y, torch.stack([*halves, x.cpu().sum()]))

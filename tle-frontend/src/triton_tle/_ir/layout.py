@@ -37,6 +37,18 @@ def _blocked(shape: Coordinates, encoding: Encoding) -> list[list[list[int]]]:
     return [registers, lanes, warps]
 
 
+def _linear(shape: Coordinates, encoding: Encoding) -> list[list[list[int]]]:
+    """An encoding may be larger than its tensor. Threads past the end hold copies, and such registers go."""
+    registers, lanes, warps = (encoding.bases(key) for key in ("register", "lane", "warp"))
+
+    def is_past(basis: Sequence[int]) -> bool:
+        sizes = [*shape, *[1] * (len(basis) - len(shape))]
+        return any(basis) and all(at >= size for at, size in zip(basis, sizes, strict=True) if at)
+
+    threads = ([[0] * len(each) if is_past(each) else list(each) for each in part] for part in (lanes, warps))
+    return [[list(each) for each in registers if not is_past(each)], *threads]
+
+
 @dataclass(frozen=True)
 class Layout:
     """Triton's linear layout: each set bit of a register's, lane's or warp's number moves the element
@@ -58,11 +70,7 @@ class Layout:
 
         `repeats_registers` is slow, and is asked only if a thread would hold an element twice.
         """
-        bases = (
-            _blocked(shape, encoding)
-            if encoding.kind == "blocked"
-            else [encoding.bases(key) for key in ("register", "lane", "warp")]
-        )
+        bases = (_blocked if encoding.kind == "blocked" else _linear)(shape, encoding)
         registers, lanes, warps = (tuple(tuple(basis[: len(shape)]) for basis in part) for part in bases)
         distinct = tuple(filter(any, registers))
         return Layout(

@@ -104,7 +104,6 @@ def _join(
 ) -> tuple[tl.tensor, tl.tensor]:
     LINES: tl.constexpr = sums.shape[0]
     LEVELS: tl.constexpr = len(sums.shape) - 1
-    # On Triton 3.9, TLE misreads the layout of a scan's total if only axes of size 1 follow the scanned one.
     first, pairs = tle.cumsum(tl.reshape(totals, LINES, 1 << LEVELS - LEVEL - 1, 2), 2, REVERSE)
     sums = tl.where(_is_second(LEVELS, LEVEL, REVERSE), sums + tl.reshape(first, totals.shape), sums)
     return sums, tl.reshape(pairs, _cube(LINES, LEVELS, LEVEL + 1, LEVELS))
