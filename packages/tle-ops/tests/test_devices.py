@@ -14,7 +14,7 @@ pytestmark = pytest.mark.compiler
 
 def test_the_largest_programs_are_those_that_the_runtime_launches(device, monkeypatch):
     warps = []
-    monkeypatch.setattr(_launch, "launch", lambda kernel, grid, count, *arguments: warps.append(count))
+    monkeypatch.setattr(_launch, "launch", lambda kernel, grid, count, *_, **__: warps.append(count))
     ids = torch.zeros(100_000, dtype=torch.int32, device=device)
     tle_ops.bincount(ids, 256)
     tle_ops.moe_align_block_size(ids.view(-1, 8), 64, 128)
