@@ -35,7 +35,7 @@ assert torch.equal(y, x.float() @ x.float())
 print(sys.modules[VENDOR].__file__, MARK in compiled.asm["llir"])
 """
 #: What only the wheel's own passes or lowering can have put in the kernel.
-MARKS = {"nvidia": "cp.async", "hcu": "ds.bpermute", "metax": "llvm.mxc.", "intel": "LSC2DBlockRead"}
+MARKS = {"nvidia": "cp.async", "hcu": "update.dpp", "metax": "llvm.mxc.", "intel": "LSC2DBlockRead"}
 
 
 @pytest.mark.parametrize("vendor", MARKS)
