@@ -66,6 +66,14 @@ def dimension(function: str, dim: int, rank: int) -> int:
     return dim % rank
 
 
+def floats(function: str, name: str, value: torch.Tensor, length: int, place: torch.device) -> None:
+    if value.dtype not in FLOATS or value.shape != (length,) or value.device != place:
+        raise RuntimeError(
+            f"{function}(): {name} must hold floats, of shape ({length},), on {place}; "
+            f"got {value.dtype}, of shape {tuple(value.shape)}, on {value.device}"
+        )
+
+
 def table(function: str, name: str, value: torch.Tensor, shape: tuple[int, ...], place: torch.device) -> None:
     """A tensor of indices that goes with the input."""
     if value.dtype not in (torch.int32, torch.int64) or value.shape != shape or value.device != place:

@@ -86,13 +86,8 @@ def _outputs(
         raise RuntimeError(f"{_NAME}(): k must be from 1 to the {most} experts to choose from, got {k}")
     if scoring not in ("softmax", "sigmoid"):
         raise RuntimeError(f"{_NAME}(): scoring must be 'softmax' or 'sigmoid', got {scoring!r}")
-    if bias is not None and (
-        bias.shape != (experts,) or bias.dtype not in _arguments.FLOATS or bias.device != logits.device
-    ):
-        raise RuntimeError(
-            f"{_NAME}(): bias must hold floats, of shape ({experts},), on {logits.device}; "
-            f"got {bias.dtype}, of shape {tuple(bias.shape)}, on {bias.device}"
-        )
+    if bias is not None:
+        _arguments.floats(_NAME, "bias", bias, experts, logits.device)
     return logits.new_empty(size=(tokens, k), dtype=torch.float32), logits.new_empty(
         size=(tokens, k), dtype=torch.int32
     )

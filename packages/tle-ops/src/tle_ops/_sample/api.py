@@ -93,11 +93,8 @@ def _check(function: str, logits: torch.Tensor, tensors: dict[str, _Each], numbe
             continue
         if name == "top_k":
             _arguments.table(function, name, each, shape[:1], place)
-        elif each.dtype not in _arguments.FLOATS or each.shape != (shape[0],) or each.device != place:
-            raise RuntimeError(
-                f"{function}(): {name} must hold floats, of shape {tuple(shape[:1])}, on {place}; "
-                f"got {each.dtype}, of shape {tuple(each.shape)}, on {each.device}"
-            )
+        else:
+            _arguments.floats(function, name, each, shape[0], place)
 
 
 def _tokens(
