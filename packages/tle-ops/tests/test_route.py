@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import tle_ops
+from tle_ops._route import api
 
 
 def first(x, k):
@@ -31,18 +32,24 @@ FORMS = {
         {"groups": 8, "top_groups": 4, "scoring": "sigmoid", "scale": 2.5},
     ),
     "groups of 20": (120, 6, torch.float16, False, {"groups": 6, "top_groups": 2, "renormalize": False}),
+    "three of five groups": (160, 4, torch.float32, True, {"groups": 5, "top_groups": 3}),
+    "groups of one": (16, 2, torch.float32, True, {"groups": 16, "top_groups": 4, "scoring": "sigmoid"}),
     "few experts": (8, 2, torch.bfloat16, False, {}),
     "a bias alone": (96, 5, torch.float32, True, {}),
 }
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_forms(device, form):
+def test_forms(device, retune, form):
     experts, k, dtype, biased, options = FORMS[form]
     logits = torch.randn(19 if device == "cpu" else 300, experts, device=device).to(dtype)
     logits[1], logits[2] = 0, logits[2].round()
     options = options | {"bias": torch.randn(experts, device=device) / 10 if biased else None}
-    torch.testing.assert_close(tle_ops.route(logits, k, **options), expected(logits, k, **options))
+    results = tle_ops.route(logits, k, **options)
+    torch.testing.assert_close(results, expected(logits, k, **options))
+    # A large batch takes another layout, which must not change a token's bits.
+    retune(api, FEW_TOKENS=0)
+    torch.testing.assert_close(tle_ops.route(logits, k, **options), results, rtol=0, atol=0)
 
 
 def test_ids_are_distinct_experts_for_any_logits(device):

@@ -15,9 +15,14 @@ from tle_ops._sizes import ceil_div, ceil_power, vector_of
 _NAME = "route"
 MAX_EXPERTS = 2048
 MAX_GROUPS = 32
-#: A warp takes as many tokens as have this many experts. Up to the second number, a program has `WARPS`.
-WARP_EXPERTS = 128
-FEW_EXPERTS = 512
+#: Up to this many experts, a token stays within one warp.
+WARP_EXPERTS = 512
+#: Up to so many tokens for each processor, a token takes many lanes, which is the quickest. Beyond, it takes
+#: few, which needs the fewest shuffles.
+FEW_TOKENS = 16
+FEW_LANES = 8
+#: The least and the most experts in a lane.
+LANE_EXPERTS = 4, 32
 WARPS = 4
 
 _Results = tuple[torch.Tensor, torch.Tensor]
@@ -129,13 +134,16 @@ def prepare(
     pitch: int,
     form: tuple[int, ...],
 ) -> Launch:
-    """The number of tokens changes no constant, so a token's weights are the same in any batch."""
     device, (_, groups, members, *_) = _device.describe(driver, place), form
     slots, vector = ceil_power(groups) * ceil_power(members), vector_of(kind.dtype.itemsize)
     vector = vector if kind.aligned and (pitch | members) % vector == 0 else 1
-    lines = max(WARP_EXPERTS // slots, 1) * WARPS if slots <= FEW_EXPERTS else 1
-    line = min(slots, vector * device.lanes) if lines > 1 else slots
-    return Launch(route_tokens, ceil_div(tokens, lines), WARPS, tokens, pitch, *form, lines, line, vector)
+    lines, line, warps = 1, slots, WARPS
+    if slots <= WARP_EXPERTS:
+        lanes = min(max(slots // LANE_EXPERTS[0], 1), device.lanes)
+        if tokens > FEW_TOKENS * device.processors and lanes > FEW_LANES:
+            lanes, warps = max(slots // LANE_EXPERTS[1], FEW_LANES), 1
+        lines, line = device.lanes // lanes * warps, min(slots, vector * lanes)
+    return Launch(route_tokens, ceil_div(tokens, lines), warps, tokens, pitch, *form, lines, line, vector)
 
 
 _operator = _library.register(

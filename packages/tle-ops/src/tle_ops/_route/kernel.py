@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 import triton_tle.language as tle
+from tle_ops._route.groups import in_best_groups
 from tle_ops._warp_rows import as_rows, lines_of
 
 #: `tl.exp2` is one instruction, where `tl.exp` also rescues denormal results.
@@ -35,37 +36,52 @@ def route_tokens(
     WIDTH: tl.constexpr = triton.next_power_of_2(MEMBERS)
     SLOTS: tl.constexpr = triton.next_power_of_2(GROUPS) * WIDTH
     first = tl.program_id(0).to(tl.int64) * LINES
+    # The last program repeats the last token.
+    logits, last = (
+        logits + first * pitch // VECTOR * VECTOR,
+        tl.minimum(tokens - first, LINES).to(tl.int32) - 1,
+    )
     lines, places = lines_of(LINES, SLOTS, LINE)
     experts, present = _expert(places, MEMBERS, WIDTH), _is_expert(places, GROUPS, MEMBERS, WIDTH)
-    starts = (first + lines) * pitch // VECTOR * VECTOR
-    loaded = as_rows(
-        tl.load(logits + starts + experts, mask=present & (first + lines < tokens), other=0), LINES
-    )
+    starts = tl.minimum(lines, last).to(tl.int64) * (pitch // VECTOR * VECTOR)
+    loaded = as_rows(tl.load(logits + starts + experts, mask=present, other=0), LINES)
     real = _is_expert(tl.arange(0, SLOTS)[None, :], GROUPS, MEMBERS, WIDTH)
     values = tl.where(real, loaded.to(tl.float32), float("-inf"))
     # Both kinds of score rise with the logit, so without a bias only the chosen ones are computed.
     if bias is None:
         choice = tl.where(real, loaded, values.to(loaded.dtype))
     else:
-        scores = _scores(values, values, SOFTMAX)
         biases = as_rows(tl.load(bias + experts + 0 * lines, mask=present, other=0), LINES)
-        choice = tl.where(real, scores + biases.to(tl.float32), float("-inf"))
-    allowed = None if SLOTS == GROUPS * MEMBERS else real
+        choice = tl.where(real, _biased(values, biases.to(tl.float32), SOFTMAX), float("-inf"))
     if TOP_GROUPS < GROUPS:
-        allowed = real & _in_best_groups(choice, GROUPS, WIDTH, TOP_GROUPS, bias is not None and MEMBERS > 1)
-    best, chosen = tle.topk(choice, K, 1, mask=allowed)
+        TWO: tl.constexpr = bias is not None and MEMBERS > 1
+        kept, numbers = in_best_groups(choice.to(tl.float32), GROUPS, WIDTH, TOP_GROUPS, TWO, LINE)
+        choice = kept.to(choice.dtype)
+    allowed = None
+    if choice.shape[1] > TOP_GROUPS * MEMBERS:
+        allowed = _is_expert(tl.arange(0, choice.shape[1])[None, :], TOP_GROUPS, MEMBERS, WIDTH)
+    best, slots = tle.topk(choice, K, 1, mask=allowed)
 
-    best, own, ranks = best.to(tl.float32), tl.arange(0, LINES)[:, None], tl.arange(0, best.shape[1])[None, :]
+    own, ranks = tl.arange(0, LINES)[:, None], tl.arange(0, best.shape[1])[None, :]
+    slots = tl.maximum(slots, 0)
+    if TOP_GROUPS < GROUPS:
+        slots = tl.load(tle.gpu.local_ptr(numbers, (own, slots // WIDTH))) * WIDTH + slots % WIDTH
+    chosen = _expert(slots, MEMBERS, WIDTH)
     if bias is not None:
-        held = tle.gpu.alloc(scores.shape, tl.float32, init_value=scores)
-        found = tl.load(tle.gpu.local_ptr(held, (own, chosen)), mask=chosen >= 0, other=0.0)
+        # As a matrix, Triton would lay this load out by columns.
+        sources = tl.reshape(logits + tl.minimum(own, last).to(tl.int64) * pitch + chosen, chosen.numel)
+        best = tl.reshape(tl.load(sources), chosen.shape)
+    found = tl.where(ranks < K, best.to(tl.float32), float("-inf"))
+    if not SOFTMAX:
+        found = 1 / (1 + tl.exp2(found * -_LOG2_E))
+        if RENORMALIZE:
+            top = tl.maximum(tl.max(found, 1)[:, None], 1e-30)
+            found /= tl.fma(_total(found / top), top, 1e-20)
     else:
-        found = tl.where(ranks < K, _scores(best, best if RENORMALIZE else values, SOFTMAX), 0.0)
-    if RENORMALIZE and (bias is not None or not SOFTMAX):
-        found /= tl.sum(found, 1)[:, None] + 1e-20
-    targets, wanted = (first + own) * K + ranks, (ranks < K) & (first + own < tokens)
+        found = _softmax(found, found if RENORMALIZE else values)
+    targets, wanted = first * K + (own * K + ranks), (ranks < K) & (own <= last)
     tl.store(weights + targets, found * scale, mask=wanted)
-    tl.store(ids + targets, _expert(chosen, MEMBERS, WIDTH), mask=wanted)
+    tl.store(ids + targets, chosen, mask=wanted)
 
 
 @triton.jit
@@ -82,44 +98,24 @@ def _is_expert(
 
 
 @triton.jit
-def _scores(logits: tl.tensor, among: tl.tensor, SOFTMAX: tl.constexpr) -> tl.tensor:
-    """A softmax takes its sum over the logits `among`."""
+def _biased(logits: tl.tensor, biases: tl.tensor, SOFTMAX: tl.constexpr) -> tl.tensor:
     if SOFTMAX:
-        top = tl.max(among, 1)[:, None]
-        return tl.exp2((logits - top) * _LOG2_E) / tl.sum(tl.exp2((among - top) * _LOG2_E), 1)[:, None]
+        return _softmax(logits, logits) + biases
     else:
         root = tl.rsqrt(1 + tl.exp2(logits * -_LOG2_E))  # A division would check for extreme divisors.
-        return root * root
+        return tl.fma(root, root, biases)
 
 
 @triton.jit
-def _in_best_groups(
-    choice: tl.tensor, GROUPS: tl.constexpr, WIDTH: tl.constexpr, TOP_GROUPS: tl.constexpr, TWO: tl.constexpr
-) -> tl.tensor:
-    """A group counts with its best expert, or with the sum of its best `TWO`. Ties go to the lower group."""
-    shape: tl.constexpr = [choice.shape[0], choice.shape[1] // WIDTH, WIDTH]
-    grouped = tl.reshape(choice.to(tl.float32), shape)
-    if TWO:
-        first, second = tl.reduce((grouped, tl.full(shape, float("-inf"), tl.float32)), 2, _best_two)
-        merit = first + second
-    else:
-        merit = tl.max(grouped, 2)
-    # Keys order even a NaN, so exactly `TOP_GROUPS` are chosen.
-    keys = tle.gpu.alloc(merit.shape, tl.uint32, init_value=tle.sort_key(merit, descending=True))
-    lines, groups = tl.arange(0, shape[0])[:, None, None], tl.arange(0, shape[1])
-    own, other = groups[None, :, None], groups[None, None, :]
-    mine = tl.load(tle.gpu.local_ptr(keys, (lines, own), [shape[0], shape[1], shape[1]]))
-    theirs = tl.load(tle.gpu.local_ptr(keys, (lines, other), mine.shape))
-    ahead = tl.sum(
-        ((other < GROUPS) & ((theirs < mine) | ((theirs == mine) & (other < own)))).to(tl.int32), 2
-    )
-    best = tl.sum(tl.where(ahead < TOP_GROUPS, 1 << groups[None, :].to(tl.uint32), 0), 1)
-    return best[:, None] >> (tl.arange(0, choice.shape[1])[None, :] // WIDTH).to(tl.uint32) & 1 != 0
+def _softmax(logits: tl.tensor, among: tl.tensor) -> tl.tensor:
+    """It takes its sum over the logits `among`."""
+    top = tl.max(among, 1)[:, None]
+    return tl.exp2((logits - top) * _LOG2_E) / _total(tl.exp2((among - top) * _LOG2_E))
 
 
 @triton.jit
-def _best_two(
-    first: tl.tensor, second: tl.tensor, other_first: tl.tensor, other_second: tl.tensor
-) -> tuple[tl.tensor, tl.tensor]:
-    runner_up = tl.maximum(tl.minimum(first, other_first), tl.maximum(second, other_second))
-    return tl.maximum(first, other_first), runner_up
+def _total(shares: tl.tensor) -> tl.tensor:
+    """Of each row's numbers from 0 to 1. They are added as integers, so that no layout changes the bits."""
+    WORD: tl.constexpr = tl.int32 if shares.shape[1] <= 32 else tl.int64
+    UNIT: tl.constexpr = 2.0 ** (WORD.primitive_bitwidth - 2) / shares.shape[1]
+    return tl.sum((tl.minimum(shares, 1.0) * UNIT).to(WORD), 1)[:, None].to(tl.float32) * (1 / UNIT)

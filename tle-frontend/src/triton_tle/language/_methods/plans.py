@@ -19,7 +19,7 @@ class Topk:
     sorted: bool
     #: Whether the results are few enough to be taken out one by one.
     one_by_one: bool
-    #: Whether that is first tried on words of 32 bits.
+    #: Whether they are taken from words of 32 bits instead.
     by_words: bool
     #: The elements of a chunk, or 1 if the row is not cut.
     chunk: int
@@ -45,7 +45,7 @@ def plan_topk(rows: int, length: int, room: int, threads: int, sorted: bool, wid
     return Topk(
         room=room,
         sorted=sorted,
-        one_by_one=by_words or room == 1 or (sorted and (room == 2 or (room <= 8 and room * length <= 512))),
+        one_by_one=room == 1 or (sorted and (room == 2 or (room <= 8 and room * length <= 512))),
         by_words=by_words,
         chunk=chunk,
         capacity=max(2 * room, share, 64),

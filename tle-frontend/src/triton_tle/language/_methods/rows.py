@@ -16,7 +16,8 @@ def per_row(vector: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def in_any_row(flags: tl.tensor) -> tl.tensor:
-    return flags if len(flags.shape) == 0 else tl.max(flags.to(tl.int32)) > 0
+    """Without an axis, Triton would first change the flags' layout."""
+    return flags if len(flags.shape) == 0 else tl.max(tl.max(flags.to(tl.int32), 1), 0) > 0
 
 
 @triton.jit

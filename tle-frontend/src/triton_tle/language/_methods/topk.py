@@ -43,19 +43,8 @@ def topk(
     if mask is not None:
         bits = tl.where(mask, bits, worst_bits(ORDER))
     if PLAN.by_words:
-        best, indices, doubtful = by_words(bits, mask, k, PLAN, ORDER)
-        if doubtful:
-            best, indices = _exactly(bits, mask, k, PLAN, ORDER)
-        return best, indices
-    else:
-        return _exactly(bits, mask, k, PLAN, ORDER)
-
-
-@triton.jit
-def _exactly(
-    bits: tl.tensor, mask: tl.tensor, k: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
-) -> tuple[tl.tensor, tl.tensor]:
-    if PLAN.one_by_one:
+        return by_words(bits, mask, k, PLAN, ORDER)
+    elif PLAN.one_by_one:
         return one_by_one(bits, mask, k, PLAN, ORDER)
     else:
         found = _best_of(bits, mask, k, PLAN, ORDER)
