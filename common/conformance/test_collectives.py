@@ -93,6 +93,22 @@ def test_topk_of_a_short_row_tells_nan_from_infinity(target):
     check_topk(target, x, 4, warps=1)
 
 
+@pytest.mark.parametrize("scale", [1.0, -1.0, 1e-39, 1e37])
+@pytest.mark.parametrize("outlier", [-30.0, -1e9, -torch.inf, 3e38, torch.inf, -0.0])
+def test_topk_of_short_rows_tells_neighbouring_floats_apart(target, scale, outlier):
+    """A few of each row differ only in their last bits, which an outlier leaves no room for."""
+    for near in (2, 5, 60):
+        x = scale * (target.randn(4, 64) / 100 - 2)
+        x[:, :near] = (
+            (scale + target.zeros(4, near).float())
+            .view(torch.int32)
+            .add(target.randint(0, 4, 4, near))
+            .view(torch.float32)
+        )
+        x[1:, -1], x[3, -2] = outlier, 0.0
+        check_topk(target, x[:, target.randperm(64).long()], 4, warps=1)
+
+
 @pytest.mark.parametrize("most, sorted", [(24, True), (24, False), (2, True)])
 def test_topk_with_a_run_time_k(target, most, sorted):
     for k in (-3, 0, 1, 7, 24, 99):
@@ -117,13 +133,17 @@ def test_select(target, dtype, k, largest, sorted, expected, stride, index):
 
 
 def misleading_rows(target, length):
-    """Rows whose best or worst values lie where a sample of 8 or 32 pieces looks, and a smooth one."""
+    """Rows whose best or worst values lie where a sample of 8 or 32 pieces looks, and smooth ones."""
     for count in (8, 32):
         fractions = [(n + n * 0x9E37_79B9 % 2**32 / 2**32) / count for n in range(count)]
         sampled = torch.isin(torch.arange(length) // 16, (torch.tensor(fractions) * (length // 16)).long())
         for shift in (10, -10):
             yield target.randn(length) + shift * sampled.to(target.device)
-    yield target.randn(length).cumsum(0)
+    walk = target.randn(length).cumsum(0)
+    yield walk
+    # The best lie on both sides of zero, and then far below a few others.
+    yield walk - walk.quantile(0.999)
+    yield walk + 1e30 * (target.randint(0, 500, length) == 0)
 
 
 def test_select_of_rows_that_mislead_its_sample(target):

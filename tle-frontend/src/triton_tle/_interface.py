@@ -343,6 +343,10 @@ class MeshLowering(ABC):
     def meet_cluster(self, emit: Emitter, reason: str | None) -> None:
         """Wait for every thread of the cluster. `reason` is "entry" or "exit" if the compiler added it."""
 
+    def meet_locally(self, emit: Emitter) -> None:
+        """A `meet_cluster` that needs to release only each program's accesses to its own shared memory."""
+        self.meet_cluster(emit, None)
+
     @abstractmethod
     def initialise(self, emit: Emitter, cell: Value, arrivals: int, mask: Value) -> None:
         """Set up 8 bytes for `meet_members`. A `meet_cluster` follows."""

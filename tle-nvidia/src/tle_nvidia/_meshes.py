@@ -51,6 +51,12 @@ class Clusters(MeshLowering):
         for step in ("arrive", "wait"):
             emit.asm(f"barrier.cluster.{step}.aligned; // {comment}", "~{memory}", [])
 
+    def meet_locally(self, emit: Emitter) -> None:
+        # An arrival that releases all memory waits for a round trip to the L2 cache.
+        emit.asm("fence.release.sync_restrict::shared::cta.cluster;", "~{memory}", [])
+        for step in ("arrive.relaxed", "wait"):
+            emit.asm(f"barrier.cluster.{step}.aligned; // tle", "~{memory}", [])
+
     def initialise(self, emit: Emitter, cell: Value, arrivals: int, mask: Value) -> None:
         instruction(emit, f"mbarrier.init.shared.b64 [$0], {arrivals}", mask, [cell])
         instruction(emit, "fence.mbarrier_init.release.cluster", mask)

@@ -48,6 +48,8 @@ def _barrier(thread: Thread, op: MeshBarrierOp) -> list[SSAValue]:
         (_meet_grid if op.grid else _meet_members)(thread, op)
         if op.reason != "exit":  # The program lives as long as any of its threads.
             thread.barrier()
+    elif op.local:
+        meshes(thread).meet_locally(thread)
     else:
         meshes(thread).meet_cluster(thread, op.reason)
     if op.fenced:

@@ -11,8 +11,9 @@ ptx: Table[Instruction] = Table()
 intrinsics: Table[Intrinsic] = Table()
 
 _BARRIER = r"barrier\.cluster\.(arrive(?:\.release|\.relaxed)?|wait(?:\.acquire)?)(\.aligned)?"
-#: Only those that release, at a scope that holds the cluster.
-_FENCE = r"fence(?:\.(?:sc|acq_rel|release))?\.(?:cluster|gpu|sys)|membar\.(?:gl|sys)"
+#: Only those that release, at a scope that holds the cluster. One for shared memory alone counts for all.
+_RELEASE = r"sc|acq_rel|release(?:\.sync_restrict::shared::cta)?"
+_FENCE = rf"fence(?:\.(?:{_RELEASE}))?\.(?:cluster|gpu|sys)|membar\.(?:gl|sys)"
 
 
 def _barrier(b: Builder, name: Match[str]) -> None:

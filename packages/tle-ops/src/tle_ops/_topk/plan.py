@@ -22,7 +22,8 @@ HELD_SIZES = (1024, 4096)
 #: The elements for each warp that holds several rows, and the bytes side by side if rows are strided.
 WARP_ELEMENTS = 256
 SECTOR_BYTES = 32
-#: Up to this k, a program has so many such warps, since a GPU starts programs more slowly than they end.
+#: Up to this k, such a warp takes twice that of longer rows, which spares shuffles. A program then has so
+#: many warps, since a GPU starts programs more slowly than they end.
 WARP_K = 16
 WARPS = 4
 #: The lengths that `tle.select` is tuned for.
@@ -105,12 +106,14 @@ def plan_held(rows: Rows, count: int, k: int, itemsize: int, aligned: bool, devi
     size, room, vector = ceil_power(rows.length), ceil_power(k), vector_of(itemsize)
     few, lines = count <= 2 * device.processors, 1
     vector = vector if aligned and rows.holds_vectors(vector) else 1
+    each = WARP_ELEMENTS
     if few:
-        size = next((each for each in HELD_SIZES if size <= each), size)
+        size = next((held for held in HELD_SIZES if size <= held), size)
     elif rows.stride > 1 and rows.inner_stride == 1:
         lines = max(SECTOR_BYTES // itemsize, 4 * WARP_ELEMENTS // size)
     else:
-        lines = max(WARP_ELEMENTS // size, 1) * (WARPS if size <= WARP_ELEMENTS and k <= WARP_K else 1)
+        each *= 2 if k <= WARP_K and size > WARP_K else 1
+        lines = max(each // size, 1) * (WARPS if size <= each and k <= WARP_K else 1)
     words = max(itemsize // 4, 1)
 
     def fits(lines: int) -> bool:
@@ -126,7 +129,8 @@ def plan_held(rows: Rows, count: int, k: int, itemsize: int, aligned: bool, devi
     threads = min(size // 8, 512) if few else lines * size * words // (32 if 32 * room <= size else 16)
     line = size
     if lines > 1 and (rows.stride == 1 or rows.inner_stride != 1):
-        threads, line = lines * size // WARP_ELEMENTS * device.lanes, min(size, vector * device.lanes)
+        threads = device.warps(lines * size // each * device.lanes) * device.lanes
+        line = min(size, max(vector * threads // lines, SECTOR_BYTES // itemsize))
     return Held(lines, size, vector, line, device.warps(threads) * device.lanes)
 
 
@@ -141,10 +145,14 @@ def plan_program(count: int, length: int, k: int, itemsize: int, device: Device)
             length * itemsize > SHORT_BYTES and count * SHORT_CLUSTER <= CLUSTER_FILL * device.processors
         )
         programs = SHORT_CLUSTER if programs >= SHORT_CLUSTER and worthwhile else 1
+    if programs > 2 and count * programs > CLUSTER_FILL * device.processors and k > 4 * LARGE_K:
+        programs //= 2  # Such programs cannot share a processor.
     # Many threads shorten a program, but few waste the least, and let a processor take a second.
     waves = ceil_div(count * programs, device.processors)
     tight = programs > 2 and count * programs > CLUSTER_FILL * device.processors
-    little = length * itemsize <= SHORT_BYTES // 2 or (programs > 4 and expected < LENGTHS[-1])
+    little = (
+        length * itemsize <= SHORT_BYTES // 2 or programs > 8 or (programs > 4 and expected < LENGTHS[-1])
+    )
     little |= programs == 4 and expected == LENGTHS[1]  # One kernel then serves, tight or not.
     threads = 256 if waves > 1 or tight or little else 512
     threads = 128 if waves > 2 and k <= LARGE_K else threads

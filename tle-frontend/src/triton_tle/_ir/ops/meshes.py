@@ -85,6 +85,8 @@ class MeshBarrierOp(CellsOp):
     members = optional(Ints)
     #: "entry" or "exit", for one that the compiler added.
     reason = optional(str)
+    #: Set if it needs to order only what each program did in its own shared memory, which is faster.
+    local = optional(int)
     #: Which of the `cells` it counts in.
     cell = optional(int)
     #: Which of the partitions that meet here runs it, and how many they are.

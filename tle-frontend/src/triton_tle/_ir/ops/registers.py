@@ -1,4 +1,4 @@
-"""Ops on register tensors: the scan, the reduction, and tiles."""
+"""Ops on register tensors: the scan, the reduction, the count of bits, and tiles."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from xdsl.irdl import operand_def, result_def
 
+from triton_tle._ir.effects import Carrier, Trait
 from triton_tle._ir.ops.tle import ExchangingOp, Ints, TleOp, define, require, required
 from triton_tle._ir.types import Type, type_of
 from triton_tle._shapes import Shape
@@ -50,6 +51,16 @@ class ReduceOp(ExchangingOp):
     result = result_def(Type)
     #: The op of `arith` that combines two.
     kind = required(str)
+
+
+@define(carrier=Carrier.REPEATABLE, traits=TleOp.TRAITS | Trait.ERASABLE)
+class PopulationOp(TleOp):
+    """The number of set bits in each element. Triton has this only in some vendors' libraries."""
+
+    name = "tle.population"
+
+    input = operand_def(Type)
+    result = result_def(Type)
 
 
 @define()

@@ -26,15 +26,6 @@ def bit_length(number: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def population(word: tl.tensor) -> tl.tensor:
-    """The number of set bits in a uint32. LLVM knows this idiom, and emits one instruction."""
-    word -= (word >> 1) & 0x5555_5555
-    word = (word & 0x3333_3333) + ((word >> 2) & 0x3333_3333)
-    word = (word + (word >> 4)) & 0x0F0F_0F0F
-    return (core.mul(word, 0x0101_0101, sanitize_overflow=False) >> 24).to(tl.int32)
-
-
-@triton.jit
 def to_keys(bits: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
     keys = bits.to(ORDER.key)
     if ORDER.greatest != 0:

@@ -67,24 +67,15 @@ def list_reaching(keys: tl.tensor, live: tl.tensor, low: tl.tensor) -> Listing:
 @triton.jit
 def list_best(keys: tl.tensor, live: tl.tensor, narrowed: Narrowed, k: tl.tensor, room: tl.tensor) -> Listing:
     """No more than `room` keys, with the best `k` among them."""
-    return list_more(keys, live, narrowed, k, room, 0)[0]
-
-
-@triton.jit
-def list_more(
-    keys: tl.tensor, live: tl.tensor, narrowed: Narrowed, k: tl.tensor, room: tl.tensor, seen: tl.tensor
-) -> tuple[Listing, tl.tensor]:
-    """`list_best` for a row that comes in pieces. `seen` starts at 0, and is returned for the next piece."""
     low, high, above, _reached = narrowed
     beats = keys > high
     reaches = keys >= low if live is None else (keys >= low) & live
     # One scan counts both kinds. Ties go to the lower index, until the quota is used up.
     before, total = cumsum(tl.where(beats, 1, tl.where(reaches, 1 << 16, 0)).to(tl.uint32), 1)
-    before, seen = before + seen, per_row(total) + seen
     quota, earlier = tl.where(low < high, room, k) - above, (before >> 16).to(tl.int32)
     slots = (before & 0xFFFF).to(tl.int32) + tl.minimum(earlier, quota)
-    count = above + tl.minimum((seen >> 16).to(tl.int32), quota)
-    return Listing(beats | (reaches & (earlier < quota)), slots, count, low), seen
+    count = above + tl.minimum((per_row(total) >> 16).to(tl.int32), quota)
+    return Listing(beats | (reaches & (earlier < quota)), slots, count, low)
 
 
 @triton.jit
@@ -95,13 +86,26 @@ def narrow(
     room: tl.tensor,
     BINS: tl.constexpr,
     ORDER: tl.constexpr,
+    WINDOW: tl.constexpr = 0,
 ) -> Narrowed:
-    """Until the range is one key, or no more than `room` keys reach it."""
-    narrowed = widest(bounds)
+    """Until the range is one key, or no more than `room` keys reach it.
+
+    The first step looks only so far below the best key as a `WINDOW` says. Most of a range of floats that
+    includes zero is tiny numbers, on which it would waste its bins.
+    """
+    start = bounds.low
+    if WINDOW:
+        start = tl.where(
+            distance(bounds.high, start, ORDER) > WINDOW, wrapping_sub(bounds.high, WINDOW), start
+        )
+    narrowed = widest(Bounds(start, bounds.high))
     while is_crowded(narrowed, room):
         bins = gpu.alloc([keys.shape[0], BINS], tl.int32, init_value=0)
         tally(bins, keys, narrowed, ORDER)
-        narrowed = tighten(bins, narrowed, k, ORDER)
+        low, high, above, reached = tighten(bins, narrowed, k, ORDER)
+        if WINDOW:
+            low = tl.where((low == start) & (reached == _UNCOUNTED), bounds.low, low)
+        narrowed = Narrowed(low, high, above, reached)
     return narrowed
 
 

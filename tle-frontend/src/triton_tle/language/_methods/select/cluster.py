@@ -5,6 +5,7 @@ from __future__ import annotations
 import triton
 import triton.language as tl
 
+from triton_tle._triton.builtins import Kernel, builtin
 from triton_tle.language._meshes import distributed_barrier, remote
 from triton_tle.language._methods.select.candidates import Candidates, keep_best
 from triton_tle.language._methods.select.row import Row
@@ -13,6 +14,7 @@ from triton_tle.language.gpu import alloc, local_ptr
 
 #: Parts are multiples of this many elements, which keeps them on the body's cache lines.
 _GRAIN = tl.constexpr(128)
+_VECTOR = tl.constexpr(4)
 
 
 @triton.jit
@@ -32,7 +34,7 @@ def collect(listed: Candidates, own: Sifted, k: tl.tensor, PLAN: tl.constexpr, O
     """Join the lists in the first program, and leave the others empty. All learn how many have passed."""
     rank, low = tl.program_id(0) % PLAN.programs, own.low
     report = local_ptr(alloc([1], tl.int32, init_value=own.passed << 16 | own.count), (0,))
-    distributed_barrier()
+    _publish()
     peers, reports = tl.arange(0, PLAN.peers), _reports(report, PLAN)
     counts = reports & 0xFFFF
     before, total = tl.sum(tl.where(peers < rank, counts, 0)), tl.sum(counts)
@@ -43,7 +45,7 @@ def collect(listed: Candidates, own: Sifted, k: tl.tensor, PLAN: tl.constexpr, O
     while placed < total:
         distributed_barrier()
         if rank == 0:
-            _kept, low = keep_best(listed, placed - dropped, low, k, k, PLAN, ORDER)
+            _kept, low = keep_best(listed, placed - dropped, low, k, PLAN, ORDER)
         distributed_barrier()
         begin, dropped = tl.maximum(placed - before, 0), placed - k
         placed = tl.minimum(total, dropped + PLAN.capacity)
@@ -55,14 +57,31 @@ def collect(listed: Candidates, own: Sifted, k: tl.tensor, PLAN: tl.constexpr, O
 @triton.jit
 def _send(listed: Candidates, begin: tl.tensor, end: tl.tensor, shift: tl.tensor, PLAN: tl.constexpr) -> None:
     """Copy these slots to those of the first program that are `shift` further on."""
-    for first in range(begin, end, PLAN.threads):
-        slots = first + tl.arange(0, PLAN.threads)
-        keys, indices = (
-            tl.load(listed.keys + slots, slots < end),
-            tl.load(listed.indices + slots, slots < end),
-        )
-        tl.store(remote(listed.keys, 0) + shift + slots, keys, mask=slots < end)
-        tl.store(remote(listed.indices, 0) + shift + slots, indices, mask=slots < end)
+    # Whole vectors of the targets go first, and then the slots on either side of those.
+    inner = tl.minimum((begin + shift + _VECTOR - 1) & -_VECTOR, end + shift)
+    outer = (end + shift) // _VECTOR * _VECTOR
+    for first in range(inner, outer, _VECTOR * PLAN.threads):
+        targets = first // _VECTOR * _VECTOR + tl.arange(0, _VECTOR * PLAN.threads)
+        _copy(listed, targets, shift, targets < outer)
+    sides = tl.arange(0, 2 * _VECTOR)
+    targets = tl.where(sides < _VECTOR, begin + shift, tl.maximum(outer, inner) - _VECTOR) + sides
+    _copy(listed, targets, shift, targets < tl.where(sides < _VECTOR, inner, end + shift))
+
+
+@triton.jit
+def _copy(listed: Candidates, targets: tl.tensor, shift: tl.tensor, mask: tl.tensor) -> None:
+    keys, indices = (
+        tl.load(listed.keys + targets - shift, mask),
+        tl.load(listed.indices + targets - shift, mask),
+    )
+    tl.store(remote(listed.keys, 0) + targets, keys, mask)
+    tl.store(remote(listed.indices, 0) + targets, indices, mask)
+
+
+@builtin
+def _publish(kernel: Kernel) -> None:
+    """A `distributed_barrier` that orders only each program's accesses to its own shared memory."""
+    kernel.marker("tle.mesh_barrier", [], [], grid=0, local=1)
 
 
 @triton.jit

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from triton_tle._order import Choice, Source
+from triton_tle._order import Choice, Order, Source
 from triton_tle._shapes import BUFFER_ALIGNMENT, ceil_power
 
 #: What `select` is tuned for unless it is told: a large vocabulary.
@@ -13,10 +13,15 @@ _USUAL_LENGTH = 1 << 18
 #: The vectors that a thread loads for a tile, or half as many if it has fewer registers than these.
 _TILE_LOADS = 8
 _FEW_REGISTERS = 112
+#: Up to this length, each thread of a cluster takes only one word at a time.
+_SHORT_ROW = 1 << 17
 #: The most elements that it takes of the sample.
 _SAMPLED = 32
 #: A piece is this many vectors, about what memory gives for one access.
 _PIECE = 4
+#: From this k on, and in a cluster, a candidate costs more than the sample does. That is then *fine*:
+#: its pieces are half as long, and neighbours are folded only if they must.
+_FINE_K = 2048
 #: A scattered access costs as much as a cache line. So beyond `_PIECES`, a row has one for so many bytes.
 _PIECES = 256
 _BYTES_PER_PIECE = 4096
@@ -33,13 +38,18 @@ _LEEWAY = 1.2
 _COLUMNS = 4
 _BLOCK = 4
 _MOST_BINS = 512
-#: A list has room for a smooth row's candidates up to this many, and never for more than the second number.
+_SAMPLE_BINS = 512
+#: The threshold is first looked for within so many powers of two of the sample's best.
+_BINADES = 4
+#: Up to so many candidates, sorting all costs less than narrowing them first.
+_RANKED = 1024
+#: A list has room for a smooth row's candidates up to this many, or twice that with a fine sample.
 _SPARE_SLOTS = 3072
 _MOST_SLOTS = 1 << 14
 #: The most marks in a word.
 _WORD = 32
 #: From this share of marks in one word on, a tile is listed element by element.
-_DENSE = 0.75
+_DENSE = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,8 @@ class Sample:
     #: How many adjacent elements share a column. With more, a piece of a smooth row counts less often.
     neighbours: int
     bins: int
+    #: The keys below the best in which the threshold is looked for first, or 0 for all.
+    window: int
     #: The factor of the root of the share, and the constant, in each of the two margins.
     independent: tuple[float, float]
     smooth: tuple[float, float]
@@ -76,9 +88,11 @@ class Select:
     #: With more marks than this in one word, a tile is listed element by element.
     dense: int
     sample: Sample
-    #: The candidates that the list holds, and that are handled at a time, which is whole words.
+    #: The candidates that the list holds, and that are handled at a time.
     capacity: int
     block: int
+    #: The most blocks that are picked from at a time.
+    vectors: int
     #: For narrowing them, and how many of them are then sorted. That is 0 for unsorted results.
     bins: int
     ranked: int
@@ -105,12 +119,14 @@ def _sample_size(length: int, k: int, vector: int, itemsize: int, threads: int, 
     return size
 
 
-def _plan_sample(length: int, k: int, size: int, vector: int, threads: int) -> tuple[Sample, float]:
+def _plan_sample(
+    length: int, k: int, size: int, vector: int, threads: int, order: Order, fine: bool
+) -> tuple[Sample, float]:
     """Also return a number of candidates that it will seldom exceed."""
-    part, piece = min(size / length, 1), _PIECE * vector if vector > 1 else 1
+    part, piece = min(size / length, 1), _PIECE * vector // (1 + fine) if vector > 1 else 1
     rank = min(_with_margin(k * part, _INDEPENDENT), k)
     pieces = _with_margin(k * part / piece, _SMOOTH)
-    neighbours = max(vector // _COLUMNS, 1) if 8 * rank <= size else 1
+    neighbours = max(vector // _COLUMNS, 1) if 8 * rank <= size and not fine else 1
     while part < 1 and neighbours < piece and piece // neighbours * pieces > _LEEWAY * rank:
         neighbours *= 2
     each = piece // neighbours
@@ -118,10 +134,13 @@ def _plan_sample(length: int, k: int, size: int, vector: int, threads: int) -> t
     rank = min(max(rank, each * pieces), k)
     groups = min(ceil_power(int(rank)), size // neighbours)
     columns = min(max(4 * groups, threads * vector // neighbours), size // neighbours)
-    sample = Sample(
-        size // piece, piece, columns, groups, neighbours, max(threads, 128), _INDEPENDENT, smooth
-    )
-    return sample, max(rank + 2.5 * math.sqrt(rank), min(2 * neighbours * rank, _SPARE_SLOTS * part)) / part
+    bins = max(threads, _SAMPLE_BINS)
+    # The lowest bit of an infinity is that of the exponent.
+    window = _BINADES * (order.greatest & -order.greatest) * (bins - 1) // bins - 1 if order.native else 0
+    sample = Sample(size // piece, piece, columns, groups, neighbours, bins, window, _INDEPENDENT, smooth)
+    return sample, max(
+        rank + 2.5 * math.sqrt(rank), min(2 * neighbours * rank, (1 + fine) * _SPARE_SLOTS * part)
+    ) / part
 
 
 def _tile_loads(programs: int, threads: int, registers: int | None) -> int:
@@ -137,20 +156,30 @@ def plan_select(source: Source, choice: Choice, threads: int, memory: int, regis
     vector = min(BUFFER_ALIGNMENT // itemsize, 8) if source.stride is None else 1
     loads = _tile_loads(source.programs, threads, registers)
     each = min(ceil_power(-(-length // source.programs)) // threads, loads * max(vector, 2))
+    if source.programs > 1 and length <= _SHORT_ROW:
+        each = min(each, _WORD)  # A row may be shorter than expected, and the rest of a tile takes time too.
     # The tile and the list each take a third of `memory`, unless k needs more.
     each = max(min(each, ceil_power(memory // 3 // itemsize // threads + 1) // 2), 8)
     size = _sample_size(
         length, room, vector, itemsize, threads, threads * min(loads * max(vector, 2), _SAMPLED)
     )
-    sample, candidates = _plan_sample(length, room, size, vector, threads)
-    ranked = 0 if not choice.sorted else room if room > threads else max(2 * room, threads)
+    fine = source.programs > 1 or room >= _FINE_K
+    sample, candidates = _plan_sample(length, room, size, vector, threads, choice.order, fine)
+    ranked = (
+        0
+        if not choice.sorted
+        else room
+        if room > threads
+        else max(2 * room, threads, min(_RANKED, 4 * threads))
+    )
     entry = max(itemsize, 4) + source.length.dtype.primitive_bitwidth // 8
     most = min(memory // 3 // entry, _MOST_SLOTS)
     block = min(ceil_power(int(candidates / 2)), _BLOCK * threads, ceil_power(most) // 4)
-    block = max(block, threads, _WORD)
+    block = max(block, threads)
     # Once a full list is cut to k, it must have room for a word, a head and a tail.
     least = max(ranked, room + room // 4 + 2 * _WORD)
     capacity = max(min(int(candidates), length + 2 * _WORD, most // block * block), least)
+    blocks = -(-capacity // block)
     return Select(
         room=room,
         programs=source.programs,
@@ -162,8 +191,9 @@ def plan_select(source: Source, choice: Choice, threads: int, memory: int, regis
         word=min(each, _WORD),
         dense=int(min(each, _WORD) * _DENSE),
         sample=sample,
-        capacity=-(-capacity // block) * block,
+        capacity=blocks * block,
         block=block,
+        vectors=min(ceil_power(blocks), _WORD * threads // block),
         bins=max(threads, min(room, _MOST_BINS), 128),
         ranked=ranked,
     )

@@ -28,14 +28,14 @@ class Threshold(NamedTuple):
 
 
 @triton.jit
-def first_rank(row: Row, k: tl.tensor, PLAN: tl.constexpr) -> tl.tensor:
-    """The place in the sample of an element that k of the row very probably reach. See `Sample.rank`."""
+def rank_of(row: Row, wanted: tl.tensor, PLAN: tl.constexpr) -> tl.tensor:
+    """The place in the sample of an element that very probably `wanted` of the row reach. That is a float."""
     SAMPLE: tl.constexpr = PLAN.sample
-    share = k.to(tl.float32) * tl.minimum(SAMPLE.pieces * SAMPLE.piece / row.body.to(tl.float32), 1.0)
+    share = tl.minimum(wanted * (SAMPLE.pieces * SAMPLE.piece) / row.body.to(tl.float32), wanted)
     root = tl.sqrt(share)
     independent = share + SAMPLE.independent[0] * root + SAMPLE.independent[1]
     smooth = share / SAMPLE.neighbours + SAMPLE.smooth[0] * root + SAMPLE.smooth[1]
-    return tl.minimum(tl.maximum(independent, smooth).to(tl.int32), k)
+    return tl.minimum(tl.maximum(independent, smooth), wanted).to(tl.int32)
 
 
 @triton.jit
@@ -76,8 +76,8 @@ def guess(row: Row, sample: tl.tensor, rank: tl.tensor, PLAN: tl.constexpr, ORDE
     if ORDER.skips_nan:
         keys = tl.maximum(keys, ORDER.worst_key)
     low, high = bounds_of(keys, SAMPLE.groups)
-    bounds = Bounds(tl.where(rank <= SAMPLE.groups, low, tl.full([], ORDER.worst_key, ORDER.key)), high)
-    narrowed = narrow(keys, bounds, rank, rank + rank // 8 + 1, SAMPLE.bins, ORDER)
+    low = tl.where(rank <= SAMPLE.groups, low, tl.full([], ORDER.worst_key, ORDER.key))
+    narrowed = narrow(keys, Bounds(low, high), rank, rank + rank // 8 + 1, SAMPLE.bins, ORDER, SAMPLE.window)
     cut = row.body
     if narrowed.reached > rank + rank // 3 + 4:
         cut = _enough_ties(row, sample, narrowed.low, rank, PLAN, ORDER)

@@ -12,12 +12,12 @@ import triton
 import triton.language as tl
 
 from triton_tle.language._core import cumsum
-from triton_tle.language._methods.keys import floor_log2, population, to_keys, wrapping_sub
+from triton_tle.language._methods.keys import to_keys
 from triton_tle.language._methods.select.candidates import Candidates, keep_best
+from triton_tle.language._methods.select.marks import list_few, list_many, population
 from triton_tle.language._methods.select.row import Row
 from triton_tle.language._methods.select.sample import Threshold
 from triton_tle.language._methods.select.tiles import element_of, fill_tile, mark, new_tile, read_tile
-from triton_tle.language.gpu import alloc, local_ptr
 
 
 class Part(NamedTuple):
@@ -58,22 +58,25 @@ def sift(
         size, first = tl.minimum(part.end - offset, PLAN.tile).to(tl.int32), row.head + offset
         if not full:
             fill_tile(tile, upcoming, PLAN)
-            upcoming = read_tile(row, offset + size, part.end, PLAN, ORDER)
+            if part.end - offset >= 2 * PLAN.tile:
+                upcoming = read_tile(row, offset + size, None, PLAN, ORDER)
+            elif part.end - offset > PLAN.tile:
+                upcoming = read_tile(row, offset + size, part.end, PLAN, ORDER)
         marks = mark(tile, done, size, Threshold(low, cut - offset), PLAN, ORDER)
-        slots, found = cumsum(population(marks))
+        counts = population(marks)
+        slots, found = cumsum(counts)
         # If the list fills up, it takes the words that fit. The rest are marked again, by a higher threshold.
         full = count + found > ROOM
         if full:
-            fits = count + slots + population(marks) <= ROOM
+            fits = count + slots + counts <= ROOM
             marks, done = tl.where(fits, marks, 0), tl.sum(fits.to(tl.int32)) * PLAN.word
             found = tl.sum(population(marks))
         if found > 0:
             rest = Candidates(listed.keys + count, listed.indices + count)
-            _list_marked(rest.indices, marks, slots, found, first, PLAN)
-            _add_keys(rest, found, tile, first, PLAN, ORDER)
+            _list_marked(rest, marks, slots, found, tile, first, PLAN, ORDER)
         count, passed = count + found, tl.minimum(passed + found, k)
         if full:
-            count, low = keep_best(listed, count, low, k, k, PLAN, ORDER)
+            count, low = keep_best(listed, count, low, k, PLAN, ORDER)
             cut = tl.zeros_like(cut)
         else:
             offset, done = offset + size, tl.zeros_like(done)
@@ -102,72 +105,33 @@ def _list_edge(
 
 
 @triton.jit
-def _add_keys(
+def _list_marked(
     listed: Candidates,
-    count: tl.tensor,
+    marks: tl.tensor,
+    slots: tl.tensor,
+    found: tl.tensor,
     tile: tl.tensor,
     first: tl.tensor,
     PLAN: tl.constexpr,
     ORDER: tl.constexpr,
 ) -> None:
-    for begin in range(0, count, PLAN.threads):
-        slots = begin + tl.arange(0, PLAN.threads)
-        places = (tl.load(listed.indices + slots, mask=slots < count, other=first) - first).to(tl.int32)
-        tl.store(
-            listed.keys + slots, to_keys(tl.load(element_of(tile, places, PLAN)), ORDER), mask=slots < count
-        )
-
-
-@triton.jit
-def _list_marked(
-    indices: tl.tensor,
-    marks: tl.tensor,
-    slots: tl.tensor,
-    found: tl.tensor,
-    first: tl.tensor,
-    PLAN: tl.constexpr,
-) -> None:
     """Each word's marked elements go to its slot and those after. The tile starts at the index `first`."""
-    most = tl.max(population(marks))
+    most, starts = tl.max(population(marks)), first + tl.arange(0, marks.shape[0]) * PLAN.word
     if most > PLAN.dense:
-        marks = _list_dense(indices, marks, slots, found, first, PLAN)
-        most = tl.max(population(marks))
-    # A turn takes the lowest mark and the highest, whose steps do not wait for each other.
-    starts, front = first + tl.arange(0, marks.shape[0]) * PLAN.word, indices + slots
-    back = front + population(marks) - 1
-    for _ in range(0, most, 2):
-        lowest = marks & ~wrapping_sub(marks, 1)
-        highest = floor_log2(marks & ~(marks >> 1))
-        tl.store(front, starts + floor_log2(lowest), mask=marks != 0)
-        tl.store(back, starts + highest, mask=marks != lowest)
-        marks &= ~lowest & ~(1 << (highest & 31).to(tl.uint32))
-        front, back = front + 1, back - 1
+        list_many(listed.indices + slots, marks, starts, PLAN.word)
+    else:
+        list_few(listed.indices + slots, marks, starts, most)
+    # A thread fetches several keys at once while there are that many.
+    WIDE: tl.constexpr = PLAN.block
+    for begin in range(0, found & -WIDE, WIDE):
+        every = begin + tl.arange(0, WIDE)
+        tl.store(listed.keys + every, _keys_at(tile, tl.load(listed.indices + every) - first, PLAN, ORDER))
+    for begin in range(found & -WIDE, found, PLAN.threads):
+        rest = begin + tl.arange(0, PLAN.threads)
+        places = tl.load(listed.indices + rest, mask=rest < found, other=first) - first
+        tl.store(listed.keys + rest, _keys_at(tile, places, PLAN, ORDER), mask=rest < found)
 
 
 @triton.jit
-def _list_dense(
-    indices: tl.tensor,
-    marks: tl.tensor,
-    slots: tl.tensor,
-    found: tl.tensor,
-    first: tl.tensor,
-    PLAN: tl.constexpr,
-) -> tl.tensor:
-    """List the blocks from the first dense word to the last with a thread for each element. Return the rest.
-
-    In a smooth row, a few threads would have all the marks, and their slots would lie in one bank.
-    """
-    words = local_ptr(alloc(marks.shape, tl.uint32, init_value=marks), (0,))
-    starts = local_ptr(alloc(slots.shape, tl.int32, init_value=slots), (0,))
-    blocks, dense = tl.arange(0, marks.shape[0]) * PLAN.word // PLAN.block, population(marks) > PLAN.dense
-    least, most = tl.min(tl.where(dense, blocks, PLAN.tile)), tl.max(tl.where(dense, blocks, 0))
-    for begin in range(least * PLAN.block, (most + 1) * PLAN.block, PLAN.block):
-        end = begin + PLAN.block
-        if tl.load(starts + end // PLAN.word, mask=end < PLAN.tile, other=found) > tl.load(
-            starts + begin // PLAN.word
-        ):
-            places = begin + tl.arange(0, PLAN.block)
-            word, bit = tl.load(words + places // PLAN.word), (1 << places % PLAN.word).to(tl.uint32)
-            targets = indices + tl.load(starts + places // PLAN.word) + population(word & (bit - 1))
-            tl.store(targets, first + places, mask=(word & bit) != 0)
-    return tl.where((blocks < least) | (blocks > most), marks, 0)
+def _keys_at(tile: tl.tensor, places: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr) -> tl.tensor:
+    return to_keys(tl.load(element_of(tile, places.to(tl.int32), PLAN)), ORDER)

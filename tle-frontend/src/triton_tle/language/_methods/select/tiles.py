@@ -10,6 +10,7 @@ import triton
 import triton.language as tl
 
 from triton_tle.language._methods.keys import exceeds
+from triton_tle.language._methods.select.marks import bits_below
 from triton_tle.language._methods.select.row import Row, body_from, floor_below, has_no_floor
 from triton_tle.language._methods.select.sample import Threshold
 from triton_tle.language.gpu import alloc, local_ptr
@@ -19,14 +20,20 @@ from triton_tle.language.gpu import alloc, local_ptr
 def read_tile(
     row: Row, offset: tl.tensor, end: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
 ) -> tl.tensor:
-    """Small elements stay packed in 32 bits, which saves taking them apart. Those past `end` are zeros."""
+    """Small elements stay packed in 32 bits, which saves taking them apart.
+
+    Those past `end` are zeros. It is `None` for a whole tile, since a mask costs five instructions a vector.
+    """
     VECTOR: tl.constexpr = PLAN.vector // PLAN.packed
     pointer = body_from(row, offset, PLAN, ORDER)
     if PLAN.packed > 1:
         pointer = tl.multiple_of(pointer.to(tl.pointer_type(tl.int32)), 4 * VECTOR)
     places = tl.arange(0, PLAN.tile // PLAN.packed)
-    size = (tl.minimum(end - offset, PLAN.tile).to(tl.uint32) // PLAN.vector * VECTOR).to(tl.int32)
-    return tl.load(pointer + places * row.stride, mask=places < size, other=0)
+    if end is None:
+        return tl.load(pointer + places * row.stride)
+    else:
+        size = (tl.minimum(end - offset, PLAN.tile).to(tl.uint32) // PLAN.vector * VECTOR).to(tl.int32)
+        return tl.load(pointer + places * row.stride, mask=places < size, other=0)
 
 
 @triton.jit
@@ -37,9 +44,13 @@ def new_tile(PLAN: tl.constexpr, ORDER: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def fill_tile(tile: tl.tensor, loaded: tl.tensor, PLAN: tl.constexpr) -> None:
-    places = tl.arange(0, loaded.numel)
-    gaps = places // (PLAN.word // PLAN.packed) * (PLAN.run // PLAN.packed)
-    tl.store(tile.to(tl.pointer_type(loaded.dtype, 3)) + places + gaps, loaded)
+    """Each line of the matrix is one load of all threads, so a thread's addresses differ by constants."""
+    WORD: tl.constexpr = PLAN.word // PLAN.packed
+    GAP: tl.constexpr = PLAN.run // PLAN.packed
+    LINE: tl.constexpr = PLAN.threads * PLAN.vector // PLAN.packed
+    lines, places = tl.arange(0, loaded.numel // LINE)[:, None], tl.arange(0, LINE)[None, :]
+    pointers = tile.to(tl.pointer_type(loaded.dtype, 3)) + places + places // WORD * GAP
+    tl.store(pointers + lines * (LINE + LINE // WORD * GAP), tl.reshape(loaded, loaded.numel // LINE, LINE))
 
 
 @triton.jit
@@ -69,13 +80,19 @@ def mark(
     pointers = tile.to(tl.pointer_type(ORDER.key, 3)) + lanes
     pointers += tl.arange(0, starts.shape[0])[:, None] * ((PLAN.word + PLAN.run) // PACKED)
     marks = tl.zeros(starts.shape, tl.uint32)
-    for first in tl.static_range(0, tl.constexpr(PLAN.word), tl.constexpr(PLAN.run)):
-        groups = tl.load(pointers + first // PACKED)
-        for part in tl.static_range(PACKED):
-            passes = exceeds((groups >> part * ORDER.width).to(ORDER.bits), floors, ORDER)
-            marks |= tl.sum(tl.where(passes, 1 << (first + lanes * PACKED + part).to(tl.uint32), 0), 1)
+    # Half a word's bits are summed in a float, since a GPU has twice the units for those as for integers.
+    HALF: tl.constexpr = PLAN.word if PLAN.word < 16 else 16
+    for half in tl.static_range(0, tl.constexpr(PLAN.word), HALF):
+        sums = tl.zeros(pointers.shape, tl.float32)
+        for first in tl.static_range(0, HALF, tl.constexpr(PLAN.run)):
+            groups = tl.load(pointers + (half + first) // PACKED)
+            for part in tl.static_range(PACKED):
+                passes = exceeds((groups >> part * ORDER.width).to(ORDER.bits), floors, ORDER)
+                sums = tl.fma(
+                    passes.to(tl.float32), (1 << first + lanes * PACKED + part).to(tl.float32), sums
+                )
+        marks |= tl.sum(sums, 1).to(tl.uint32) << half
     # Nothing exceeds the best key, but `exceeds` cannot tell if that is NaN's.
-    inside = tl.minimum(tl.maximum(end - starts, 0), PLAN.word)
     none = (starts < begin) | (~ties & (low == ORDER.best_key))
-    valid = tl.where(none, 0, (1 << inside.to(tl.int64)) - 1).to(tl.uint32)
+    valid = tl.where(none, 0, bits_below(tl.minimum(end - starts, PLAN.word)))
     return tl.where(ties & has_no_floor(low, ORDER), valid, marks & valid)
