@@ -75,8 +75,8 @@ def _by_lanes(
 
 @triton.jit
 def _sum_of_best_two(grouped: tl.tensor) -> tl.tensor:
-    # A maximum ignores a NaN, so the compiler drops the steps that take one.
-    first, second = tl.reduce((grouped, tl.full(grouped.shape, float("nan"), tl.float32)), 2, _best_two)
+    pairs = tl.reshape(grouped, grouped.shape[0], grouped.shape[1], grouped.shape[2] // 2, 2)
+    first, second = tl.reduce((tl.max(pairs, 3), tl.min(pairs, 3)), 2, _best_two)
     return first + second
 
 
