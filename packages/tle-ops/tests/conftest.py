@@ -12,6 +12,12 @@ def seed():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def no_shortcuts():
+    """Those of an earlier test would bypass what this one patches."""
+    importlib.import_module("tle_ops._shortcuts").forget()
+
+
 @pytest.fixture
 def retune(monkeypatch):
     """Changes a module's tuning constants, so that small inputs take the paths of huge ones."""
@@ -20,6 +26,7 @@ def retune(monkeypatch):
         # Triton must not be imported before the target is chosen, which is after this file loads.
         for module in importlib.import_module("tle_ops._warmup")._PLANNERS:
             module.prepare.cache_clear()
+        importlib.import_module("tle_ops._shortcuts").forget()
 
     def change(module, **constants):
         for name, value in constants.items():

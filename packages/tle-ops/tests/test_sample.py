@@ -103,6 +103,34 @@ def test_a_generator_repeats_its_draws(device, small):
     assert first.equal(again) and not first.equal(other)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("rows", [1, 300, 4096, 4097])
+def test_a_generator_gives_the_numbers_of_torch_rand(device, rows):
+    logits = torch.randn(rows, 1200, device=device)
+    ours, torchs = (torch.Generator(device).manual_seed(2**64 - 3) for _ in range(2))
+    for offset in 0, 2**40:
+        ours.set_offset(offset), torchs.set_offset(offset)
+        for settings in {"top_k": 50}, {"top_k": 50}, {"top_p": 0.9}:
+            uniform = torch.rand(rows, device=device, generator=torchs)
+            drawn = tle_ops.sample(logits, generator=ours, **settings)
+            assert drawn.equal(tle_ops.sample(logits, uniform=uniform, **settings))
+    assert ours.get_state().equal(torchs.get_state())
+
+
+@pytest.mark.gpu
+def test_each_replay_of_a_graph_draws_anew(device):
+    logits, graph = torch.randn(64, 1200, device=device), torch.cuda.CUDAGraph()
+    torch.manual_seed(5)
+    eager = [tle_ops.sample(logits, top_k=50) for _ in range(2)]
+    with torch.cuda.graph(graph):
+        tokens = tle_ops.sample(logits, top_k=50)
+    torch.manual_seed(5)
+    for expected in eager:
+        graph.replay()
+        assert tokens.equal(expected)
+    assert not eager[0].equal(eager[1])
+
+
 def check_mask(logits, top_k, top_p):
     """Rounding may move the cut of a top-p a little."""
     masked = tle_ops.mask_logits(logits, top_k, top_p).cpu()

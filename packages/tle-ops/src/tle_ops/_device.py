@@ -60,9 +60,13 @@ def is_nvidia(vendor: object) -> bool:
     return type(vendor).__module__.partition(".")[0] == "tle_nvidia"
 
 
+def is_selected(place: torch.device) -> bool:
+    return (current := _current(place)) is None or current() == place.index
+
+
 def selected(place: torch.device) -> contextlib.AbstractContextManager[object]:
     """A context in which Triton launches on `place`."""
-    if (current := _current(place)) is None or current() == place.index:
+    if is_selected(place):
         return _UNCHANGED
     context: contextlib.AbstractContextManager[object] = _module(place.type).device(place.index)
     return context

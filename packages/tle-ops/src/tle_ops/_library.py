@@ -58,24 +58,30 @@ def batch_first(x: torch.Tensor, dim: int | None, size: int) -> torch.Tensor:
 
 def is_plain(*tensors: torch.Tensor | None) -> bool:
     """Whether the dispatcher would do nothing but call the operator, at a cost above a small kernel's."""
-    if (
-        torch.compiler.is_compiling()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
-        or forward_ad._current_level >= 0
-    ):
+    if torch.compiler.is_compiling() or not is_eager():
         return False
-    for x in tensors:
-        if x is not None and (
-            type(x) is not torch.Tensor
-            or x.requires_grad
-            # True of meta, batched and functional tensors, and of any tensor under a dispatch mode.
-            or torch._C._dispatch_isTensorSubclassLike(x)
-            or x.is_neg()
-            or x._is_zerotensor()
-        ):
-            return REHEARSAL.get() is not None
-    return True
+    return all(x is None or is_plain_tensor(x) for x in tensors) or REHEARSAL.get() is not None
+
+
+def is_eager() -> bool:
+    """Outside `torch.compile`: whether no transform or trace is active."""
+    transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    return not (transformed or torch._C._is_tracing())
+
+
+def is_plain_tensor(x: object) -> bool:
+    return type(x) is torch.Tensor and not (
+        x.requires_grad
+        # True of meta, batched and functional tensors, and of any tensor under a dispatch mode.
+        or torch._C._dispatch_isTensorSubclassLike(x)
+        or x.is_neg()
+        or x._is_zerotensor()
+    )
+
+
+def is_frozen(x: torch.Tensor) -> bool:
+    """Whether torch forbids writing to it here."""
+    return x.is_inference() and not torch.is_inference_mode_enabled()
 
 
 def is_differentiated(x: torch.Tensor) -> bool:
@@ -87,6 +93,6 @@ def is_differentiated(x: torch.Tensor) -> bool:
 
 def is_writable(out: torch.Tensor, *inputs: torch.Tensor | None) -> bool:
     """Whether a kernel that reads these plain `inputs` can write `out`, whose elements are all distinct."""
-    if not is_plain(out) or (out.is_inference() and not torch.is_inference_mode_enabled()):
+    if not is_plain(out) or is_frozen(out):
         return False
     return not any(x is not None and _arguments.overlap(out, x) for x in inputs)

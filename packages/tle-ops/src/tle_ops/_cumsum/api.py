@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 
-from tle_ops import _arguments, _device, _library
+from tle_ops import _arguments, _device, _library, _shortcuts
 from tle_ops._cumsum.launch import prepare
 from tle_ops._launch import kind_of
 
@@ -31,32 +31,34 @@ def cumsum(
     `x` is first cast to `dtype`, or to that of `out`. With `stable`, the default in torch's deterministic
     mode, the sums along the last dimension do not depend on the other rows.
     """
+    settings = dim, exclusive, reverse, dtype, stable, torch.are_deterministic_algorithms_enabled()
+    key, shortcut = _shortcuts.find("cumsum", (x,), settings, () if out is None else (out,))
+    if shortcut:
+        return cast(torch.Tensor, shortcut(x, out))
     _arguments.dense("cumsum", "x", x)
-    if type(dim) is not int or type(exclusive) is not bool or type(reverse) is not bool:
-        _arguments.flag("cumsum", "exclusive", exclusive)
-        _arguments.flag("cumsum", "reverse", reverse)
-        dim = _arguments.integer("cumsum", "dim", dim)
+    _arguments.flag("cumsum", "exclusive", exclusive)
+    _arguments.flag("cumsum", "reverse", reverse)
+    dim = _arguments.integer("cumsum", "dim", dim)
     if stable is not None:
         _arguments.flag("cumsum", "stable", stable)
     if dtype is not None and not isinstance(dtype, torch.dtype):
         raise TypeError(f"cumsum(): dtype must be a torch.dtype, got {type(dtype).__name__}")
     if out is None:
-        return (_run if _library.is_plain(x) else _operator)(x, dim, exclusive, reverse, dtype, stable)
+        arguments = x, dim, exclusive, reverse, dtype, stable
+        return _run(*arguments, None, key) if _library.is_plain(x) else _operator(*arguments)
 
     _arguments.dense("cumsum", "out", out)
     dtype = dtype or out.dtype
     _arguments.output("cumsum", "out", out, x.shape, dtype, x.device)
     _arguments.stored_if_real("cumsum", "out", out)
     if _library.is_plain(x, out) and _can_write(x, out):
-        _run(x, dim, exclusive, reverse, dtype, stable, out)
-        torch.autograd.graph.increment_version(out)
-        return out
+        return _run(x, dim, exclusive, reverse, dtype, stable, out, key)
     return out.copy_(cumsum(x, dim, exclusive, reverse, dtype=dtype, stable=stable))
 
 
 def _can_write(x: torch.Tensor, out: torch.Tensor) -> bool:
     """Whether the kernel may store to `out`. If torch forbids that, `copy_` raises its error."""
-    if not out.is_contiguous() or (out.is_inference() and not torch.is_inference_mode_enabled()):
+    if not out.is_contiguous() or _library.is_frozen(out):
         return False
     if x.data_ptr() == out.data_ptr():
         return x.dtype == out.dtype and x.is_contiguous()
@@ -93,30 +95,30 @@ def _run(
     dtype: torch.dtype | None = None,
     stable: bool | None = None,
     out: torch.Tensor | None = None,
+    key: _shortcuts.Key = None,
 ) -> torch.Tensor:
-    source, shape, place = x.dtype, x.shape, x.device
-    dtype = _checked(source, len(shape), dim, dtype)
+    shape, place = tuple(x.shape), x.device
+    dtype = _checked(x.dtype, len(shape), dim, dtype)
     _arguments.stored("cumsum", "x", x)
-    if out is not None:
-        sums, out_kind, in_place = out, kind_of(out), out.data_ptr() == x.data_ptr()
-    else:
-        # `empty_like` without options has the least to parse.
-        same = dtype is source and x.is_contiguous()
-        sums, out_kind, in_place = (
-            torch.empty_like(x) if same else x.new_empty(shape, dtype=dtype),
-            None,
-            False,
-        )
-    if 0 in shape:
-        return sums
     if stable is None:
         stable = torch.are_deterministic_algorithms_enabled()
+
+    def call(x: torch.Tensor, out: torch.Tensor | None) -> torch.Tensor:
+        if out is None:
+            out = torch.empty(size=shape, dtype=dtype, device=place)
+        else:
+            torch.autograd.graph.increment_version(out)
+        if run:
+            run(x, out)
+        return out
+
     with _device.selected(place):
-        problem = out_kind, dtype, x.stride(), shape, dim, exclusive, reverse, stable, in_place
-        if not (run := prepare(_device.active_driver(place), place, kind_of(x), *problem)):
-            return _run(x.contiguous(), dim, exclusive, reverse, dtype, stable, sums)
-        run(x, sums)
-    return sums
+        run, in_place = None, out is not None and out.data_ptr() == x.data_ptr()
+        if 0 not in shape:
+            problem = kind_of(out), dtype, x.stride(), shape, dim, exclusive, reverse, stable, in_place
+            if not (run := prepare(_device.active_driver(place), place, kind_of(x), *problem)):
+                return _run(x.contiguous(), dim, exclusive, reverse, dtype, stable, out)
+        return _shortcuts.keep(key, call)(x, out)
 
 
 class _Cumsum(torch.autograd.Function):

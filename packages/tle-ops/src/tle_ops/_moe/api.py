@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
+from typing import Any, cast
 
 import torch
 
-from tle_ops import _arguments, _device, _library
+from tle_ops import _arguments, _device, _library, _shortcuts
 from tle_ops._launch import kind_of
 from tle_ops._moe.launch import MAX_EXPERTS, Results, prepare
 from tle_ops._sizes import ceil_div
@@ -35,19 +35,21 @@ def moe_align_block_size(
     so those that `expert_map` gives -1 are dropped too. With `stable`, the default in torch's deterministic
     mode, each group is in rising order; otherwise that order may differ from call to call.
     """
+    flags = pad_sorted_ids, ignore_invalid_experts, stable, torch.are_deterministic_algorithms_enabled()
+    key, shortcut = _shortcuts.find(_NAME, (topk_ids, expert_map), (block_size, num_experts, *flags))
+    if shortcut:
+        return cast(Results, shortcut(topk_ids, expert_map))
     _arguments.dense(_NAME, "topk_ids", topk_ids)
     if expert_map is not None:
         _arguments.dense(_NAME, "expert_map", expert_map)
-    if type(pad_sorted_ids) is not bool or type(ignore_invalid_experts) is not bool:
-        _arguments.flag(_NAME, "pad_sorted_ids", pad_sorted_ids)
-        _arguments.flag(_NAME, "ignore_invalid_experts", ignore_invalid_experts)
+    _arguments.flag(_NAME, "pad_sorted_ids", pad_sorted_ids)
+    _arguments.flag(_NAME, "ignore_invalid_experts", ignore_invalid_experts)
     if stable is not None:
         _arguments.flag(_NAME, "stable", stable)
-    if type(block_size) is not int or type(num_experts) is not int:
-        block_size = _arguments.integer(_NAME, "block_size", block_size)
-        num_experts = _arguments.integer(_NAME, "num_experts", num_experts)
-    run = _run if _library.is_plain(topk_ids, expert_map) else _operator
-    return run(topk_ids, block_size, num_experts, expert_map, pad_sorted_ids, ignore_invalid_experts, stable)
+    block_size = _arguments.integer(_NAME, "block_size", block_size)
+    num_experts = _arguments.integer(_NAME, "num_experts", num_experts)
+    arguments = topk_ids, block_size, num_experts, expert_map, pad_sorted_ids, ignore_invalid_experts, stable
+    return _run(*arguments, key) if _library.is_plain(topk_ids, expert_map) else _operator(*arguments)
 
 
 def _lengths(dtype: torch.dtype, count: int, block_size: int, num_experts: int, pad: bool) -> tuple[int, int]:
@@ -65,12 +67,9 @@ def _lengths(dtype: torch.dtype, count: int, block_size: int, num_experts: int, 
     return blocks * block_size if pad else slots, blocks
 
 
-_known_lengths = functools.lru_cache(maxsize=1024)(_lengths)
-
-
-def _allocate(like: torch.Tensor, slots: int, blocks: int) -> Results:
-    order = like.new_empty(slots, dtype=torch.int32)
-    return order, order.new_empty(blocks), order.new_empty(1)
+def _allocate(place: torch.device, slots: int, blocks: int) -> Results:
+    order, experts, used = [torch.empty(size, dtype=torch.int32, device=place) for size in (slots, blocks, 1)]
+    return order, experts, used
 
 
 def _outputs(
@@ -85,7 +84,7 @@ def _outputs(
     lengths = _lengths(topk_ids.dtype, topk_ids.numel(), block_size, num_experts, pad_sorted_ids)
     if expert_map is not None:
         _arguments.table(_NAME, "expert_map", expert_map, (num_experts,), topk_ids.device)
-    return _allocate(topk_ids, *lengths)
+    return _allocate(topk_ids.device, *lengths)
 
 
 def _run(
@@ -96,26 +95,32 @@ def _run(
     pad_sorted_ids: bool = False,
     ignore_invalid_experts: bool = False,
     stable: bool | None = None,
+    key: _shortcuts.Key = None,
 ) -> Results:
     count, place = topk_ids.numel(), topk_ids.device
-    slots, blocks = _known_lengths(topk_ids.dtype, count, block_size, num_experts, pad_sorted_ids)
+    slots, blocks = _lengths(topk_ids.dtype, count, block_size, num_experts, pad_sorted_ids)
     if expert_map is not None:
         _arguments.table(_NAME, "expert_map", expert_map, (num_experts,), place)
-        _arguments.stored(_NAME, "expert_map", expert_map)
-        expert_map = expert_map.contiguous()
-    results = _allocate(topk_ids, slots, blocks)
+    mapping, ids = (
+        _arguments.packed(_NAME, "expert_map", expert_map),
+        _arguments.packed(_NAME, "topk_ids", topk_ids),
+    )
     if not count:
+        results = _allocate(place, slots, blocks)
         results[2].zero_()
         return results
-    _arguments.stored(_NAME, "topk_ids", topk_ids)
-    topk_ids = topk_ids.contiguous()
     if stable is None:
         stable = torch.are_deterministic_algorithms_enabled()
-    kinds = kind_of(topk_ids), kind_of(expert_map)
-    problem = kinds, count, slots, block_size, num_experts, ignore_invalid_experts, stable
+
+    def call(ids: Any, mapping: torch.Tensor | None) -> Results:
+        results = _allocate(place, slots, blocks)
+        run(ids, mapping, results)
+        return results
+
     with _device.selected(place):
-        prepare(_device.active_driver(place), place, *problem)(topk_ids, expert_map, results)
-    return results
+        problem = count, slots, block_size, num_experts, ignore_invalid_experts, stable
+        run = prepare(_device.active_driver(place), place, (kind_of(ids), kind_of(mapping)), *problem)
+        return _shortcuts.keep(key if ids is topk_ids and mapping is expert_map else None, call)(ids, mapping)
 
 
 _operator = _library.register(

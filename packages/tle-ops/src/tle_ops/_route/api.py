@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, cast
 
 import torch
 
-from tle_ops import _arguments, _device, _library
+from tle_ops import _arguments, _device, _library, _shortcuts
 from tle_ops._launch import Kind, Launch, kind_of
 from tle_ops._route.kernel import route_tokens
 from tle_ops._sizes import ceil_div, ceil_power, vector_of
@@ -45,6 +45,11 @@ def route(
     to its weight. Experts are chosen only from the best `top_groups` of `groups`. A group counts with its
     best score, or with a bias with the sum of its best two. Ties go to the lower id.
     """
+    key, shortcut = _shortcuts.find(
+        _NAME, (logits, bias), (k, groups, top_groups, scoring, renormalize, scale)
+    )
+    if shortcut:
+        return cast(_Results, shortcut(logits, bias))
     _arguments.dense(_NAME, "logits", logits)
     if bias is not None:
         _arguments.dense(_NAME, "bias", bias)
@@ -57,7 +62,7 @@ def route(
         _arguments.real(_NAME, "scale", scale),
     )
     if _library.is_plain(logits, bias):
-        return _run(logits, k, groups, top_groups, bias, scoring, renormalize, scale)
+        return _run(logits, k, groups, top_groups, bias, scoring, renormalize, scale, key)
     bias = None if bias is None else bias.detach()
     weights, ids = _operator(logits.detach(), k, groups, top_groups, bias, scoring, renormalize, scale)
     if _library.is_differentiated(logits):
@@ -67,19 +72,12 @@ def route(
     return weights, ids
 
 
-def _outputs(
-    logits: torch.Tensor,
-    k: int,
-    groups: int = 1,
-    top_groups: int = 1,
-    bias: torch.Tensor | None = None,
-    scoring: str = "softmax",
-    renormalize: bool = True,
-    scale: float = 1.0,
-) -> _Results:
+def _check(
+    logits: torch.Tensor, k: int, groups: int, top_groups: int, bias: torch.Tensor | None, scoring: str
+) -> None:
     shape = logits.shape
     _arguments.matrix(_NAME, "logits", shape, logits.dtype)
-    tokens, experts = shape
+    experts = shape[1]
     if not 1 <= experts <= MAX_EXPERTS:
         raise RuntimeError(f"{_NAME}(): there must be 1 to {MAX_EXPERTS} experts, got {experts}")
     if not 1 <= top_groups <= groups <= MAX_GROUPS or experts % groups:
@@ -93,9 +91,27 @@ def _outputs(
         raise RuntimeError(f"{_NAME}(): scoring must be 'softmax' or 'sigmoid', got {scoring!r}")
     if bias is not None:
         _arguments.floats(_NAME, "bias", bias, experts, logits.device)
-    return logits.new_empty(size=(tokens, k), dtype=torch.float32), logits.new_empty(
-        size=(tokens, k), dtype=torch.int32
+
+
+def _allocate(tokens: int, k: int, place: torch.device) -> _Results:
+    return (
+        torch.empty(tokens, k, dtype=torch.float32, device=place),
+        torch.empty(tokens, k, dtype=torch.int32, device=place),
     )
+
+
+def _outputs(
+    logits: torch.Tensor,
+    k: int,
+    groups: int = 1,
+    top_groups: int = 1,
+    bias: torch.Tensor | None = None,
+    scoring: str = "softmax",
+    renormalize: bool = True,
+    scale: float = 1.0,
+) -> _Results:
+    _check(logits, k, groups, top_groups, bias, scoring)
+    return _allocate(logits.shape[0], k, logits.device)
 
 
 def _run(
@@ -107,21 +123,27 @@ def _run(
     scoring: str = "softmax",
     renormalize: bool = True,
     scale: float = 1.0,
+    key: _shortcuts.Key = None,
 ) -> _Results:
-    results = _outputs(logits, k, groups, top_groups, bias, scoring, renormalize, scale)
+    _check(logits, k, groups, top_groups, bias, scoring)
     _arguments.stored(_NAME, "logits", logits)
-    (tokens, experts), (pitch, stride) = logits.shape, logits.stride()
+    (tokens, experts), (pitch, stride), place = logits.shape, logits.stride(), logits.device
+    if not tokens:
+        return _allocate(tokens, k, place)
     if stride != 1:
-        logits, pitch = logits.contiguous(), experts
-    if tokens:
-        bias = _arguments.packed(_NAME, "bias", bias)
-        with _device.selected(place := logits.device):
-            form = k, groups, experts // groups, top_groups, scoring == "softmax", renormalize
-            launch = prepare(
-                _device.active_driver(place), place, kind_of(logits), kind_of(bias), tokens, pitch, form
-            )
-            launch(logits, bias, *results, scale)
-    return results
+        logits, pitch, key = logits.contiguous(), experts, None
+    packed = _arguments.packed(_NAME, "bias", bias)
+
+    def call(logits: torch.Tensor, bias: torch.Tensor | None) -> _Results:
+        results = _allocate(tokens, k, place)
+        launch(logits, bias, *results, scale)
+        return results
+
+    with _device.selected(place):
+        form = k, groups, experts // groups, top_groups, scoring == "softmax", renormalize
+        kinds = kind_of(logits), kind_of(packed)
+        launch = prepare(_device.active_driver(place), place, *kinds, tokens, pitch, form)
+        return _shortcuts.keep(key if packed is bias else None, call)(logits, packed)
 
 
 @functools.lru_cache(maxsize=1024)

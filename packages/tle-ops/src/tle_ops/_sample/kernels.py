@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 from tle_ops._sample.cuts import best_k, best_p
+from tle_ops._sample.draws import uniform_of
 from tle_ops._sample.few import best_of_few, draw_of_few, keep, select_few
 from tle_ops._sample.plan import ROOMS, decode_plan
 from tle_ops._sample.rejection import draw_of_many
@@ -16,7 +17,7 @@ _TILE = tl.constexpr(8192)
 
 
 @triton.jit(
-    do_not_specialize=["size", "pitch", "top_k"],
+    do_not_specialize=["seed", "offset", "size", "pitch", "top_k"],
     do_not_specialize_on_alignment=["temperatures", "top_ks", "top_ps", "min_ps", "uniforms", "tokens"],
 )
 def sample_rows(
@@ -26,6 +27,8 @@ def sample_rows(
     top_ps: tl.tensor,
     min_ps: tl.tensor,
     uniforms: tl.tensor,
+    seed: tl.uint64,
+    offset: tl.int64,
     tokens: tl.tensor,
     temperature: tl.tensor,
     top_p: tl.tensor,
@@ -41,15 +44,18 @@ def sample_rows(
     heat = setting(temperatures, temperature, number, tl.float32)
     row = row_at(logits, number.to(tl.int64) * pitch, size, heat, PLAN.vector)
     k, p = _top_k(top_ks, top_k, number, size), setting(top_ps, top_p, number, tl.float32)
-    least, uniform = setting(min_ps, min_p, number, tl.float32), tl.load(uniforms + number).to(tl.float32)
+    least = setting(min_ps, min_p, number, tl.float32)
+    given = tl.load(uniforms + number, mask=offset < 0, other=0).to(tl.float32)
     p = tl.where(heat > 0, p, 0.0)  # That keeps only the first of the best.
     if PLAN.room:
         if k <= _FEW:
             best, found = select_few(row, k, PLAN)
             if leads:
+                uniform = uniform_of(given, seed, offset, number)
                 tl.store(tokens + number, draw_of_few(keep(row, best, found, p), least, uniform))
     if PLAN.many:
         if k > _FEW:
+            uniform = uniform_of(given, seed, offset, number)
             token = draw_of_many(row, _after_top_k(row, k, PLAN), p, least, uniform, PLAN)
             tl.store(tokens + number, token, mask=leads)
 

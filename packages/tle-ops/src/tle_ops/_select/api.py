@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+import operator
+from typing import Any, cast
 
 import torch
 
-from tle_ops import _arguments, _device, _library
+from tle_ops import _arguments, _device, _library, _shortcuts
 from tle_ops._launch import Kind, Launch, kind_of
 from tle_ops._select.kernel import select_indices
 from tle_ops._sizes import ceil_power
@@ -38,6 +39,10 @@ def select(
 
     Ties go to the lower index, and the indices are in rising order, so results are `stable` in any case.
     """
+    settings, outs = (k, relative, page_size, stable, next_n), () if out is None else (out,)
+    key, shortcut = _shortcuts.find(_NAME, (scores, starts, ends, page_table), settings, outs)
+    if shortcut:
+        return cast(torch.Tensor, shortcut(scores, starts, ends, page_table, out))
     _arguments.dense(_NAME, "scores", scores)
     for name, value in ("starts", starts), ("ends", ends), ("page_table", page_table):
         if value is not None:
@@ -45,24 +50,17 @@ def select(
     _arguments.flag(_NAME, "relative", relative)
     _arguments.flag(_NAME, "stable", stable)
     k, page_size = _arguments.integer(_NAME, "k", k), _arguments.integer(_NAME, "page_size", page_size)
-    arguments = (
-        scores,
-        k,
-        starts,
-        ends,
-        relative,
-        page_table,
-        page_size,
-        _arguments.integer(_NAME, "next_n", next_n),
-    )
+    next_n = _arguments.integer(_NAME, "next_n", next_n)
+    arguments = scores, k, starts, ends, relative, page_table, page_size, next_n
     plain = _library.is_plain(scores, starts, ends, page_table)
     if out is not None:
         _arguments.output(_NAME, "out", out, (*scores.shape[:1], k), torch.int32, scores.device)
         in_rows = plain and out.ndim == 2 and out.stride(1) == 1 and out.stride(0) >= k
         if in_rows and _library.is_writable(out, scores, starts, ends, page_table):
             _arguments.stored(_NAME, "out", out)
-            torch.autograd.graph.increment_version(out)
-            return _run(*arguments, out)
+            return _run(*arguments, out, key)
+    elif plain:
+        return _run(*arguments, None, key)
     indices = _run(*arguments) if plain else _operator(scores.detach(), *arguments[1:])
     return indices if out is None else out.copy_(indices)
 
@@ -122,32 +120,40 @@ def _run(
     page_size: int = 1,
     next_n: int = 1,
     out: torch.Tensor | None = None,
+    key: _shortcuts.Key = None,
 ) -> torch.Tensor:
     _check(scores, k, starts, ends, page_table, page_size, next_n)
     _arguments.stored(_NAME, "scores", scores)
-    (rows, width), (pitch, stride) = scores.shape, scores.stride()
-    if out is None:
-        out = scores.new_empty(size=(rows, k), dtype=torch.int32)
+    (rows, width), place, given = scores.shape, scores.device, (scores, starts, ends, page_table)
     if not rows * width * k:
-        return out.fill_(-1)
-    if stride != 1:
-        scores, pitch = scores.contiguous(), width
+        return (scores.new_empty(rows, k, dtype=torch.int32) if out is None else out).fill_(-1)
+    scores = scores if scores.stride(1) == 1 else scores.contiguous()
     starts, ends = _arguments.packed(_NAME, "starts", starts), _arguments.packed(_NAME, "ends", ends)
     table: tuple[int | None, int | None] = None, None
     if page_table is not None:
         _arguments.stored(_NAME, "page_table", page_table)
         page_table = page_table if page_table.stride(1) == 1 else page_table.contiguous()
         table = page_table.stride(0), min(page_table.shape[1] * page_size, width)
-    with _device.selected(place := scores.device):
-        kinds = kind_of(scores), kind_of(starts), kind_of(ends), kind_of(page_table), kind_of(out)
-        sizes = width, pitch, out.stride(0), *table
+    inputs = scores, starts, ends, page_table
+
+    def call(*tensors: Any) -> torch.Tensor:
+        if (indices := tensors[-1]) is None:
+            indices = torch.empty(rows, k, dtype=torch.int32, device=place)
+        else:
+            torch.autograd.graph.increment_version(indices)
+        if most < k:
+            indices[:, most:].fill_(-1)
+        launch(*tensors[:-1], indices)
+        return cast(torch.Tensor, indices)
+
+    with _device.selected(place):
+        result = Kind(torch.int32, True, 4 * rows * k < 2**31) if out is None else kind_of(out)
+        kinds = *map(kind_of, inputs), result
+        sizes = width, scores.stride(0), k if out is None else out.stride(0), *table
         launch, most = prepare(
             _device.active_driver(place), place, kinds, rows, sizes, k, next_n, relative, page_size
         )
-        if most < k:
-            out[:, most:].fill_(-1)
-        launch(scores, starts, ends, page_table, out)
-    return out
+        return _shortcuts.keep(key if all(map(operator.is_, inputs, given)) else None, call)(*inputs, out)
 
 
 @functools.lru_cache(maxsize=1024)

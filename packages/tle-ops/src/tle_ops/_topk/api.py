@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from tle_ops import _arguments, _device, _library
-from tle_ops._launch import Kind, kind_of
-from tle_ops._topk.launch import prepare
+from tle_ops import _arguments, _device, _library, _shortcuts
+from tle_ops._launch import kind_of
+from tle_ops._topk.launch import Window, prepare
 from tle_ops._topk.order import DTYPES
 from tle_ops._topk.rows import Rows, rows_of
 
@@ -39,6 +39,10 @@ def topk(
 
     `out` is a pair of tensors to fill, with the results' shapes and dtypes.
     """
+    pair = out if type(out) is tuple else ()
+    key, shortcut = _shortcuts.find("topk", (x, starts, ends), (k, dim, largest, sorted, out is None), pair)
+    if shortcut:
+        return torch.return_types.topk(shortcut(x, (starts, ends), out))
     _arguments.dense("topk", "x", x)
     if starts is not None:
         _arguments.dense("topk", "starts", starts)
@@ -49,7 +53,7 @@ def topk(
     k, dim = _arguments.integer("topk", "k", k), _arguments.integer("topk", "dim", dim)
     plain, arguments = _library.is_plain(x, starts, ends), (x, k, dim, largest, sorted, starts, ends)
     if out is None:
-        return torch.return_types.topk((_run if plain else _operator)(*arguments))
+        return torch.return_types.topk(_run(*arguments, None, key) if plain else _operator(*arguments))
     if not isinstance(out, (tuple, list)) or len(out) != 2:
         raise TypeError(f"topk(): out must be a pair of tensors, got {type(out).__name__}")
     (values, indices), shape = out, _shape(x.shape, x.dtype, k, dim)
@@ -58,8 +62,7 @@ def topk(
     if plain and all(each.is_contiguous() and _library.is_writable(each, x, starts, ends) for each in out):
         for name, each in ("out[0]", values), ("out[1]", indices):
             _arguments.stored("topk", name, each)
-            torch.autograd.graph.increment_version(each)
-        _run(*arguments, (values, indices))
+        _run(*arguments, (values, indices), key if pair else None)
     else:
         for each, result in zip(out, (_run if plain else _operator)(*arguments), strict=True):
             each.copy_(result)
@@ -128,25 +131,35 @@ def _run(
     starts: torch.Tensor | None = None,
     ends: torch.Tensor | None = None,
     out: _Results | None = None,
+    key: _shortcuts.Key = None,
 ) -> _Results:
-    shape, count, rows = _geometry(x.shape, x.stride(), x.dtype, k, dim)
+    dtype, place = x.dtype, x.device
+    shape, count, rows = _geometry(x.shape, x.stride(), dtype, k, dim)
     _arguments.stored("topk", "x", x)
     if rows is None:
         return _run(x.contiguous(), k, dim, largest, sorted, starts, ends, out)
-    window = starts, ends
-    kinds: tuple[Kind | None, Kind | None] = None, None
-    if starts is not None or ends is not None:
-        window = _window(x, dim, "starts", starts), _window(x, dim, "ends", ends)
-        kinds = kind_of(window[0]), kind_of(window[1])
-    values, indices = out or (x.new_empty(size=shape), x.new_empty(size=shape, dtype=torch.int64))
-    if size := values.numel():
-        with _device.selected(place := x.device):
-            inputs = kind_of(x), kinds, out and (kind_of(values), kind_of(indices))
-            run = prepare(
-                _device.active_driver(place), place, *inputs, rows, count, size // count, largest, sorted
+    window, size = (_window(x, dim, "starts", starts), _window(x, dim, "ends", ends)), math.prod(shape)
+
+    def call(x: torch.Tensor, window: Window, out: _Results | None) -> _Results:
+        if out is None:
+            out = (
+                torch.empty(size=shape, dtype=dtype, device=place),
+                torch.empty(size=shape, dtype=torch.int64, device=place),
             )
-            run(x, window, values, indices)
-    return values, indices
+        else:
+            torch.autograd.graph.increment_version(out)
+        if size:
+            run(x, window, *out)
+        return out
+
+    with _device.selected(place):
+        if size:
+            kinds = kind_of(x), tuple(map(kind_of, window)), out and tuple(map(kind_of, out))
+            run = prepare(
+                _device.active_driver(place), place, *kinds, rows, count, size // count, largest, sorted
+            )
+        copied = window[0] is not starts or window[1] is not ends
+        return _shortcuts.keep(None if copied else key, call)(x, window, out)
 
 
 class _Topk(torch.autograd.Function):
