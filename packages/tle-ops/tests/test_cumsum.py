@@ -109,10 +109,10 @@ def test_chains_keep_special_values_and_what_comes_before_them(device):
     check(x)
 
 
-@pytest.mark.parametrize("length", [131, 1028, 1031])
-def test_a_stable_row_does_not_depend_on_its_batch(device, retune, length):
-    """Without `stable`, the batch is scanned whole and the row by a chain. The copy is not aligned."""
-    retune(tuning, THREADS=64, WORDS=8, WINDOW=64, REACH=1, FILL=0, FEW=1, STEPS=1)
+@pytest.mark.parametrize(("length", "window"), [(131, 64), (1028, 64), (1031, 64), (1028, 2), (1031, 2)])
+def test_a_stable_row_does_not_depend_on_its_batch(device, retune, length, window):
+    """Within a window the batch is scanned whole, and the row by a chain. The copy is not aligned."""
+    retune(tuning, THREADS=64, WORDS=8, WINDOW=window, REACH=1, FILL=0, FEW=1, STEPS=1)
     x = torch.randn(3, length, device=device)
     sums, copy = tle_ops.cumsum(x, 1, stable=True), torch.cat([x[0, :1], x[1]])[1:]
     torch.testing.assert_close(sums, reference(x, 1, False, False), rtol=0, atol=1e-4)
@@ -323,7 +323,7 @@ def test_large_sums_of_weights_never_fall(device, shape, dtype):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-@pytest.mark.parametrize("length", [33, 512, 8192, 50257, 151_936])
+@pytest.mark.parametrize("length", [33, 512, 4099, 8192, 50257, 151_936, 1_040_000, 2_200_000])
 def test_large_stable_rows_do_not_depend_on_their_batch(device, length, dtype):
     x = torch.randn(528, length, dtype=dtype, device=device)
     sums = tle_ops.cumsum(x, 1, stable=True)

@@ -11,6 +11,9 @@ from __future__ import annotations
 import triton
 import triton.language as tl
 
+import triton_tle.language as tle
+
+_UNROLL = tl.constexpr(16)
 _ARRIVED = tl.constexpr(1 << 32)
 
 
@@ -41,18 +44,47 @@ def sums_around(
     The window does not slide: its first slot has the running sum, and each link fills one more. The same
     tree adds the slots each time, so its sum cannot fall when a zero gives way to a total that is not less.
     """
-    own = words + link.to(tl.int64) * PLAN.words
-    running = tl.cast(links, tl.int64) * PLAN.words
-    _send(own, total, PLAN)
-
-    slots = tl.arange(0, PLAN.window)
-    back = link % (PLAN.window - 1) + 1 - slots
-    sources = own - back * PLAN.words + tl.where(slots == 0, running, 0)
-    found = _gather(sources, (back > 0) & (back <= link), PLAN)
-    before, through = tl.split(tl.sum(tl.join(found, tl.where(back == 0, total, found)), axis=0))
-    if link % (PLAN.window - 1) == PLAN.window - 2:
-        _send(own + running, through, PLAN)
+    found, used = _window(words, link, links, total, PLAN)
+    with_own = tl.where(tl.arange(0, PLAN.window) == used, total, found)
+    before, through = tl.split(tl.sum(tl.join(found, with_own), axis=0))
+    _close_window(words, link, links, through, PLAN)
     return before, through
+
+
+@triton.jit
+def sum_in_order(
+    words: tl.tensor, link: tl.tensor, links: tl.tensor, total: tl.tensor, PLAN: tl.constexpr
+) -> tl.tensor:
+    """As `sum_before` for one line, with the bits of one program that adds the totals one after another."""
+    found, used = _window(words, link, links, total, PLAN)
+    slots = tle.gpu.local_ptr(tle.gpu.alloc(found.shape, PLAN.sum, init_value=found), (0,))
+    before = tl.full([], 0, PLAN.sum)
+    for first in range(0, used, _UNROLL):
+        for slot in tl.static_range(_UNROLL):
+            before += tl.load(slots + first + slot)
+    _close_window(words, link, links, before + total, PLAN)
+    return before
+
+
+@triton.jit
+def _window(
+    words: tl.tensor, link: tl.tensor, links: tl.tensor, total: tl.tensor, PLAN: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    """Send `total`. Return the slots of a window that does not slide, and how many are used."""
+    own = words + link.to(tl.int64) * PLAN.words
+    _send(own, total, PLAN)
+    slots, used = tl.arange(0, PLAN.window), link % (PLAN.window - 1) + 1
+    back = used - slots
+    sources = own - back * PLAN.words + tl.where(slots == 0, tl.cast(links, tl.int64) * PLAN.words, 0)
+    return _gather(sources, (back > 0) & (back <= link), PLAN), used
+
+
+@triton.jit
+def _close_window(
+    words: tl.tensor, link: tl.tensor, links: tl.tensor, through: tl.tensor, PLAN: tl.constexpr
+) -> None:
+    if link % (PLAN.window - 1) == PLAN.window - 2:
+        _send(words + (link.to(tl.int64) + links) * PLAN.words, through, PLAN)
 
 
 @triton.jit

@@ -16,6 +16,7 @@ from tle_ops._sizes import ceil_div, ceil_power, vector_of
 THREADS = 256
 WORDS = 16
 #: Lines with ends and up to this many elements between them get half the threads, with half the words.
+#: Short lines that have none only because they must be stable get half the threads too.
 TINY = 64
 #: The tiles in a link of a chain, which has half the threads, and the sums that it reads from those before.
 STEPS = 2
@@ -82,8 +83,10 @@ class Plan:
     #: Whether sums of values that are not negative must never fall, and the lanes that `scan_tree` expects.
     monotone: bool
     lanes: int
-    #: Whether the bits of the sums must not depend on a layout.
+    #: Whether the bits of the sums must not depend on a layout, and whether a chain must give those that
+    #: one program would.
     stable: bool
+    in_order: bool
     in_place: bool
 
     @property
@@ -100,23 +103,29 @@ decode_plan = decoder(Plan)
 
 
 def plan_scan(problem: Problem, device: Device, interpreted: bool = False) -> Plan:
-    """For a stable problem, the length alone decides where tiles and links start."""
+    """For a stable problem, the length and the types alone decide where tiles start."""
     batches, lines, length = problem[:3]
     itemsize, target = problem.source.itemsize, problem.target
     sum_name = "int64" if not target.is_floating_point else "fp64" if target == torch.float64 else "fp32"
     monotone = problem.are_rows and target.is_floating_point
     stable, few = monotone and problem.stable, problem.are_rows and lines <= FEW
     vector = vector_of(itemsize)
+    ragged = length % vector != 0
     in_step = problem.are_rows and problem.dense and (lines == 1 or (problem.pitch - length) % vector == 0)
     # Where a row's whole vectors start depends on the rows before it.
-    if not in_step or (length % vector and (stable or length < 4 * vector)):
+    if not in_step or (ragged and (stable or length < 4 * vector)):
         vector = 1
     words, body = WORDS // (1 if sum_name == "fp32" else 2), length // vector * vector
+    if monotone and itemsize == 2 and not ragged:
+        words *= 2  # The scan's many steps need more bytes in flight.
     if body < length and 2 * body <= THREADS * words and itemsize == 4 and not few:
         words //= 2  # The ends of many short lines take registers too.
     tiny = body < length and body <= TINY and sum_name == "fp32" and not few
     if tiny:
         words //= 2
+
+    # Adding in order takes too long beyond one window, so longer stable rows are always chains.
+    in_order = stable and body < WINDOW * THREADS * words
 
     def tiled(threads: int, width_bytes: int, steps: int) -> Plan:
         """The plan for a chain with up to `steps` tiles in a link, or for whole lines if that is 0."""
@@ -147,14 +156,17 @@ def plan_scan(problem: Problem, device: Device, interpreted: bool = False) -> Pl
             # The interpreter has no lanes, and takes `xor_sum` one element at a time.
             lanes=1 if interpreted else device.lanes,
             stable=stable,
+            in_order=in_order and steps > 0,
             in_place=problem.in_place,
         )
 
-    wave = RESIDENT * device.processors
+    wave, short = RESIDENT * device.processors, body <= STEPS * THREADS * words
     for width_bytes in (LINE_BYTES, LINE_BYTES // 2):
-        whole = tiled(THREADS // 2 if tiny else THREADS, width_bytes, 0)
+        whole = tiled(THREADS // 2 if tiny or (stable and ragged and short) else THREADS, width_bytes, 0)
         programs = batches * ceil_div(lines, whole.lines)
         fills = programs >= FILL * wave * ceil_div(programs, wave)
-        if body <= STEPS * whole.length or (fills and not stable):
+        if (short or (fills and in_order)) if stable else (fills or body <= STEPS * whole.length):
             return whole
+    if in_order:
+        return tiled(THREADS, LINE_BYTES, 1)
     return tiled(THREADS // 2, LINE_BYTES, STEPS if problem.are_rows else 2 * STEPS)

@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 
 import triton_tle.language as tle
-from tle_ops._cumsum.chain import sum_before, sums_around
+from tle_ops._cumsum.chain import sum_before, sum_in_order, sums_around
 from tle_ops._cumsum.plan import Columns, decode_plan
 from tle_ops._cumsum.tree import scan_runs, scan_tree, sum_tree
 
@@ -64,8 +64,12 @@ def scan(
     x += (reads + head) // PLAN.vector * PLAN.vector
     sums += (writes + head) // PLAN.vector * PLAN.vector
     body = tl.where(line < lines, body, 0)
-    if not PLAN.window:
-        upcoming = _load_tile(x, stride, body, 0, tiles, REVERSE, PLAN)
+    # A link that adds in order scans its one tile before it waits. The others need only their totals by then.
+    HOLDS: tl.constexpr = PLAN.window > 0 and not PLAN.in_order
+    if PLAN.window:
+        words = workspace + 1 + group.to(tl.int64) * links * (2 * PLAN.words * PLAN.lines)
+    if not HOLDS:
+        upcoming = _load_tile(x, stride, body, link, tiles, REVERSE, PLAN)
     if PLAN.in_place:
         # Several warps load the same elements of an end or a small tile, and one of them overwrites those.
         tl.debug_barrier()
@@ -76,7 +80,7 @@ def scan(
         # for AMD a branch that yields the carry in both, so their later links scan an empty end.
         if x.dtype.element_ty != RESULT or link == 0:
             carry = _scan_end(opening, carry, EXCLUSIVE, REVERSE, PLAN)
-    if PLAN.window:
+    if HOLDS:
         # While the link waits, its values lie in shared memory, which holds more of them than registers do.
         held = tle.gpu.alloc([PLAN.steps, PLAN.lines, PLAN.length], x.dtype.element_ty)
         totals = tl.full([PLAN.lines, PLAN.length], 0, PLAN.sum)
@@ -87,7 +91,6 @@ def scan(
             terms = _terms(loaded, RESULT, PLAN)
             totals += terms
             least = tl.minimum(least, terms)
-        words = workspace + 1 + group.to(tl.int64) * links * (2 * PLAN.words * PLAN.lines)
         if PLAN.monotone:
             own, negative = _summary(totals, least, PLAN)
             before, through = sums_around(words, link, links, tl.sum(carry) + own, PLAN)
@@ -98,7 +101,7 @@ def scan(
             carry += sum_before(words, link, links, carry + tl.sum(totals, axis=1), PLAN)
     for turn in range(PLAN.steps if PLAN.steps else tiles):
         tile = link * PLAN.steps + turn
-        if PLAN.window:
+        if HOLDS:
             values = held.slot(turn).load()
             if PLAN.monotone:
                 # LLVM folds this away. It gives the tree the layout of the global load, with its vectors.
@@ -107,10 +110,11 @@ def scan(
             values = upcoming
         if not PLAN.steps:
             upcoming = _load_tile(x, stride, body, tile + 1, tiles, REVERSE, PLAN)
-        partial, total = _scan_tile(
-            _terms(values, RESULT, PLAN), carry, EXCLUSIVE, REVERSE, PLAN.vector, PLAN
-        )
-        if PLAN.window and PLAN.monotone:
+        partial, total = _scan_tile(_terms(values, RESULT, PLAN), EXCLUSIVE, REVERSE, PLAN.vector, PLAN)
+        if PLAN.in_order:
+            carry += sum_in_order(words, link, links, tl.sum(total), PLAN)
+        partial = _carried(partial, carry, PLAN)
+        if HOLDS and PLAN.monotone:
             partial = tl.where(partial > ceiling, ceiling, partial)
         targets, wanted = _tile(sums, sums_stride, body, tile, tiles, REVERSE, PLAN)
         tl.store(targets, partial, mask=wanted)
@@ -177,7 +181,6 @@ def _summary(totals: tl.tensor, least: tl.tensor, PLAN: tl.constexpr) -> tuple[t
 @triton.jit
 def _scan_tile(
     values: tl.tensor,
-    carry: tl.tensor,
     EXCLUSIVE: tl.constexpr,
     REVERSE: tl.constexpr,
     VECTOR: tl.constexpr,
@@ -196,12 +199,16 @@ def _scan_tile(
         partial, total = tle.cumsum(values, axis=1, reverse=REVERSE)
     if not PLAN.monotone and not EXCLUSIVE:
         partial += values
+    return partial, total
+
+
+@triton.jit
+def _carried(partial: tl.tensor, carry: tl.tensor, PLAN: tl.constexpr) -> tl.tensor:
     if PLAN.monotone and PLAN.lines == 1:
         # As a scalar, or Triton 3.6 broadcasts the carry of a loop and then changes the whole tile's layout.
-        partial += tl.sum(carry)
+        return partial + tl.sum(carry)
     else:
-        partial += carry[:, None]
-    return partial, total
+        return partial + carry[:, None]
 
 
 @triton.jit
@@ -223,6 +230,6 @@ def _scan_end(
 ) -> tl.tensor:
     values, targets, inside = end
     terms = _terms(values, targets.dtype.element_ty, PLAN)
-    partial, total = _scan_tile(terms, carry, EXCLUSIVE, REVERSE, 1, PLAN)
-    tl.store(targets, partial, mask=inside)
+    partial, total = _scan_tile(terms, EXCLUSIVE, REVERSE, 1, PLAN)
+    tl.store(targets, _carried(partial, carry, PLAN), mask=inside)
     return carry + total

@@ -13,6 +13,9 @@ import triton.language as tl
 
 import triton_tle.language as tle
 
+#: `scan_runs` reads vectors of the first length. A gap of one after each line spreads them over the banks.
+_VECTOR, _LINE = tl.constexpr(4), tl.constexpr(32)
+
 
 @triton.constexpr_function
 def _log2(size: int) -> int:
@@ -75,20 +78,23 @@ def scan_runs(
     """`scan_tree` for values loaded without vectors. A run for each thread spares shuffles."""
     SIZE: tl.constexpr = values.numel
     RUN: tl.constexpr = SIZE // THREADS
-    cells = tle.gpu.alloc([SIZE], values.dtype, nv_mma_shared_layout=False)
-    places = tl.arange(0, SIZE)
-    in_order, in_runs = _swizzled(places), _swizzled(places % THREADS * RUN + places // THREADS)
-    tl.store(tle.gpu.local_ptr(cells, (in_order,)), tl.reshape(values, SIZE))
-    runs = tl.trans(tl.reshape(tl.load(tle.gpu.local_ptr(cells, (in_runs,))), RUN, THREADS))
+    spaced = tle.gpu.alloc([SIZE + SIZE // _LINE * _VECTOR], values.dtype, nv_mma_shared_layout=False)
+    cells, vectors = tle.gpu.local_ptr(spaced, (0,)), tl.arange(0, SIZE // _VECTOR)[:, None]
+    # In both orders, a thread's addresses differ by constants.
+    in_order = cells + _spaced(tl.arange(0, RUN) * THREADS)[:, None] + _spaced(tl.arange(0, THREADS))[None, :]
+    in_runs = cells + _spaced(vectors % THREADS * RUN) + _spaced(vectors // THREADS * _VECTOR)
+    in_runs += tl.arange(0, _VECTOR)[None, :]
+    tl.store(in_order, tl.reshape(values, RUN, THREADS))
+    runs = tl.permute(tl.reshape(tl.load(in_runs), RUN // _VECTOR, THREADS, _VECTOR), (1, 0, 2))
     sums, totals = scan_tree(tl.reshape(runs, values.shape), EXCLUSIVE, REVERSE, RUN, LANES)
-    tl.store(tle.gpu.local_ptr(cells, (in_runs,)), tl.reshape(tl.trans(tl.reshape(sums, THREADS, RUN)), SIZE))
-    return tl.reshape(tl.load(tle.gpu.local_ptr(cells, (in_order,))), values.shape), totals
+    runs = tl.permute(tl.reshape(sums, THREADS, RUN // _VECTOR, _VECTOR), (1, 0, 2))
+    tl.store(in_runs, tl.reshape(runs, in_runs.shape))
+    return tl.reshape(tl.load(in_order), values.shape), totals
 
 
 @triton.jit
-def _swizzled(places: tl.tensor) -> tl.tensor:
-    """Spreads both neighbours and the starts of runs over the banks."""
-    return places ^ (places >> 5 & 15)
+def _spaced(places: tl.tensor) -> tl.tensor:
+    return places + places // _LINE * _VECTOR
 
 
 @triton.jit
