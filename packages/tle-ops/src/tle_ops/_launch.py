@@ -16,6 +16,8 @@ from triton_tle.plugin import backend_for
 #: While `warmup` sets it, a launch gives it the kernel, its arguments and its options, and runs nothing.
 REHEARSAL: ContextVar[Callable[[Any, tuple[object, ...], dict[str, object]], None] | None]
 REHEARSAL = ContextVar("rehearsal", default=None)
+#: From this many bytes on, a storage is beyond the buffer instructions of some GPUs.
+LARGE_STORAGE = 1 << 31
 
 
 class Kind(NamedTuple):
@@ -33,7 +35,7 @@ _kind = functools.cache(Kind)
 def kind_of(tensor: torch.Tensor | None) -> Kind | None:
     if tensor is None:
         return None
-    return _kind(tensor.dtype, tensor.data_ptr() % 16 == 0, tensor.untyped_storage().nbytes() < 2**31)
+    return _kind(tensor.dtype, tensor.data_ptr() % 16 == 0, tensor.untyped_storage().nbytes() < LARGE_STORAGE)
 
 
 class Launch:
@@ -45,11 +47,11 @@ class Launch:
     def __init__(self, kernel: Any, programs: int, warps: int, *arguments: object, **options: object) -> None:
         self._kernel, self._grid, self._warps, self._arguments = kernel, (programs, 1, 1), warps, arguments
         self._options = options
-        self._run: Callable[..., None] | None = None
+        self._run: Callable[[tuple[object, ...]], None] | None = None
 
     def __call__(self, *tensors: torch.Tensor | float | None) -> None:
         if self._run is not None:
-            self._run(*tensors, *self._arguments)
+            self._run(tensors + self._arguments)
         elif rehearse := REHEARSAL.get():
             rehearse(self._kernel, (*tensors, *self._arguments), {"num_warps": self._warps, **self._options})
         elif compiled := launch(
@@ -58,16 +60,17 @@ class Launch:
             self._run = _runner(compiled, self._grid)
 
 
-def _runner(compiled: Any, grid: tuple[int, ...]) -> Callable[..., None]:
+def _runner(compiled: Any, grid: tuple[int, ...]) -> Callable[[tuple[object, ...]], None]:
     """Triton's own looks up the device and calls even empty launch hooks, which doubles a launch's cost."""
     stock: Callable[..., None] = compiled[grid]
     if not is_nvidia(backend_for(compiled.metadata.target)):
-        return stock  # Another vendor's Triton may call its launcher differently.
+        # Another vendor's Triton may call its launcher differently.
+        return lambda arguments: stock(*arguments)
     driver, knobs, start = triton.runtime.driver.active, triton.knobs.runtime, compiled.run
     stream_of, device = driver.get_current_stream, driver.get_current_device()
     kernel = compiled.function, compiled.packed_metadata, None, None, None
 
-    def run(*arguments: object) -> None:
+    def run(arguments: tuple[object, ...]) -> None:
         before, after = knobs.launch_enter_hook, knobs.launch_exit_hook
         if getattr(before, "calls", before) or getattr(after, "calls", after):
             stock(*arguments)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +14,7 @@ from tle_ops import _arguments
 from tle_ops._derivatives import autograd_kernel
 from tle_ops._launch import REHEARSAL
 
+GUARDS: Any = torch._C._dynamo.guards
 _LIBRARY: Any = torch.library.Library("tle_ops", "DEF")  # type: ignore[no-untyped-call]
 
 
@@ -60,7 +63,17 @@ def is_plain(*tensors: torch.Tensor | None) -> bool:
     """Whether the dispatcher would do nothing but call the operator, at a cost above a small kernel's."""
     if torch.compiler.is_compiling() or not is_eager():
         return False
-    return all(x is None or is_plain_tensor(x) for x in tensors) or REHEARSAL.get() is not None
+    for x in tensors:
+        if x is not None and (
+            type(x) is not torch.Tensor
+            or x.requires_grad
+            # True of meta, batched and functional tensors, and of any tensor under a dispatch mode.
+            or torch._C._dispatch_isTensorSubclassLike(x)
+            or x.is_neg()
+            or x._is_zerotensor()
+        ):
+            return REHEARSAL.get() is not None
+    return True
 
 
 def is_eager() -> bool:
@@ -69,14 +82,12 @@ def is_eager() -> bool:
     return not (transformed or torch._C._is_tracing())
 
 
-def is_plain_tensor(x: object) -> bool:
-    return type(x) is torch.Tensor and not (
-        x.requires_grad
-        # True of meta, batched and functional tensors, and of any tensor under a dispatch mode.
-        or torch._C._dispatch_isTensorSubclassLike(x)
-        or x.is_neg()
-        or x._is_zerotensor()
-    )
+def allocator(shape: Sequence[int], dtype: torch.dtype, place: torch.device) -> Callable[[], torch.Tensor]:
+    """Makes a plain call's results while `place` is selected. Inductor's way takes under half of the time."""
+    if place.type != "cuda":
+        return functools.partial(torch.empty, size=shape, dtype=dtype, device=place)
+    strides = tuple(math.prod(max(size, 1) for size in shape[dim + 1 :]) for dim in range(len(shape)))
+    return functools.partial(GUARDS._empty_strided_cuda, tuple(shape), strides, dtype)
 
 
 def is_frozen(x: torch.Tensor) -> bool:

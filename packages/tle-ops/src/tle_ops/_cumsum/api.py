@@ -102,10 +102,11 @@ def _run(
     _arguments.stored("cumsum", "x", x)
     if stable is None:
         stable = torch.are_deterministic_algorithms_enabled()
+    allocate = _library.allocator(shape, dtype, place)
 
     def call(x: torch.Tensor, out: torch.Tensor | None) -> torch.Tensor:
         if out is None:
-            out = torch.empty(size=shape, dtype=dtype, device=place)
+            out = allocate()
         else:
             torch.autograd.graph.increment_version(out)
         if run:
@@ -118,7 +119,7 @@ def _run(
             problem = kind_of(out), dtype, x.stride(), shape, dim, exclusive, reverse, stable, in_place
             if not (run := prepare(_device.active_driver(place), place, kind_of(x), *problem)):
                 return _run(x.contiguous(), dim, exclusive, reverse, dtype, stable, out)
-        return _shortcuts.keep(key, call)(x, out)
+        return _shortcuts.keep(None if in_place else key, call)(x, out)
 
 
 class _Cumsum(torch.autograd.Function):

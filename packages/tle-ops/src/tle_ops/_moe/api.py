@@ -67,9 +67,9 @@ def _lengths(dtype: torch.dtype, count: int, block_size: int, num_experts: int, 
     return blocks * block_size if pad else slots, blocks
 
 
-def _allocate(place: torch.device, slots: int, blocks: int) -> Results:
-    order, experts, used = [torch.empty(size, dtype=torch.int32, device=place) for size in (slots, blocks, 1)]
-    return order, experts, used
+def _allocate(like: torch.Tensor, slots: int, blocks: int) -> Results:
+    order = like.new_empty(slots, dtype=torch.int32)
+    return order, order.new_empty(blocks), order.new_empty(1)
 
 
 def _outputs(
@@ -84,7 +84,7 @@ def _outputs(
     lengths = _lengths(topk_ids.dtype, topk_ids.numel(), block_size, num_experts, pad_sorted_ids)
     if expert_map is not None:
         _arguments.table(_NAME, "expert_map", expert_map, (num_experts,), topk_ids.device)
-    return _allocate(topk_ids.device, *lengths)
+    return _allocate(topk_ids, *lengths)
 
 
 def _run(
@@ -106,14 +106,17 @@ def _run(
         _arguments.packed(_NAME, "topk_ids", topk_ids),
     )
     if not count:
-        results = _allocate(place, slots, blocks)
+        results = _allocate(topk_ids, slots, blocks)
         results[2].zero_()
         return results
     if stable is None:
         stable = torch.are_deterministic_algorithms_enabled()
+    new_order, new_experts, new_used = (
+        _library.allocator((size,), torch.int32, place) for size in (slots, blocks, 1)
+    )
 
     def call(ids: Any, mapping: torch.Tensor | None) -> Results:
-        results = _allocate(place, slots, blocks)
+        results = new_order(), new_experts(), new_used()
         run(ids, mapping, results)
         return results
 

@@ -93,13 +93,6 @@ def _check(
         _arguments.floats(_NAME, "bias", bias, experts, logits.device)
 
 
-def _allocate(tokens: int, k: int, place: torch.device) -> _Results:
-    return (
-        torch.empty(tokens, k, dtype=torch.float32, device=place),
-        torch.empty(tokens, k, dtype=torch.int32, device=place),
-    )
-
-
 def _outputs(
     logits: torch.Tensor,
     k: int,
@@ -111,7 +104,8 @@ def _outputs(
     scale: float = 1.0,
 ) -> _Results:
     _check(logits, k, groups, top_groups, bias, scoring)
-    return _allocate(logits.shape[0], k, logits.device)
+    shape = logits.shape[0], k
+    return logits.new_empty(shape, dtype=torch.float32), logits.new_empty(shape, dtype=torch.int32)
 
 
 def _run(
@@ -129,13 +123,16 @@ def _run(
     _arguments.stored(_NAME, "logits", logits)
     (tokens, experts), (pitch, stride), place = logits.shape, logits.stride(), logits.device
     if not tokens:
-        return _allocate(tokens, k, place)
+        return _outputs(logits, k)
     if stride != 1:
         logits, pitch, key = logits.contiguous(), experts, None
     packed = _arguments.packed(_NAME, "bias", bias)
+    new_weights, new_ids = (
+        _library.allocator((tokens, k), each, place) for each in (torch.float32, torch.int32)
+    )
 
     def call(logits: torch.Tensor, bias: torch.Tensor | None) -> _Results:
-        results = _allocate(tokens, k, place)
+        results = new_weights(), new_ids()
         launch(logits, bias, *results, scale)
         return results
 

@@ -131,9 +131,10 @@ def _sample(
     temperatures, top_ks, top_ps, min_ps, temperature, top_k, top_p, min_p = settings
     rows, place, greedy = logits.shape[0], logits.device, temperatures is None and temperature == 0
     given = logits, temperatures, None if greedy else top_ks, top_ps, min_ps, uniform
+    allocate = _library.allocator((rows,), torch.int64, place)
 
     def call(*inputs: Any, generator: torch.Generator | None) -> torch.Tensor:
-        tokens = torch.empty(rows, dtype=torch.int64, device=place)
+        tokens = allocate()
         numbers = draws(rows, place, generator) if inputs[-1] is None else (inputs[-1], *GIVEN)
         launch(*inputs[:-1], *numbers, tokens, temperature, top_p, min_p)
         return tokens
@@ -154,10 +155,10 @@ def _mask(logits: torch.Tensor, *settings: Any, key: _shortcuts.Key = None) -> t
     if not logits.numel():
         return logits.new_empty(size=logits.shape)
     given, (top_k, top_p) = (logits, *settings[:2]), settings[2:]
+    allocate = _library.allocator(logits.shape, logits.dtype, logits.device)
 
     def call(logits: torch.Tensor, top_ks: _Each, top_ps: _Each) -> torch.Tensor:
-        masked = logits.new_empty(size=logits.shape)
-        launch(logits, top_ks, top_ps, masked, top_p)
+        launch(logits, top_ks, top_ps, masked := allocate(), top_p)
         return masked
 
     with _device.selected(logits.device):

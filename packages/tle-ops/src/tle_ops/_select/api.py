@@ -9,7 +9,7 @@ from typing import Any, cast
 import torch
 
 from tle_ops import _arguments, _device, _library, _shortcuts
-from tle_ops._launch import Kind, Launch, kind_of
+from tle_ops._launch import LARGE_STORAGE, Kind, Launch, kind_of
 from tle_ops._select.kernel import select_indices
 from tle_ops._sizes import ceil_power
 from tle_ops._topk.plan import most_selected, plan_program
@@ -42,7 +42,7 @@ def select(
     settings, outs = (k, relative, page_size, stable, next_n), () if out is None else (out,)
     key, shortcut = _shortcuts.find(_NAME, (scores, starts, ends, page_table), settings, outs)
     if shortcut:
-        return cast(torch.Tensor, shortcut(scores, starts, ends, page_table, out))
+        return cast(torch.Tensor, shortcut((scores, starts, ends, page_table), out))
     _arguments.dense(_NAME, "scores", scores)
     for name, value in ("starts", starts), ("ends", ends), ("page_table", page_table):
         if value is not None:
@@ -134,26 +134,26 @@ def _run(
         _arguments.stored(_NAME, "page_table", page_table)
         page_table = page_table if page_table.stride(1) == 1 else page_table.contiguous()
         table = page_table.stride(0), min(page_table.shape[1] * page_size, width)
-    inputs = scores, starts, ends, page_table
+    inputs, allocate = (scores, starts, ends, page_table), _library.allocator((rows, k), torch.int32, place)
 
-    def call(*tensors: Any) -> torch.Tensor:
-        if (indices := tensors[-1]) is None:
-            indices = torch.empty(rows, k, dtype=torch.int32, device=place)
+    def call(inputs: tuple[torch.Tensor | None, ...], indices: torch.Tensor | None) -> torch.Tensor:
+        if indices is None:
+            indices = allocate()
         else:
             torch.autograd.graph.increment_version(indices)
         if most < k:
             indices[:, most:].fill_(-1)
-        launch(*tensors[:-1], indices)
-        return cast(torch.Tensor, indices)
+        launch(*inputs, indices)
+        return indices
 
     with _device.selected(place):
-        result = Kind(torch.int32, True, 4 * rows * k < 2**31) if out is None else kind_of(out)
+        result = Kind(torch.int32, True, 4 * rows * k < LARGE_STORAGE) if out is None else kind_of(out)
         kinds = *map(kind_of, inputs), result
         sizes = width, scores.stride(0), k if out is None else out.stride(0), *table
         launch, most = prepare(
             _device.active_driver(place), place, kinds, rows, sizes, k, next_n, relative, page_size
         )
-        return _shortcuts.keep(key if all(map(operator.is_, inputs, given)) else None, call)(*inputs, out)
+        return _shortcuts.keep(key if all(map(operator.is_, inputs, given)) else None, call)(inputs, out)
 
 
 @functools.lru_cache(maxsize=1024)

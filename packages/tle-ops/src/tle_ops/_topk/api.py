@@ -139,13 +139,11 @@ def _run(
     if rows is None:
         return _run(x.contiguous(), k, dim, largest, sorted, starts, ends, out)
     window, size = (_window(x, dim, "starts", starts), _window(x, dim, "ends", ends)), math.prod(shape)
+    new_values, new_indices = (_library.allocator(shape, each, place) for each in (dtype, torch.int64))
 
     def call(x: torch.Tensor, window: Window, out: _Results | None) -> _Results:
         if out is None:
-            out = (
-                torch.empty(size=shape, dtype=dtype, device=place),
-                torch.empty(size=shape, dtype=torch.int64, device=place),
-            )
+            out = new_values(), new_indices()
         else:
             torch.autograd.graph.increment_version(out)
         if size:
