@@ -20,7 +20,7 @@ def _cache_sized() -> torch.Tensor:
     return torch.empty(1 << 26, dtype=torch.int32, device="cuda")
 
 
-def host_microseconds(call: Callable[[], object], calls: int = 30) -> float:
+def host_microseconds(call: Callable[[], object], calls: int = 100) -> float:
     """The median time to queue the work."""
     torch.cuda.synchronize()
     times = []

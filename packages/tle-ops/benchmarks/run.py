@@ -23,7 +23,7 @@ from logits import gpt2_logits
 from peers.build import Unavailable
 from tqdm import tqdm
 
-_ROUNDS = 3
+_ROUNDS = 10
 
 
 class Crash(Exception):

@@ -15,7 +15,7 @@ _LOG2_E = tl.constexpr(1.4426950408889634)
 _TINY = tl.constexpr(1e-37)
 _GREATEST = tl.constexpr(3.4028234663852886e38)
 #: The weight of the best token. The sums of 2^22 such weights fit 64 bits.
-UNIT = tl.constexpr(1 << 31)
+_UNIT = tl.constexpr(1 << 31)
 
 
 class Row(NamedTuple):
@@ -85,7 +85,7 @@ def odds(row: Row, logits: tl.tensor, top: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def weights_of(row: Row, logits: tl.tensor, top: tl.tensor) -> tl.tensor:
-    return (odds(row, logits, top) * UNIT).to(tl.uint32)
+    return (odds(row, logits, top) * _UNIT).to(tl.uint32)
 
 
 @triton.jit
@@ -98,4 +98,4 @@ def share_of(total: tl.tensor, fraction: tl.tensor) -> tl.tensor:
 @triton.jit
 def within_top_p(ahead: tl.tensor, total: tl.tensor, top_p: tl.tensor) -> tl.tensor:
     """Top-p keeps the best token, and any other unless those ahead have that share of the weight already."""
-    return ahead < tl.where(top_p >= 1, total + 1, tl.maximum(share_of(total, top_p), 1))
+    return ahead < tl.where(top_p >= 1, total + 1, tl.maximum(share_of(total, top_p), 1)).to(total.dtype)

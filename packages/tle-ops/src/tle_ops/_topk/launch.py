@@ -55,8 +55,9 @@ def prepare(
             then(copy, window, values, indices)
 
         return run
-    sorted |= k <= tuning.ALWAYS_SORTED
-    if held := tuning.plan_held(rows, count, k, itemsize, kind.aligned, device):
+    held = tuning.plan_held(rows, count, k, itemsize, kind.aligned, device)
+    sorted |= k <= tuning.ALWAYS_SORTED and (held is not None or itemsize <= 2)
+    if held:
         lines, size, vector, line, threads = held
         constants = ceil_power(k), lines, size, vector, line, largest, sorted
         launch = Launch(

@@ -14,7 +14,7 @@ from tle_ops._topk.rows import Rows
 #: The largest k that one program selects, and that it sorts, if shared memory allows.
 MAX_K = 16384
 MAX_SORTED = 4096
-#: Up to this k, sorted results take less time than unsorted ones.
+#: Up to this k, sorted results take less time than unsorted ones, if rows are held or have many ties.
 ALWAYS_SORTED = 256
 #: The longest row that is held in registers. With few rows, the sizes that they are padded to.
 HELD_LENGTH = 8192
@@ -145,13 +145,14 @@ def plan_program(count: int, length: int, k: int, itemsize: int, device: Device)
             length * itemsize > SHORT_BYTES and count * SHORT_CLUSTER <= CLUSTER_FILL * device.processors
         )
         programs = SHORT_CLUSTER if programs >= SHORT_CLUSTER and worthwhile else 1
-    if programs > 2 and count * programs > CLUSTER_FILL * device.processors and k > 4 * LARGE_K:
-        programs //= 2  # Such programs cannot share a processor.
+    if programs > 2 and count * programs > CLUSTER_FILL * device.processors:
+        # Large programs cannot share a processor, and small ones have too little of a long row in flight.
+        programs = programs * 3 // 4 if k > 4 * LARGE_K or length > LENGTHS[1] else programs
     # Many threads shorten a program, but few waste the least, and let a processor take a second.
     waves = ceil_div(count * programs, device.processors)
     tight = programs > 2 and count * programs > CLUSTER_FILL * device.processors
     little = (
-        length * itemsize <= SHORT_BYTES // 2 or programs > 8 or (programs > 4 and expected < LENGTHS[-1])
+        length * itemsize <= SHORT_BYTES // 2 or programs > 8 or (programs > 6 and expected < LENGTHS[-1])
     )
     little |= programs == 4 and expected == LENGTHS[1]  # One kernel then serves, tight or not.
     threads = 256 if waves > 1 or tight or little else 512
@@ -177,6 +178,7 @@ def plan_stages(count: int, length: int, k: int, itemsize: int, device: Device) 
         parts = floor_power(min(2 * device.processors // count, length // least))
         if parts < 4 * whole.programs or length * itemsize <= PROGRAM_BYTES * whole.programs:
             return [*stages, whole]
+        parts //= 2 if count * parts > device.processors and k >= LARGE_K else 1  # Fewer results to merge.
         part = ceil_div(length, parts * _ALIGNMENT) * _ALIGNMENT
         parts = ceil_div(length, part)
         stages.append(

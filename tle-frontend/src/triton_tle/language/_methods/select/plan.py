@@ -19,15 +19,15 @@ _SHORT_ROW = 1 << 17
 _SAMPLED = 32
 #: A piece is this many vectors, about what memory gives for one access.
 _PIECE = 4
-#: From this k on, and in a cluster, a candidate costs more than the sample does. That is then *fine*:
-#: its pieces are half as long, and neighbours are folded only if they must.
-_FINE_K = 2048
+#: In a cluster, and for so large a k of up to so many times k elements, the candidates cost more than the
+#: sample. That is then *fine*: its pieces are half as long, and neighbours are folded only if they must.
+_FINE_K, _FINE_LENGTH = 2048, 32
 #: A scattered access costs as much as a cache line. So beyond `_PIECES`, a row has one for so many bytes.
 _PIECES = 256
 _BYTES_PER_PIECE = 4096
 #: A sample is large enough if it lets so many times k through, or so few in all.
 _SURPLUS = 1.6
-_FEW = 384
+_FEW = 768
 #: The margin on a sample's share of the k best: so many of its deviations, and so many more. One holds for
 #: independent elements. The other counts whole pieces, as in a smooth row, whose strata vary less.
 _INDEPENDENT = 3.3, 4.0
@@ -43,8 +43,9 @@ _SAMPLE_BINS = 512
 _BINADES = 4
 #: Up to so many candidates, sorting all costs less than narrowing them first.
 _RANKED = 1024
-#: A list has room for a smooth row's candidates up to this many, or twice that with a fine sample.
+#: A list has room for a smooth row's candidates up to this many.
 _SPARE_SLOTS = 3072
+_CLUSTER_SPARE_SLOTS = 6144
 _MOST_SLOTS = 1 << 14
 #: The most marks in a word.
 _WORD = 32
@@ -120,9 +121,10 @@ def _sample_size(length: int, k: int, vector: int, itemsize: int, threads: int, 
 
 
 def _plan_sample(
-    length: int, k: int, size: int, vector: int, threads: int, order: Order, fine: bool
+    length: int, k: int, size: int, vector: int, threads: int, order: Order, clustered: bool
 ) -> tuple[Sample, float]:
     """Also return a number of candidates that it will seldom exceed."""
+    fine, spare = clustered or k >= max(_FINE_K, length // _FINE_LENGTH), _CLUSTER_SPARE_SLOTS if clustered else _SPARE_SLOTS
     part, piece = min(size / length, 1), _PIECE * vector // (1 + fine) if vector > 1 else 1
     rank = min(_with_margin(k * part, _INDEPENDENT), k)
     pieces = _with_margin(k * part / piece, _SMOOTH)
@@ -138,9 +140,7 @@ def _plan_sample(
     # The lowest bit of an infinity is that of the exponent.
     window = _BINADES * (order.greatest & -order.greatest) * (bins - 1) // bins - 1 if order.native else 0
     sample = Sample(size // piece, piece, columns, groups, neighbours, bins, window, _INDEPENDENT, smooth)
-    return sample, max(
-        rank + 2.5 * math.sqrt(rank), min(2 * neighbours * rank, (1 + fine) * _SPARE_SLOTS * part)
-    ) / part
+    return sample, max(rank + 2.5 * math.sqrt(rank), min(2 * neighbours * rank, spare * part)) / part
 
 
 def _tile_loads(programs: int, threads: int, registers: int | None) -> int:
@@ -163,15 +163,9 @@ def plan_select(source: Source, choice: Choice, threads: int, memory: int, regis
     size = _sample_size(
         length, room, vector, itemsize, threads, threads * min(loads * max(vector, 2), _SAMPLED)
     )
-    fine = source.programs > 1 or room >= _FINE_K
-    sample, candidates = _plan_sample(length, room, size, vector, threads, choice.order, fine)
-    ranked = (
-        0
-        if not choice.sorted
-        else room
-        if room > threads
-        else max(2 * room, threads, min(_RANKED, 4 * threads))
-    )
+    sample, candidates = _plan_sample(length, room, size, vector, threads, choice.order, source.programs > 1)
+    ranked = room if room > threads else max(2 * room, threads, min(_RANKED, 4 * threads))
+    ranked = ranked if choice.sorted else 0
     entry = max(itemsize, 4) + source.length.dtype.primitive_bitwidth // 8
     most = min(memory // 3 // entry, _MOST_SLOTS)
     block = min(ceil_power(int(candidates / 2)), _BLOCK * threads, ceil_power(most) // 4)
