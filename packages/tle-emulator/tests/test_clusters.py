@@ -110,6 +110,7 @@ LANES = list(range(32))
 def test_two_programs_are_judged_alike_whichever_runs_first(flip, owner, visitor, kind, detail):
     steps = {
         **{"M": MEET, "R": MEET_RELAXED, "A": ARRIVE, "W": WAIT, "F": "fence.acq_rel.cluster;"},
+        "S": "fence.release.sync_restrict::shared::cta.cluster;",
         # By the owner: a store, a load, and atomics of the cluster's scope and of its own.
         **{"s": OWN_STORE, "o": OWN_LOAD},
         **{

@@ -134,10 +134,11 @@ def test_long_rows(device, planned_for, retune, launches, length, dtype, sorted)
     assert names(launches) == ["select"]
 
 
-def test_a_cluster_for_each_row(device, planned_for, launches):
-    planned_for(processors=32, cluster=4)
+@pytest.mark.parametrize(("processors", "programs"), [(40, 4), (32, 3)])
+def test_a_cluster_for_each_row(device, planned_for, launches, processors, programs):
+    planned_for(processors=processors, cluster=4)
     check_windows(window_rows(3000, 6, device)[[0, 1, 2, 3, 4, 5, 6, 8]], 6)
-    assert launches[0][1]["PROGRAMS"] == 4
+    assert launches[0][1]["PROGRAMS"] == programs
 
 
 def test_several_stages(device, planned_for, retune, launches):

@@ -134,26 +134,31 @@ def plan_held(rows: Rows, count: int, k: int, itemsize: int, aligned: bool, devi
     return Held(lines, size, vector, line, device.warps(threads) * device.lanes)
 
 
+def _cluster_size(count: int, length: int, k: int, itemsize: int, device: Device) -> int:
+    programs = min(floor_power(floor_power(device.processors) // count), device.cluster)
+    if length <= LENGTHS[0]:
+        worthwhile = length * itemsize > SHORT_BYTES and not _is_tight(count, SHORT_CLUSTER, device)
+        return SHORT_CLUSTER if programs >= SHORT_CLUSTER and worthwhile else 1
+    if programs > 8 and count > 4:
+        programs = 8  # Few of the processors' groups are that large.
+    # Large programs cannot share a processor, and small ones have too little of a long row in flight.
+    if _is_tight(count, programs, device) and (k > 4 * LARGE_K or length > LENGTHS[1]):
+        return programs * 3 // 4
+    return programs
+
+
+def _is_tight(count: int, programs: int, device: Device) -> bool:
+    """Whether some programs of these clusters must share a processor."""
+    return programs > 2 and count * programs > CLUSTER_FILL * device.processors
+
+
 def plan_program(count: int, length: int, k: int, itemsize: int, device: Device) -> Stage:
     """For `count` rows that are not cut into parts."""
     expected = next((each for each in LENGTHS if length <= each), LENGTHS[-1])
-    programs = min(floor_power(floor_power(device.processors) // count), device.cluster)
-    if programs > 8 and count > 4:
-        programs = 8  # Few of the processors' groups are that large.
-    if length <= LENGTHS[0]:
-        worthwhile = (
-            length * itemsize > SHORT_BYTES and count * SHORT_CLUSTER <= CLUSTER_FILL * device.processors
-        )
-        programs = SHORT_CLUSTER if programs >= SHORT_CLUSTER and worthwhile else 1
-    if programs > 2 and count * programs > CLUSTER_FILL * device.processors:
-        # Large programs cannot share a processor, and small ones have too little of a long row in flight.
-        programs = programs * 3 // 4 if k > 4 * LARGE_K or length > LENGTHS[1] else programs
+    programs = _cluster_size(count, length, k, itemsize, device)
     # Many threads shorten a program, but few waste the least, and let a processor take a second.
-    waves = ceil_div(count * programs, device.processors)
-    tight = programs > 2 and count * programs > CLUSTER_FILL * device.processors
-    little = (
-        length * itemsize <= SHORT_BYTES // 2 or programs > 8 or (programs > 6 and expected < LENGTHS[-1])
-    )
+    waves, tight = ceil_div(count * programs, device.processors), _is_tight(count, programs, device)
+    little = length * itemsize <= SHORT_BYTES // 2 or programs > (6 if expected < LENGTHS[-1] else 8)
     little |= programs == 4 and expected == LENGTHS[1]  # One kernel then serves, tight or not.
     threads = 256 if waves > 1 or tight or little else 512
     threads = 128 if waves > 2 and k <= LARGE_K else threads

@@ -14,10 +14,22 @@ import triton.language as tl
 
 from triton_tle.language import gpu
 from triton_tle.language._core import cumsum
-from triton_tle.language._methods.keys import bit_length, distance, wrapping_sub
+from triton_tle.language._methods.keys import (
+    bit_length,
+    distance,
+    from_keys,
+    to_keys,
+    to_scores,
+    wrapping_sub,
+)
 from triton_tle.language._methods.rows import afresh, cells, columns, in_any_row, per_row
 
 _UNCOUNTED = tl.constexpr(1 << 30)
+#: A range of so many times its best value has some far below the rest.
+_FAR = tl.constexpr(1024.0)
+_TINY = tl.constexpr(1e-30)
+#: From the middle of a bin to safely beyond its edge, in bins.
+_REACH = tl.constexpr(0.55)
 
 
 class Bounds(NamedTuple):
@@ -81,32 +93,58 @@ def list_best(keys: tl.tensor, live: tl.tensor, narrowed: Narrowed, k: tl.tensor
 @triton.jit
 def narrow(
     keys: tl.tensor,
-    bounds: Bounds,
+    narrowed: Narrowed,
     k: tl.tensor,
     room: tl.tensor,
     BINS: tl.constexpr,
     ORDER: tl.constexpr,
-    WINDOW: tl.constexpr = 0,
 ) -> Narrowed:
-    """Until the range is one key, or no more than `room` keys reach it.
-
-    The first step looks only so far below the best key as a `WINDOW` says. Most of a range of floats that
-    includes zero is tiny numbers, on which it would waste its bins.
-    """
-    start = bounds.low
-    if WINDOW:
-        start = tl.where(
-            distance(bounds.high, start, ORDER) > WINDOW, wrapping_sub(bounds.high, WINDOW), start
-        )
-    narrowed = widest(Bounds(start, bounds.high))
+    """Until the range is one key, or no more than `room` keys reach it."""
     while is_crowded(narrowed, room):
         bins = gpu.alloc([keys.shape[0], BINS], tl.int32, init_value=0)
         tally(bins, keys, narrowed, ORDER)
-        low, high, above, reached = tighten(bins, narrowed, k, ORDER)
-        if WINDOW:
-            low = tl.where((low == start) & (reached == _UNCOUNTED), bounds.low, low)
-        narrowed = Narrowed(low, high, above, reached)
+        narrowed = tighten(bins, narrowed, k, ORDER)
     return narrowed
+
+
+@triton.jit
+def narrow_roughly(
+    values: tl.tensor, bounds: Bounds, k: tl.tensor, BINS: tl.constexpr, ORDER: tl.constexpr
+) -> Narrowed:
+    """A first step for one row of floats, with bins of equal width. Its counts may be off near their edges.
+
+    Bins of keys grow finer towards zero, so a range that comes near zero would waste most of them.
+    """
+    top, span = _value(bounds.high, ORDER), _value(bounds.high, ORDER) - _value(bounds.low, ORDER)
+    # What lies far below the rest, such as a mask's values, stays outside.
+    width = tl.where(span < _FAR * tl.abs(top), span, tl.abs(top)) * (1 / (BINS - 2))
+    narrowed = widest(bounds)
+    if (width > _TINY) & (width < 1 / _TINY):
+        bins = gpu.alloc([1, BINS], tl.int32, init_value=0)
+        # Adding 2^23 rounds a number, and leaves it in the low bits. That of a NaN is too large as well.
+        depths = tl.fma(top - values.to(tl.float32), 1 / width, 2.0**23).to(tl.uint32, bitcast=True)
+        numbers = tl.minimum(wrapping_sub(depths, 0x4B00_0000), BINS - 1).to(tl.int32)
+        tl.atomic_add(cells(bins, numbers), 1, sem="relaxed", scope="cta")
+        number, before, reached = _bin_of_kth(bins.load(), k)
+        middle, counted = top - number * width, reached >= k
+        bottom = tl.maximum(_key(middle - _REACH * width, ORDER), bounds.low)
+        narrowed = Narrowed(
+            tl.where(counted, bottom, bounds.low),
+            tl.minimum(tl.maximum(_key(middle + _REACH * width, ORDER), bottom), bounds.high),
+            tl.where(counted, before, reached),
+            tl.where(counted, reached, _UNCOUNTED),
+        )
+    return narrowed
+
+
+@triton.jit
+def _value(key: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    return to_scores(from_keys(key, ORDER), ORDER).to(tl.float32)
+
+
+@triton.jit
+def _key(value: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    return to_keys(value.to(tl.dtype(ORDER.dtype)).to(ORDER.bits, bitcast=True), ORDER)
 
 
 @triton.jit

@@ -24,6 +24,7 @@ from triton_tle.language._methods.narrowing import (
     list_best,
     list_reaching,
     narrow,
+    widest,
 )
 from triton_tle.language._methods.rows import afresh, cells, columns, in_any_row
 from triton_tle.language._methods.short_rows import by_words, one_by_one
@@ -74,7 +75,7 @@ def _best_chunks(
     maxima = from_scores(best_along(tl.reshape(to_scores(bits, ORDER), shape), 2, ORDER), ORDER)
     keys = to_keys(afresh(maxima), ORDER)
     bounds = bounds_of(keys, PLAN.room)
-    narrowed = narrow(keys, bounds, k, PLAN.room, PLAN.bins, ORDER)
+    narrowed = narrow(keys, widest(bounds), k, PLAN.room, PLAN.bins, ORDER)
     if live is None:
         any_live = None
     else:
@@ -139,7 +140,7 @@ def _list_within(
     PLAN: tl.constexpr,
     ORDER: tl.constexpr,
 ) -> Listing:
-    return list_best(keys, live, narrow(keys, bounds, k, room, PLAN.bins, ORDER), k, room)
+    return list_best(keys, live, narrow(keys, widest(bounds), k, room, PLAN.bins, ORDER), k, room)
 
 
 @triton.jit

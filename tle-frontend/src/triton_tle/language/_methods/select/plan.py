@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from triton_tle._order import Choice, Order, Source
+from triton_tle._order import Choice, Source
 from triton_tle._shapes import BUFFER_ALIGNMENT, ceil_power
 
 #: What `select` is tuned for unless it is told: a large vocabulary.
@@ -39,8 +39,8 @@ _COLUMNS = 4
 _BLOCK = 4
 _MOST_BINS = 512
 _SAMPLE_BINS = 512
-#: The threshold is first looked for within so many powers of two of the sample's best.
-_BINADES = 4
+#: About so many more candidates cost less than one more step towards the threshold.
+_SLACK = 192
 #: Up to so many candidates, sorting all costs less than narrowing them first.
 _RANKED = 1024
 #: A list has room for a smooth row's candidates up to this many.
@@ -49,8 +49,6 @@ _CLUSTER_SPARE_SLOTS = 6144
 _MOST_SLOTS = 1 << 14
 #: The most marks in a word.
 _WORD = 32
-#: From this share of marks in one word on, a tile is listed element by element.
-_DENSE = 0.5
 
 
 @dataclass(frozen=True)
@@ -65,8 +63,8 @@ class Sample:
     #: How many adjacent elements share a column. With more, a piece of a smooth row counts less often.
     neighbours: int
     bins: int
-    #: The keys below the best in which the threshold is looked for first, or 0 for all.
-    window: int
+    #: A threshold may let one in so many more of the sample through than it must.
+    slack: int
     #: The factor of the root of the share, and the constant, in each of the two margins.
     independent: tuple[float, float]
     smooth: tuple[float, float]
@@ -86,8 +84,6 @@ class Select:
     run: int
     tile: int
     word: int
-    #: With more marks than this in one word, a tile is listed element by element.
-    dense: int
     sample: Sample
     #: The candidates that the list holds, and that are handled at a time.
     capacity: int
@@ -121,11 +117,15 @@ def _sample_size(length: int, k: int, vector: int, itemsize: int, threads: int, 
 
 
 def _plan_sample(
-    length: int, k: int, size: int, vector: int, threads: int, order: Order, clustered: bool
+    length: int, k: int, size: int, vector: int, threads: int, clustered: bool
 ) -> tuple[Sample, float]:
     """Also return a number of candidates that it will seldom exceed."""
-    fine, spare = clustered or k >= max(_FINE_K, length // _FINE_LENGTH), _CLUSTER_SPARE_SLOTS if clustered else _SPARE_SLOTS
-    part, piece = min(size / length, 1), _PIECE * vector // (1 + fine) if vector > 1 else 1
+    fine, spare = (
+        clustered or k >= max(_FINE_K, length // _FINE_LENGTH),
+        _CLUSTER_SPARE_SLOTS if clustered else _SPARE_SLOTS,
+    )
+    vectors = 1 if clustered and length > _USUAL_LENGTH else _PIECE // 2 if fine else _PIECE
+    part, piece = min(size / length, 1), vectors * vector if vector > 1 else 1
     rank = min(_with_margin(k * part, _INDEPENDENT), k)
     pieces = _with_margin(k * part / piece, _SMOOTH)
     neighbours = max(vector // _COLUMNS, 1) if 8 * rank <= size and not fine else 1
@@ -137,9 +137,8 @@ def _plan_sample(
     groups = min(ceil_power(int(rank)), size // neighbours)
     columns = min(max(4 * groups, threads * vector // neighbours), size // neighbours)
     bins = max(threads, _SAMPLE_BINS)
-    # The lowest bit of an infinity is that of the exponent.
-    window = _BINADES * (order.greatest & -order.greatest) * (bins - 1) // bins - 1 if order.native else 0
-    sample = Sample(size // piece, piece, columns, groups, neighbours, bins, window, _INDEPENDENT, smooth)
+    slack = min(max(k // _SLACK, 3), 8)
+    sample = Sample(size // piece, piece, columns, groups, neighbours, bins, slack, _INDEPENDENT, smooth)
     return sample, max(rank + 2.5 * math.sqrt(rank), min(2 * neighbours * rank, spare * part)) / part
 
 
@@ -163,7 +162,7 @@ def plan_select(source: Source, choice: Choice, threads: int, memory: int, regis
     size = _sample_size(
         length, room, vector, itemsize, threads, threads * min(loads * max(vector, 2), _SAMPLED)
     )
-    sample, candidates = _plan_sample(length, room, size, vector, threads, choice.order, source.programs > 1)
+    sample, candidates = _plan_sample(length, room, size, vector, threads, source.programs > 1)
     ranked = room if room > threads else max(2 * room, threads, min(_RANKED, 4 * threads))
     ranked = ranked if choice.sorted else 0
     entry = max(itemsize, 4) + source.length.dtype.primitive_bitwidth // 8
@@ -183,7 +182,6 @@ def plan_select(source: Source, choice: Choice, threads: int, memory: int, regis
         run=min(BUFFER_ALIGNMENT // itemsize, 8),
         tile=each * threads,
         word=min(each, _WORD),
-        dense=int(min(each, _WORD) * _DENSE),
         sample=sample,
         capacity=blocks * block,
         block=block,

@@ -7,8 +7,6 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from triton_tle.language._methods.keys import wrapping_sub
-
 
 class Row(NamedTuple):
     pointer: tl.tensor
@@ -35,15 +33,3 @@ def body_from(row: Row, offset: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constex
     if PLAN.vector > 1:
         pointer = tl.multiple_of(pointer, PLAN.vector * ORDER.width // 8)
     return pointer
-
-
-@triton.jit
-def floor_below(key: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
-    """What exceeds this reaches `key`, unless it `has_no_floor`."""
-    return wrapping_sub(key, (~has_no_floor(key, ORDER)).to(key.dtype))
-
-
-@triton.jit
-def has_no_floor(key: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
-    """Whether no key lies below it, so that every element reaches it."""
-    return (key == ORDER.worst_key) & (not ORDER.skips_nan)

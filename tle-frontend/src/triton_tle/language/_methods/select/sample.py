@@ -13,9 +13,16 @@ import triton.language as tl
 from triton.language import core
 
 from triton_tle.language._core import cumsum
-from triton_tle.language._methods.keys import best_along, exceeds, from_scores, to_keys, to_scores, worst_bits
-from triton_tle.language._methods.narrowing import Bounds, bounds_of, narrow
-from triton_tle.language._methods.select.row import Row, body_from, floor_below, has_no_floor
+from triton_tle.language._methods.keys import (
+    best_along,
+    from_keys,
+    from_scores,
+    to_keys,
+    to_scores,
+    worst_bits,
+)
+from triton_tle.language._methods.narrowing import Bounds, is_crowded, narrow, narrow_roughly, widest
+from triton_tle.language._methods.select.row import Row, body_from
 
 _GOLDEN = tl.constexpr(0x9E37_79B9)
 
@@ -72,27 +79,37 @@ def guess(row: Row, sample: tl.tensor, rank: tl.tensor, PLAN: tl.constexpr, ORDE
         SAMPLE.neighbours,
     ]
     maxima = best_along(best_along(tl.reshape(to_scores(sample, ORDER), shape), 2, ORDER), 0, ORDER)
-    keys = tl.reshape(to_keys(from_scores(maxima, ORDER), ORDER), 1, SAMPLE.columns)
-    if ORDER.skips_nan:
-        keys = tl.maximum(keys, ORDER.worst_key)
-    low, high = bounds_of(keys, SAMPLE.groups)
-    low = tl.where(rank <= SAMPLE.groups, low, tl.full([], ORDER.worst_key, ORDER.key))
-    narrowed = narrow(keys, Bounds(low, high), rank, rank + rank // 8 + 1, SAMPLE.bins, ORDER, SAMPLE.window)
+    maxima = tl.reshape(maxima, 1, SAMPLE.columns)
+    groups = best_along(tl.reshape(maxima, SAMPLE.groups, SAMPLE.columns // SAMPLE.groups), 1, ORDER)
+    best = _keys_of(groups, ORDER)
+    low = tl.where(rank <= SAMPLE.groups, tl.min(best, 0), tl.full([], ORDER.worst_key, ORDER.key))
+    bounds, room = Bounds(low, tl.max(best, 0)), rank + rank // SAMPLE.slack + 1
+    if ORDER.native is None or ORDER.width > 32:
+        narrowed = widest(bounds)
+    else:
+        narrowed = narrow_roughly(maxima, bounds, rank, SAMPLE.bins, ORDER)
+    if is_crowded(narrowed, room):
+        narrowed = narrow(_keys_of(maxima, ORDER), narrowed, rank, room, SAMPLE.bins, ORDER)
     cut = row.body
     if narrowed.reached > rank + rank // 3 + 4:
-        cut = _enough_ties(row, sample, narrowed.low, rank, PLAN, ORDER)
+        cut = _enough_ties(row, sample, narrowed.low, rank - narrowed.above, PLAN, ORDER)
     return Threshold(narrowed.low, cut)
 
 
 @triton.jit
+def _keys_of(scores: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    keys = to_keys(from_scores(scores, ORDER), ORDER)
+    return tl.maximum(keys, ORDER.worst_key) if ORDER.skips_nan else keys
+
+
+@triton.jit
 def _enough_ties(
-    row: Row, sample: tl.tensor, low: tl.tensor, rank: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
+    row: Row, sample: tl.tensor, low: tl.tensor, wanted: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr
 ) -> tl.tensor:
-    """The offset up to which `low` itself must pass for `rank` elements of the sample to do so."""
+    """The offset before which the sample has so many elements with the key `low`."""
     PIECES: tl.constexpr = PLAN.sample.pieces
-    beats = exceeds(sample, low, ORDER) & (low != ORDER.best_key)
-    reaches = exceeds(sample, floor_below(low, ORDER), ORDER) | has_no_floor(low, ORDER)
-    before, total = cumsum(tl.sum(tl.where(beats, 1, tl.where(reaches, 1 << 16, 0)).to(tl.uint32), 1))
-    needed = tl.sum(((before >> 16) + (total & 0xFFFF) < rank.to(tl.uint32)).to(tl.int32))
+    ties = to_scores(sample, ORDER) == to_scores(from_keys(low, ORDER), ORDER)
+    before, _total = cumsum(tl.sum(ties.to(tl.float32), 1).to(tl.int32))
+    needed = tl.sum((before < wanted).to(tl.int32))
     cut = _offsets(row, (needed % PIECES).to(tl.uint32) * ((1 << 32) // PIECES), PLAN)
     return tl.where(needed < PIECES, tl.minimum(cut, row.body), row.body)

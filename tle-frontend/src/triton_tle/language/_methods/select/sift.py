@@ -11,13 +11,13 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from triton_tle.language._core import cumsum
 from triton_tle.language._methods.keys import to_keys
 from triton_tle.language._methods.select.candidates import Candidates, keep_best
-from triton_tle.language._methods.select.marks import list_few, list_many, population
+from triton_tle.language._methods.select.listing import Marked, count_marks, list_marked
+from triton_tle.language._methods.select.marks import population
 from triton_tle.language._methods.select.row import Row
 from triton_tle.language._methods.select.sample import Threshold
-from triton_tle.language._methods.select.tiles import element_of, fill_tile, mark, new_tile, read_tile
+from triton_tle.language._methods.select.tiles import fill_tile, mark, new_tile, read_tile
 
 
 class Part(NamedTuple):
@@ -62,18 +62,17 @@ def sift(
                 upcoming = read_tile(row, offset + size, None, PLAN, ORDER)
             elif part.end - offset > PLAN.tile:
                 upcoming = read_tile(row, offset + size, part.end, PLAN, ORDER)
-        marks = mark(tile, done, size, Threshold(low, cut - offset), PLAN, ORDER)
-        counts = population(marks)
-        slots, found = cumsum(counts)
+        marked = count_marks(mark(tile, done, size, Threshold(low, cut - offset), PLAN, ORDER))
+        marks, slots, numbers, found, words = marked
         # If the list fills up, it takes the words that fit. The rest are marked again, by a higher threshold.
         full = count + found > ROOM
         if full:
-            fits = count + slots + counts <= ROOM
+            fits = count + slots + population(marks) <= ROOM
             marks, done = tl.where(fits, marks, 0), tl.sum(fits.to(tl.int32)) * PLAN.word
-            found = tl.sum(population(marks))
+            found, words = tl.sum(population(marks)), tl.sum((marks != 0).to(tl.int32))
         if found > 0:
             rest = Candidates(listed.keys + count, listed.indices + count)
-            _list_marked(rest, marks, slots, found, tile, first, PLAN, ORDER)
+            list_marked(rest, Marked(marks, slots, numbers, found, words), tile, first, PLAN, ORDER)
         count, passed = count + found, tl.minimum(passed + found, k)
         if full:
             count, low = keep_best(listed, count, low, k, PLAN, ORDER)
@@ -102,36 +101,3 @@ def _list_edge(
         tl.store(listed.keys + count + places, to_keys(bits, ORDER), mask=places < size)
         tl.store(listed.indices + count + places, first + places, mask=places < size)
     return count + size.to(tl.int32)
-
-
-@triton.jit
-def _list_marked(
-    listed: Candidates,
-    marks: tl.tensor,
-    slots: tl.tensor,
-    found: tl.tensor,
-    tile: tl.tensor,
-    first: tl.tensor,
-    PLAN: tl.constexpr,
-    ORDER: tl.constexpr,
-) -> None:
-    """Each word's marked elements go to its slot and those after. The tile starts at the index `first`."""
-    most, starts = tl.max(population(marks)), first + tl.arange(0, marks.shape[0]) * PLAN.word
-    if most > PLAN.dense:
-        list_many(listed.indices + slots, marks, starts, PLAN.word)
-    else:
-        list_few(listed.indices + slots, marks, starts, most)
-    # A thread fetches several keys at once while there are that many.
-    WIDE: tl.constexpr = PLAN.block
-    for begin in range(0, found & -WIDE, WIDE):
-        every = begin + tl.arange(0, WIDE)
-        tl.store(listed.keys + every, _keys_at(tile, tl.load(listed.indices + every) - first, PLAN, ORDER))
-    for begin in range(found & -WIDE, found, PLAN.threads):
-        rest = begin + tl.arange(0, PLAN.threads)
-        places = tl.load(listed.indices + rest, mask=rest < found, other=first) - first
-        tl.store(listed.keys + rest, _keys_at(tile, places, PLAN, ORDER), mask=rest < found)
-
-
-@triton.jit
-def _keys_at(tile: tl.tensor, places: tl.tensor, PLAN: tl.constexpr, ORDER: tl.constexpr) -> tl.tensor:
-    return to_keys(tl.load(element_of(tile, places.to(tl.int32), PLAN)), ORDER)

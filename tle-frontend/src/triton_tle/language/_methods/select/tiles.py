@@ -9,9 +9,9 @@ from __future__ import annotations
 import triton
 import triton.language as tl
 
-from triton_tle.language._methods.keys import exceeds
+from triton_tle.language._methods.keys import exceeds, wrapping_sub
 from triton_tle.language._methods.select.marks import bits_below
-from triton_tle.language._methods.select.row import Row, body_from, floor_below, has_no_floor
+from triton_tle.language._methods.select.row import Row, body_from
 from triton_tle.language._methods.select.sample import Threshold
 from triton_tle.language.gpu import alloc, local_ptr
 
@@ -75,7 +75,7 @@ def mark(
         tl.arange(0, PLAN.run // PACKED)[None, :],
     )
     ties = starts < cut
-    floors = tl.where(ties, floor_below(low, ORDER), low)[:, None]
+    floors = tl.where(ties, _floor_below(low, ORDER), low)[:, None]
     # Small elements are read in groups of 32 bits, which takes the fewest instructions to split.
     pointers = tile.to(tl.pointer_type(ORDER.key, 3)) + lanes
     pointers += tl.arange(0, starts.shape[0])[:, None] * ((PLAN.word + PLAN.run) // PACKED)
@@ -95,4 +95,16 @@ def mark(
     # Nothing exceeds the best key, but `exceeds` cannot tell if that is NaN's.
     none = (starts < begin) | (~ties & (low == ORDER.best_key))
     valid = tl.where(none, 0, bits_below(tl.minimum(end - starts, PLAN.word)))
-    return tl.where(ties & has_no_floor(low, ORDER), valid, marks & valid)
+    return tl.where(ties & _has_no_floor(low, ORDER), valid, marks & valid)
+
+
+@triton.jit
+def _floor_below(key: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    """What exceeds this reaches `key`, unless it `_has_no_floor`."""
+    return wrapping_sub(key, (~_has_no_floor(key, ORDER)).to(key.dtype))
+
+
+@triton.jit
+def _has_no_floor(key: tl.tensor, ORDER: tl.constexpr) -> tl.tensor:
+    """Whether no key lies below it, so that every element reaches it."""
+    return (key == ORDER.worst_key) & (not ORDER.skips_nan)
