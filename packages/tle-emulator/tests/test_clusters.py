@@ -102,6 +102,7 @@ LANES = list(range(32))
         ("s M M", "M l M", None, LANES),
         ("R M o", "R w M", None, [7] * 32),
         ("s F R M", "R l M", None, LANES),
+        ("s S R M", "R l M", None, LANES),
         ("s M a M o", "M r M", None, [n + 2 for n in LANES]),
         ("s M o M", "M l M", None, LANES),
         ("s A W M o", "A", None, LANES),
