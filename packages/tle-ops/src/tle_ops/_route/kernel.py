@@ -69,8 +69,8 @@ def route_tokens(
     chosen = _expert(slots, MEMBERS, WIDTH)
     if bias is not None:
         # As a matrix, Triton would lay this load out by columns.
-        sources = tl.reshape(logits + tl.minimum(own, last).to(tl.int64) * pitch + chosen, chosen.numel)
-        best = tl.reshape(tl.load(sources), chosen.shape)
+        offsets = tl.reshape(tl.minimum(own, last).to(tl.int64) * pitch + chosen, chosen.numel)
+        best = tl.reshape(tl.load(logits + offsets), chosen.shape)
     found = tl.where(ranks < K, best.to(tl.float32), float("-inf"))
     if not SOFTMAX:
         found = 1 / (1 + tl.exp2(found * -_LOG2_E))
