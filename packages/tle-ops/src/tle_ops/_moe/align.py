@@ -92,8 +92,10 @@ def align(
 
     if tl.program_id(0) < parts:
         end = first + tl.minimum(share, count - first)
+        upcoming = _load(ids, first, end, PLAN.placed)
         for start in range(first, end, PLAN.placed):
-            places, expert, valid = _read(ids, id_map, start, end, experts, PLAN.placed)
+            places, expert, valid = _experts_of(upcoming, id_map, start, end, experts)
+            upcoming = _load(ids, start + PLAN.placed, end, PLAN.placed)
             cursor = tle.gpu.local_ptr(cursors, (expert,))
             if PLAN.stable:
                 # A rank counts the tile's ids of all lower experts too.
@@ -119,8 +121,21 @@ def _read(
     experts: tl.tensor,
     SIZE: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    return _experts_of(_load(ids, start, end, SIZE), id_map, start, end, experts)
+
+
+@triton.jit
+def _load(ids: tl.tensor, start: tl.tensor, end: tl.tensor, SIZE: tl.constexpr) -> tl.tensor:
     places = start + tl.arange(0, SIZE)
-    expert = tl.load(ids + places, mask=places < end, other=0)
+    return tl.load(ids + places, mask=places < end, other=0)
+
+
+@triton.jit
+def _experts_of(
+    expert: tl.tensor, id_map: tl.tensor, start: tl.tensor, end: tl.tensor, experts: tl.tensor
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """The places of these ids, their experts, and which of them count."""
+    places = start + tl.arange(0, expert.numel)
     valid = (places < end) & _is_expert(expert, experts)
     if id_map is not None:
         expert = tl.load(id_map + expert.to(tl.int32), mask=valid, other=-1)

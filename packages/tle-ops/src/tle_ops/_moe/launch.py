@@ -42,8 +42,10 @@ def prepare(
 ) -> Callable[[torch.Tensor, torch.Tensor | None, Results], None]:
     """A function of the ids, the map and the results. The map is for the ids, or else for the blocks."""
     device = describe(driver, place)
-    warps = device.warps(THREADS)
-    threads, room, shared = warps * device.lanes, max(ceil_power(experts), 16), count > RECOUNT
+    room, shared = max(ceil_power(experts), 16), count > RECOUNT
+    # A rank takes counters for each warp, so its time grows with them.
+    warps = device.warps(THREADS // 2 if stable and shared else THREADS)
+    threads = warps * device.lanes
     plan = Plan(
         experts=room,
         block=block_size,
