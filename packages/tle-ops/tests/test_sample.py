@@ -152,6 +152,11 @@ def test_mask_logits(device, small):
     check_mask(logits.to(device), *settings_for_masks(4501, device))
 
 
+def test_more_equal_logits_than_a_word_of_weights_holds(device, one_target):
+    kept = tle_ops.mask_logits(torch.zeros(1, 140_000, device=device).half(), 0, 0.75)[0].isfinite()
+    assert kept.equal(torch.arange(140_000, device=device) < 105_000)
+
+
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [

@@ -121,7 +121,8 @@ def _read(
     experts: tl.tensor,
     SIZE: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    return _experts_of(_load(ids, start, end, SIZE), id_map, start, end, experts)
+    places, expert, valid = _experts_of(_load(ids, start, end, SIZE), id_map, start, end, experts)
+    return places, expert, valid
 
 
 @triton.jit

@@ -104,7 +104,7 @@ def _top_k(each: tl.tensor, common: tl.tensor, number: tl.tensor, size: tl.tenso
 
 @triton.jit
 def _after_top_k(row: Row, k: tl.tensor, PLAN: tl.constexpr) -> Best:
-    left: Best = everything(row)
+    left = Best(*everything(row))
     if PLAN.large_k:
         if k < row.size:
             left = best_k(row, k)
