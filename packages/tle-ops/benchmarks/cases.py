@@ -55,6 +55,8 @@ SCANS = [
     ((1024, 50257), 1, F32),
     ((8192, 8192), 1, BF16),
     ((1 << 20, 33), 1, F32),
+    ((1024, 50257), 1, BF16),
+    ((1 << 19, 129), 1, BF16),
     ((4096, 8192), 0, F32),
     ((32768, 1024), 0, F32),
 ]
@@ -162,8 +164,10 @@ def _scan(shape: tuple[int, ...], dim: int, dtype: torch.dtype) -> Contest:
         exact = x.double().cumsum(dim)
         return bool((sums - exact).abs().max() < (1e-4 if dtype == F32 else 0.01) * exact.abs().max())
 
+    stable = Contender("TLE, stable", direct(tle_ops.cumsum, x, dim, stable=True), check, True)
     return x, [
         Contender("TLE", direct(tle_ops.cumsum, x, dim), check, True),
+        *([stable] if dim == x.ndim - 1 else []),
         Contender("torch", direct(torch.cumsum, x, dim), check),
         *([Contender("CUB", partial(peers.cub_cumsum, x), check)] if x.ndim == 1 else []),
         Contender("Copy", partial(floors.copy, x), None),
