@@ -101,11 +101,11 @@ def output(
 
 
 def overlap(left: torch.Tensor, right: torch.Tensor) -> bool:
-    """Whether the bytes from the first element to the last of two plain tensors meet."""
-    if (
-        left.untyped_storage().data_ptr() != right.untyped_storage().data_ptr()
-        or not left.numel() * right.numel()
-    ):
+    """Whether the bytes from the first element to the last of two plain tensors meet.
+
+    Their storages do not tell: DLPack and NumPy can give each view of one buffer a storage of its own.
+    """
+    if not left.numel() * right.numel():
         return False
     ends = [each.data_ptr() + span(each.shape, each.stride()) * each.itemsize for each in (left, right)]
     return max(left.data_ptr(), right.data_ptr()) < min(ends)

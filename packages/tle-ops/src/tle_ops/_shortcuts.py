@@ -73,10 +73,15 @@ def _lie_alike(tensors: list[torch.Tensor], storages: list[tuple[bool, bool, int
 
 def _are_writable(out: tuple[torch.Tensor, ...], tensors: list[torch.Tensor]) -> bool:
     """Whether each is sure to be apart from the other `tensors`, which end with them."""
-    starts = [x.untyped_storage().data_ptr() for x in tensors]
-    for x, start in zip(out, starts[-len(out) :], strict=False):
-        if starts.count(start) > 1 or _library.is_frozen(x):
-            return False
+    extents: list[tuple[int, int]] = []
+    for x in tensors:
+        storage = x.untyped_storage()
+        start = storage.data_ptr()
+        end = start + storage.nbytes()
+        if len(extents) >= len(tensors) - len(out):
+            if _library.is_frozen(x) or any(first < end and start < last for first, last in extents):
+                return False
+        extents.append((start, end))
     return True
 
 
