@@ -98,6 +98,7 @@ def test_weights_under_transforms(device):
 @pytest.mark.usefixtures("one_target")
 def test_deterministic_mode_allows_only_exact_sums(device):
     x = torch.arange(5, device=device)
+    check(x, 5, x.float())
     try:
         torch.use_deterministic_algorithms(True)
         check(x, 5, x.int())
@@ -105,8 +106,9 @@ def test_deterministic_mode_allows_only_exact_sums(device):
             with pytest.raises(RuntimeError, match="does not have a deterministic implementation"):
                 tle_ops.bincount(x, 5, x.to(dtype))
         torch.use_deterministic_algorithms(True, warn_only=True)
-        with pytest.warns(UserWarning, match="does not have a deterministic implementation"):
-            check(x, 5, x.float())
+        for _ in range(2):
+            with pytest.warns(UserWarning, match="does not have a deterministic implementation"):
+                check(x, 5, x.float())
     finally:
         torch.use_deterministic_algorithms(False)
 

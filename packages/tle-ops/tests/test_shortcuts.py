@@ -18,6 +18,8 @@ CALLS = {
     "sample": lambda x: tle_ops.sample(x, top_k=1).equal(x.argmax(1)),
     "mask_logits": lambda x: tle_ops.mask_logits(x, 1).isfinite().equal(x == x.amax(1, True)),
     "cumsum": lambda x: tle_ops.cumsum(x, 1).allclose(x.cumsum(1), atol=1e-5),
+    "bincount": lambda x: tle_ops.bincount((x[0] > 0).int(), 2)[1] == (x[0] > 0).sum(),
+    "weights": lambda x: tle_ops.bincount((x[0] > 0).int(), 2, x[1].abs()).sum().allclose(x[1].abs().sum()),
     "moe": lambda x: tle_ops.moe_align_block_size((x > 0).long() - 1, 1, 1)[2].item() == (x > 0).sum().item(),
 }
 
@@ -70,6 +72,16 @@ def test_an_output_is_looked_at_every_time(device):
         frozen = torch.empty(128, device=device)[16:48]
     with pytest.raises(RuntimeError, match="Inplace update to inference tensor"):
         tle_ops.cumsum(pool[:32], 0, out=frozen)
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+def test_an_output_may_overlap_the_input_through_another_storage(device, repeated):
+    size = 20_000
+    pool = torch.ones(size + size // 2, device=device)
+    x, out = torch.from_dlpack(pool[:size]), torch.from_dlpack(pool[-size:])
+    if repeated:
+        tle_ops.cumsum(x, 0, out=torch.empty_like(x))
+    assert tle_ops.cumsum(x, 0, out=out).equal(torch.arange(1.0, size + 1, device=device))
 
 
 def test_a_gradient_is_not_lost_to_an_earlier_plain_call(device):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import torch
 
-from tle_ops import _arguments, _device, _library
+from tle_ops import _arguments, _device, _library, _shortcuts
 from tle_ops._bincount.launch import prepare, result_dtype
 from tle_ops._launch import kind_of
 
@@ -20,13 +20,17 @@ def bincount(x: torch.Tensor, num_bins: int, weights: torch.Tensor | None = None
 
     With `weights`, return the sum of each integer's weights: in float32 if they are, and else in float64.
     """
+    settings = num_bins, torch.are_deterministic_algorithms_enabled()
+    key, shortcut = _shortcuts.find("bincount", (x, weights), settings)
+    if shortcut:
+        return cast(torch.Tensor, shortcut(x, weights))
     _arguments.dense("bincount", "x", x)
-    if type(num_bins) is not int:
-        num_bins = _arguments.integer("bincount", "num_bins", num_bins)
+    num_bins = _arguments.integer("bincount", "num_bins", num_bins)
     if weights is None:
-        return (_run if _library.is_plain(x) else _operator)(x, num_bins)
+        return _run(x, num_bins, key) if _library.is_plain(x) else _operator(x, num_bins)
     _arguments.dense("bincount", "weights", weights)
-    return (_run_weighted if _library.is_plain(x, weights) else _weighted_operator)(weights, x, num_bins)
+    arguments = weights, x, num_bins
+    return _run_weighted(*arguments, key) if _library.is_plain(x, weights) else _weighted_operator(*arguments)
 
 
 def _check(x: torch.Tensor, num_bins: int) -> None:
@@ -43,15 +47,14 @@ def _outputs(x: torch.Tensor, num_bins: int) -> torch.Tensor:
     return x.new_zeros(num_bins, dtype=torch.int64)
 
 
-def _run(x: torch.Tensor, num_bins: int) -> torch.Tensor:
+def _run(x: torch.Tensor, num_bins: int, key: _shortcuts.Key = None) -> torch.Tensor:
     _check(x, num_bins)
     _arguments.stored("bincount", "x", x)
     if not num_bins or not (length := x.numel()):
         return _outputs(x, num_bins)
     with _device.selected(place := x.device):
-        return prepare(_device.active_driver(place), place, kind_of(x), length, x.stride(0), num_bins)(
-            x, None
-        )
+        run = prepare(_device.active_driver(place), place, kind_of(x), length, x.stride(0), num_bins)
+        return _shortcuts.keep(key, run)(x, None)
 
 
 def _check_weighted(weights: torch.Tensor, x: torch.Tensor, num_bins: int) -> None:
@@ -68,7 +71,9 @@ def _weighted_outputs(weights: torch.Tensor, x: torch.Tensor, num_bins: int) -> 
     return x.new_zeros(num_bins, dtype=result_dtype(weights.dtype))
 
 
-def _run_weighted(weights: torch.Tensor, x: torch.Tensor, num_bins: int) -> torch.Tensor:
+def _run_weighted(
+    weights: torch.Tensor, x: torch.Tensor, num_bins: int, key: _shortcuts.Key = None
+) -> torch.Tensor:
     _check_weighted(weights, x, num_bins)
     _arguments.stored("bincount", "x", x)
     _arguments.stored("bincount", "weights", weights)
@@ -76,9 +81,10 @@ def _run_weighted(weights: torch.Tensor, x: torch.Tensor, num_bins: int) -> torc
         return _weighted_outputs(weights, x, num_bins)
     if torch.are_deterministic_algorithms_enabled():
         _require_exact_sums(weights.dtype, length)
+        key = None  # Every call must warn.
     problem = kind_of(x), length, x.stride(0), num_bins, kind_of(weights), weights.stride(0)
     with _device.selected(place := x.device):
-        return prepare(_device.active_driver(place), place, *problem)(x, weights)
+        return _shortcuts.keep(key, prepare(_device.active_driver(place), place, *problem))(x, weights)
 
 
 def _require_exact_sums(dtype: torch.dtype, length: int) -> None:

@@ -11,6 +11,7 @@ import torch
 from tle_ops._bincount.count import count_in_shared, count_runs
 from tle_ops._device import describe
 from tle_ops._launch import Kind, Launch
+from tle_ops._library import allocator
 from tle_ops._sizes import ceil_div, ceil_power, floor_power, vector_of
 
 #: A program's threads, and the loads that each has in flight.
@@ -61,10 +62,10 @@ def prepare(
         parts = max(min(resident // slices, ceil_div(length, max(tile, room))), ceil_div(length, 1 << 30))
         writes_all = parts == 1 and bins == num_bins
         launch = Launch(count_in_shared, parts * slices, warps, *sizes, slices, parts, room, tile)
-    allocate = torch.Tensor.new_empty if writes_all else torch.Tensor.new_zeros
+    allocate = allocator((num_bins,), dtype, place)
 
     def run(x: torch.Tensor, weights: torch.Tensor | None) -> torch.Tensor:
-        counts = allocate(x, num_bins, dtype=dtype)
+        counts = allocate() if writes_all else allocate().zero_()
         launch(x, weights, counts)
         return counts
 
