@@ -36,7 +36,10 @@ def autograd_kernel(operator: Any, function: type[torch.autograd.Function]) -> C
         with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):
             return below_autograd(*arguments)
 
-    recorded = type(function.__name__, (function,), {"forward": staticmethod(forward)})
+    # A `Function` would go through the transforms again, which the dispatcher has done.
+    methods = {name: vars(function)[name] for name in ("setup_context", "backward", "jvp")}
+    methods["forward"] = staticmethod(forward)
+    recorded: Any = type(function.__name__, (torch.autograd.function._SingleLevelFunction,), methods)
 
     def kernel(x: torch.Tensor, *others: Any) -> Any:
         if not _may_be_differentiated(x):
@@ -44,7 +47,6 @@ def autograd_kernel(operator: Any, function: type[torch.autograd.Function]) -> C
         # The dispatcher leaves out trailing arguments that have their default.
         arguments = x, *others, *defaults[1 + len(others) :]
         with enable_single_level_autograd_function():
-            # `Function.apply` would go through the transforms again, which the dispatcher has done.
-            return super(torch.autograd.Function, recorded).apply(*arguments)  # type: ignore[misc]
+            return recorded.apply(*arguments)
 
     return kernel
