@@ -72,16 +72,16 @@ def _lie_alike(tensors: list[torch.Tensor], storages: list[tuple[bool, bool, int
 
 
 def _are_writable(out: tuple[torch.Tensor, ...], tensors: list[torch.Tensor]) -> bool:
-    """Whether each is sure to be apart from the other `tensors`, which end with them."""
-    extents: list[tuple[int, int]] = []
-    for x in tensors:
-        storage = x.untyped_storage()
-        start = storage.data_ptr()
-        end = start + storage.nbytes()
-        if len(extents) >= len(tensors) - len(out):
-            if _library.is_frozen(x) or any(first < end and start < last for first, last in extents):
-                return False
-        extents.append((start, end))
+    """Whether each is sure to be apart from the other `tensors`, which end with them.
+
+    Whole storages are compared, which is quicker than `_arguments.overlap`. If they meet, the checks decide.
+    """
+    storages = [x.untyped_storage() for x in tensors]
+    extents = [(start := storage.data_ptr(), start + storage.nbytes()) for storage in storages]
+    for x in reversed(out):
+        start, end = extents.pop()
+        if _library.is_frozen(x) or any(first < end and start < last for first, last in extents):
+            return False
     return True
 
 
