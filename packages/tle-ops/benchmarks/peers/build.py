@@ -29,6 +29,8 @@ WHEELS = {
         ],
         _FFI: ["tvm_ffi/include", "tvm_ffi/lib"],
     },
+    # An install of nvcc alone has no cuRAND.
+    "flashinfer_sampling": {"nvidia-curand==10.4.0.35": ["nvidia/cu13/include"]},
     "sglang": {
         _SGLANG: ["sglang/kernels/jit/include", "sglang/kernels/jit/csrc"],
         _FFI: ["tvm_ffi/include", "tvm_ffi/lib"],
