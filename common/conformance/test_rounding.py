@@ -37,7 +37,8 @@ def kernel(y, n):
 
 
 @pytest.mark.parametrize("statement", ARITHMETIC)
-def test_arithmetic_in_a_rounded_buffer_warns_at_its_line(target, tmp_path, statement):
+def test_arithmetic_in_a_rounded_buffer_warns_at_its_line(target, tmp_path, monkeypatch, statement):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))  # A cached kernel names an earlier run's file.
     seen = warnings_of(target, tmp_path, statement)
     assert seen
     for warning in seen:

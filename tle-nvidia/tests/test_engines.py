@@ -184,7 +184,8 @@ tl.store(c + rows * 32 + columns, tle.gpu.wgmma_wait(0, acc))
         ("tle.gpu.wgmma(left, right)", 4, "store the transpose"),
     ],
 )
-def test_a_product_that_falls_back_says_why(hopper, tmp_path, call, warps, reason):
+def test_a_product_that_falls_back_says_why(hopper, tmp_path, monkeypatch, call, warps, reason):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))  # A cached kernel names an earlier run's file.
     a, b = (hopper.randint(-3, 4, rows, 32, dtype=torch.float32) for rows in (64, 32))
     c = hopper.zeros(64, 32, dtype=torch.float32)
     kernel = kernel_from(PRODUCT.format(call), "a, b, c", tmp_path)[(1,)](a, b, c, num_warps=warps)
